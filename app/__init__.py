@@ -15,13 +15,13 @@ from rulefeed.engine.errors import (
 
 if TYPE_CHECKING:
     from rulefeed.api import itemsets, mine
-    from rulefeed.decision import tree
     from rulefeed.explore.adviser import advise
     from rulefeed.live import Engine
     from rulefeed.patterns.clicks import paths
     from rulefeed.patterns.courses import sequences
     from rulefeed.subscription import subscribe
     from rulefeed.timeline import compare, history
+    from rulefeed.trees.decision import tree
     from rulefeed.tuning import tune_membership
 
 __all__ = [
@@ -55,7 +55,7 @@ _HOMES = {
     "paths": "patterns.clicks",
     "sequences": "patterns.courses",
     "subscribe": "subscription",
-    "tree": "decision",
+    "tree": "trees.decision",
     "tune_membership": "tuning",
 }
 

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.measures import measure_names
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import plain_roles
+from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, source_of
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.loading import State, records
 from rulefeed.options import split
+from rulefeed.results.tables import ItemsetTable, RuleTable
 from rulefeed.state.store import Reader
-from rulefeed.tables import ItemsetTable, RuleTable
 
 Views = str | Iterable[str] | None
 

@@ -13,14 +13,14 @@ from rulefeed.connectors.records import to_events
 from rulefeed.engine.core import Core
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.events import Events
-from rulefeed.engine.prefufp import Rescans
+from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.results import Checkpoint, Deltas
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, view_names
 from rulefeed.options import split
+from rulefeed.results.tables import DeltaTable, RuleTable
 from rulefeed.state.dead_letters import Mail
 from rulefeed.state.store import Pulse, Writer
-from rulefeed.tables import DeltaTable, RuleTable
 
 _NO_POSITIONS: Mapping[str, Any] = MappingProxyType({})
 

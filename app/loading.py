@@ -8,13 +8,13 @@ import numpy as np
 
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.engine import terms
 from rulefeed.engine.declared import option
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.events import Events
-from rulefeed.engine.past import Past
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.past import Past
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views.base import View
 from rulefeed.state.store import Reader
 

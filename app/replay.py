@@ -17,18 +17,18 @@ import polars as pl
 from rulefeed.api import Views
 from rulefeed.connectors.extracts import replacing
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.engine import terms
 from rulefeed.engine.arrays import Longs
 from rulefeed.engine.errors import SettingsError, StateError
 from rulefeed.engine.events import Column, Events, Kind
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Deltas, Op, joined
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views import view_names
 from rulefeed.live import Engine
 from rulefeed.options import split
+from rulefeed.results.tables import DeltaTable
 from rulefeed.state.store import Reader
-from rulefeed.tables import DeltaTable
 
 POSITION = "replay"
 REMEMBERED = 100  # inputs whose progress a state keeps

@@ -11,10 +11,10 @@ from rulefeed.api import among
 from rulefeed.connectors.kafka.options import Connection, check_topic
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.results import Checkpoint, Deltas
-from rulefeed.filters import Filter
-from rulefeed.frames import checkpoint_frame
+from rulefeed.results.filters import Filter
+from rulefeed.results.frames import checkpoint_frame
+from rulefeed.results.tables import DeltaTable, Record
 from rulefeed.state.store import Reader
-from rulefeed.tables import DeltaTable, Record
 
 POLL_SECONDS = 0.1
 

@@ -8,24 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from rulefeed import frames
 from rulefeed.api import Views, among, rules_of
-from rulefeed.engine import courses
 from rulefeed.engine.arrays import Ints
-from rulefeed.engine.courses import course_of, folded
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.measures import COUNTS, measure_names
-from rulefeed.engine.past import Past
+from rulefeed.engine.records import courses
+from rulefeed.engine.records.courses import course_of, folded
+from rulefeed.engine.records.past import Past
 from rulefeed.engine.results import Published, Rules
 from rulefeed.engine.roles import PLAIN
+from rulefeed.engine.rules.measures import COUNTS, measure_names
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.tracing import Sides, trace
 from rulefeed.engine.views import VIEWS, view_names
 from rulefeed.engine.views.base import View
+from rulefeed.engine.views.tracing import Sides, trace
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.results import frames
+from rulefeed.results.tables import Record
+from rulefeed.results.term_tables import CHANGES, Comparison, History
 from rulefeed.state.store import Reader
-from rulefeed.tables import Record
-from rulefeed.term_tables import CHANGES, Comparison, History
 
 _ID = re.compile("[0-9a-f]{16}")
 _EXAMPLE = "'MATH101=DFW & PHYS101=C => PHYS201=DFW'"

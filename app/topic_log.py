@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from rulefeed import frames
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.options import Connection
 from rulefeed.connectors.kafka.output import OutputTopic
 from rulefeed.engine.errors import TopicError
-from rulefeed.engine.measures import COUNTS
 from rulefeed.engine.results import Checkpoint, Deltas
-from rulefeed.tables import DeltaTable
+from rulefeed.engine.rules.measures import COUNTS
+from rulefeed.results import frames
+from rulefeed.results.tables import DeltaTable
 
 _SCHEMA = DeltaTable([]).to_polars().cast(dict.fromkeys(COUNTS, pl.Float64)).schema  # Counts may be decimals.
 

@@ -13,18 +13,18 @@ import numpy as np
 import orjson
 import polars as pl
 
-from rulefeed import exports, pictures
-from rulefeed.engine import genetic
 from rulefeed.engine.arrays import Floats
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.learning import genetic
 from rulefeed.engine.lists import entries
-from rulefeed.engine.membership import MAX_REGIONS, Regions, layers
 from rulefeed.engine.views.fuzzy import Fuzzy
+from rulefeed.engine.views.membership import MAX_REGIONS, Regions, layers
 from rulefeed.engine.views.plain import Grades
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.loading import transcripts_of
 from rulefeed.options import split
+from rulefeed.results import exports, pictures
 
 PLOTTED = 6  # courses
 

@@ -12,9 +12,9 @@ import rulefeed
 from benchmarks import peers
 from benchmarks.timing import best, heading, ms, row, seconds
 from benchmarks.workloads import DEEP, EVERYDAY, baskets, campus, results, stream
-from rulefeed.engine import prefufp
-from rulefeed.engine.bound import SafetyBound
-from rulefeed.engine.changes import GAINED, SIDE, START
+from rulefeed.engine.itemsets import prefufp
+from rulefeed.engine.itemsets.bound import SafetyBound
+from rulefeed.engine.itemsets.changes import GAINED, SIDE, START
 
 BATCHES = 200
 TARGETS = {(DEEP, 100): 300, (EVERYDAY, 100): 100, (DEEP, 1000): 60, (EVERYDAY, 1000): 25}

@@ -12,8 +12,8 @@ from rulefeed.campus import campus
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.records import to_events
 from rulefeed.connectors.sources import load
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 
 SETTINGS, READING = Settings(), Reading()
 

@@ -11,10 +11,10 @@ from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 from rulefeed.connectors.table import Joined
-from rulefeed.engine import courses, terms
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import NO_TIME, Kind
-from rulefeed.engine.grades import Grading
+from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 
 MAX_FIELD = 256

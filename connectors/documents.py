@@ -11,8 +11,8 @@ import orjson
 
 from rulefeed.engine.declared import option
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.membership import Membership
 from rulefeed.engine.settings import Settings
+from rulefeed.engine.views.membership import Membership
 
 MAX_BYTES = 2**26
 

@@ -9,10 +9,10 @@ from rulefeed.connectors.layout import Layout
 from rulefeed.connectors.notices import Repeats, repeats
 from rulefeed.connectors.problems import report
 from rulefeed.connectors.sources import Input, gathered
-from rulefeed.engine import terms
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Column, Kind
-from rulefeed.engine.grades import Grading
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 
 

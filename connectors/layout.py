@@ -13,9 +13,9 @@ from typing import Any
 from rulefeed.connectors import cells
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.table import Table
-from rulefeed.engine import terms
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.lists import entries
+from rulefeed.engine.records import terms
 
 FIELDS = ("type", "student", "course", "term", "grade", "section", "time")
 """The fields of an event, under their own names."""

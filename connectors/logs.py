@@ -22,7 +22,7 @@ from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.table import encode_series
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.visits import Clicks
+from rulefeed.engine.sequences.visits import Clicks
 
 USUAL_NAMES = {
     "visitor": "visitor, user id, user, username, user full name, student id, id student, student, client, session id, "

@@ -12,14 +12,14 @@ import polars as pl
 
 from rulefeed.connectors import cells
 from rulefeed.connectors.layout import Layout, plain
-from rulefeed.engine import courses
 from rulefeed.engine.declared import option
 from rulefeed.engine.events import Events, Kind
-from rulefeed.engine.grades import Grading
 from rulefeed.engine.lists import entries
-from rulefeed.engine.membership import Membership
+from rulefeed.engine.records import courses
+from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.taxonomy import Taxonomy
+from rulefeed.engine.views.membership import Membership
+from rulefeed.engine.views.taxonomy import Taxonomy
 
 log = logging.getLogger("rulefeed")
 

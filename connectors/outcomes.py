@@ -10,8 +10,8 @@ from rulefeed.connectors.columns import Columns, parts, read_columns
 from rulefeed.connectors.layout import catalogue, layout_of, named_columns
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.table import encode_series
-from rulefeed.engine import terms
 from rulefeed.engine.errors import InputError
+from rulefeed.engine.records import terms
 
 
 def read_outcomes(source: Any, column: str, term_column: str, reading: Reading) -> pl.DataFrame | None:

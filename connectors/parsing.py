@@ -13,9 +13,9 @@ from rulefeed.connectors.cells import BadValue, Cleaners, Fault
 from rulefeed.connectors.layout import CHANGE_TYPE, Layout, is_partial
 from rulefeed.connectors.table import Encoded, Table, encode
 from rulefeed.engine.arrays import Flags, Ints, Longs, offsets
-from rulefeed.engine.courses import MAX_COURSES
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind
+from rulefeed.engine.records.courses import MAX_COURSES
 
 Clean = TypeVar("Clean")
 

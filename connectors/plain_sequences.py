@@ -16,7 +16,7 @@ from rulefeed.connectors.baskets import ItemBaskets
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.arrays import Longs, offsets
 from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.sequences import Sequences
+from rulefeed.engine.sequences.steps import Sequences
 
 _STEP_END, _SEQUENCE_END = "-1", "-2"
 

@@ -10,9 +10,9 @@ import polars as pl
 from rulefeed.connectors import cells
 from rulefeed.connectors.cells import BadValue
 from rulefeed.connectors.table import Pairs
-from rulefeed.engine import terms
 from rulefeed.engine.events import Events, Kind
-from rulefeed.engine.profiles import MAX_ATTRIBUTES
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
 from rulefeed.engine.settings import Settings
 
 _REMEDY = 'Write them as {"programme": "CS", "cohort": 2024}; null clears one.'

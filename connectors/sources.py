@@ -16,9 +16,9 @@ from rulefeed.connectors.problems import BadRows
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.records import parse_records, parse_table
 from rulefeed.connectors.table import Table, from_frame, is_frame
-from rulefeed.engine import terms
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.events import Events
+from rulefeed.engine.records import terms
 from rulefeed.engine.settings import Settings
 
 __all__ = ["Input", "ItemBaskets", "Loaded", "gathered", "load", "read_inputs"]

@@ -8,15 +8,15 @@ import numpy as np
 
 from rulefeed.engine.arrays import Bytes, Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.courses import MAX_COURSES
 from rulefeed.engine.errors import CrowdedStudent, InputError, LimitError, RefusedEvents
 from rulefeed.engine.events import Column, Events, Kind
-from rulefeed.engine.prefufp import PreFUFP, Rescans
-from rulefeed.engine.profiles import MAX_ATTRIBUTES
+from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
+from rulefeed.engine.records.courses import MAX_COURSES
+from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
+from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, joined
-from rulefeed.engine.rules import Watchlist
+from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Touched, Transcripts
 from rulefeed.engine.views import VIEWS
 from rulefeed.engine.views.base import View
 from rulefeed.engine.vocabulary import Vocabulary

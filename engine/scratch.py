@@ -4,19 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine import condensed
 from rulefeed.engine.arrays import Floats, Ints
 from rulefeed.engine.baskets import Baskets, tally
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.header import Header
-from rulefeed.engine.listing import all_itemsets
-from rulefeed.engine.prefufp import PreFUFP, Rescans
+from rulefeed.engine.itemsets import condensed
+from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.listing import all_itemsets
+from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
 from rulefeed.engine.results import Itemsets, Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.roles import Roles
-from rulefeed.engine.rules import Watchlist
+from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.settings import Settings, Thresholds
-from rulefeed.engine.taxonomy import Hierarchy
 from rulefeed.engine.views.base import View
+from rulefeed.engine.views.taxonomy import Hierarchy
 from rulefeed.engine.vocabulary import Vocabulary
 
 KINDS = ("all", "closed", "maximal")

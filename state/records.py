@@ -15,8 +15,8 @@ import orjson
 
 from rulefeed.engine.arrays import Ints, distinct, grown, offsets
 from rulefeed.engine.events import Column, Events
-from rulefeed.engine.profiles import Profiles
-from rulefeed.engine.transcripts import Attempts, Touched, Transcripts
+from rulefeed.engine.records.profiles import Profiles
+from rulefeed.engine.records.transcripts import Attempts, Touched, Transcripts
 from rulefeed.engine.vocabulary import Roster
 from rulefeed.state.names import StoredNames
 from rulefeed.state.packing import pack, unpack

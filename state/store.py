@@ -16,10 +16,10 @@ import numpy as np
 
 from rulefeed.engine.core import Batch, Core
 from rulefeed.engine.errors import StateError
-from rulefeed.engine.prefufp import Rescans
+from rulefeed.engine.itemsets.prefufp import Rescans
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, Summary
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.state import closing, log
 from rulefeed.state.database import Database
 from rulefeed.state.dead_letters import DeadLetters, Mail

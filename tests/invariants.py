@@ -4,7 +4,7 @@ from collections import Counter
 
 import oracle
 
-from rulefeed.engine import buffers, fufp
+from rulefeed.engine.itemsets import buffers, fufp
 
 
 def check(live):

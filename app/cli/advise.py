@@ -5,14 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import exports
 from rulefeed.cli.options import Named, State, takes
 from rulefeed.cli.output import Output
 from rulefeed.cli.terminal import notice, progress, say
-from rulefeed.display import RULE, Row, counted, percent
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore import adviser
 from rulefeed.explore.wording import ASSOCIATIONS, statement
+from rulefeed.results import exports
+from rulefeed.results.display import RULE, Row, counted, percent
 
 
 @takes(output=Output)

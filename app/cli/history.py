@@ -5,13 +5,14 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import pictures, timeline
+from rulefeed import timeline
 from rulefeed.cli.options import Named, State, takes
 from rulefeed.cli.output import SCREEN_ROWS, Measures, Order, Output, export, print_rows, spare, spelled
 from rulefeed.cli.terminal import notice, progress, say
-from rulefeed.display import counted
 from rulefeed.engine.errors import SettingsError
-from rulefeed.term_tables import CHANGES, Comparison, History
+from rulefeed.results import pictures
+from rulefeed.results.display import counted
+from rulefeed.results.term_tables import CHANGES, Comparison, History
 
 Rule = Annotated[
     str | None,

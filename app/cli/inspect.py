@@ -8,8 +8,8 @@ from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.inspection import Inspection, inspected
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, read_inputs
-from rulefeed.display import counted
 from rulefeed.engine.settings import Settings
+from rulefeed.results.display import counted
 
 _READING_SETTINGS = ("scale", "bands", "grade_map", "term_order", "case_sensitive", "attributes")
 _UNUSED = ["skip_bad", *(setting.name for setting in fields(Settings) if setting.name not in _READING_SETTINGS)]

@@ -19,12 +19,12 @@ from rulefeed.connectors.kafka.messages import encoded
 from rulefeed.connectors.kafka.options import Connection, Running, check_topic
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.display import counted
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.settings import Settings
 from rulefeed.live import Engine
 from rulefeed.replay import in_term_order
+from rulefeed.results.display import counted
 from rulefeed.service.loop import Orders, Service
 
 _ONLY_FOR_FILES = ("input_format", "encoding", "sheet", "skip_bad")

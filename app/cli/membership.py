@@ -7,14 +7,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import pictures, tuning
+from rulefeed import tuning
 from rulefeed.cli.options import Files, Named, takes
 from rulefeed.cli.output import spare
 from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.reading import Reading
-from rulefeed.display import counted
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
+from rulefeed.results import pictures
+from rulefeed.results.display import counted
 
 _USED = "min_support min_count window retakes scale bands grade_map term_order aliases case_sensitive resolution"
 _UNUSED = [

@@ -11,7 +11,7 @@ from rulefeed.cli.output import Measures, Order, Output, show_itemsets, show_rul
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
-from rulefeed.filters import Filter
+from rulefeed.results.filters import Filter
 
 Until = Annotated[str | None, Parameter(help="Stop after this term.")]
 

@@ -5,15 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import exports
 from rulefeed.cli.options import State
 from rulefeed.cli.output import SCREEN_ROWS, Output, spare
 from rulefeed.cli.terminal import notice, progress, say
-from rulefeed.display import counted, percent
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore import drawing
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
+from rulefeed.results import exports
+from rulefeed.results.display import counted, percent
 
 
 def network(

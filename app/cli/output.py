@@ -9,17 +9,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import exports
 from rulefeed.cli.options import Named
 from rulefeed.cli.terminal import draw, notice, say
-from rulefeed.display import amount, change, counted, grid, sentence
 from rulefeed.engine.declared import option
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.measures import MEASURES, USUAL
 from rulefeed.engine.results import Op, Summary
+from rulefeed.engine.rules.measures import MEASURES, USUAL
 from rulefeed.engine.views import VIEWS
 from rulefeed.engine.views.forward import Forward
-from rulefeed.tables import DeltaTable, ItemsetTable, RuleTable, Table
+from rulefeed.results import exports
+from rulefeed.results.display import amount, change, counted, grid, sentence
+from rulefeed.results.tables import DeltaTable, ItemsetTable, RuleTable, Table
 
 FORMATS = ("table", "jsonl", "json", "csv")
 SCREEN_ROWS = 15  # per view

@@ -10,9 +10,9 @@ from cyclopts import Parameter
 
 from rulefeed.cli.output import SCREEN_ROWS, Order, Output, export, print_rows
 from rulefeed.cli.terminal import notice, say
-from rulefeed.display import amount, counted
-from rulefeed.exports import format_of
 from rulefeed.patterns.table import PathTable, SequenceTable
+from rulefeed.results.display import amount, counted
+from rulefeed.results.exports import format_of
 
 OptionalState = Annotated[Path | None, Parameter(help="Read the records of this state, in place of files.")]
 

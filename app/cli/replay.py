@@ -18,14 +18,14 @@ from rulefeed.cli.output import Measures, Order, Output, describe_views, print_r
 from rulefeed.cli.serve import Port, play
 from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.connectors.reading import Reading
-from rulefeed.display import counted
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.measures import measure_names
+from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.settings import Settings
-from rulefeed.exports import save
 from rulefeed.live import Engine
 from rulefeed.replay import Batching, Replay, Step, by_term
-from rulefeed.tables import DeltaTable, RuleTable
+from rulefeed.results.display import counted
+from rulefeed.results.exports import save
+from rulefeed.results.tables import DeltaTable, RuleTable
 from rulefeed.web.access import Access
 
 NewState = Annotated[

@@ -7,13 +7,13 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from rulefeed import exports
 from rulefeed.cli.options import State
 from rulefeed.cli.output import spare
 from rulefeed.cli.terminal import notice, progress
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore import report as reports
 from rulefeed.explore.catalogue import Catalogue
+from rulefeed.results import exports
 
 
 def report(

@@ -12,9 +12,9 @@ from cyclopts import Parameter
 
 from rulefeed.cli.options import State
 from rulefeed.cli.terminal import notice
-from rulefeed.display import counted
 from rulefeed.extras import require
 from rulefeed.replay import Replay
+from rulefeed.results.display import counted
 from rulefeed.web.access import TOKEN, Access
 
 Port = Annotated[int, Parameter(help="The page's port; 0 takes any free one.")]

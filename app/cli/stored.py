@@ -6,8 +6,8 @@ from rulefeed import api
 from rulefeed.cli.options import Named, State, takes
 from rulefeed.cli.output import Measures, Order, Output, show_rules
 from rulefeed.cli.terminal import progress, say
-from rulefeed.display import counted
-from rulefeed.filters import Filter
+from rulefeed.results.display import counted
+from rulefeed.results.filters import Filter
 
 
 @takes(filters=Filter, order=Order, output=Output, without=["op"])

@@ -12,13 +12,13 @@ from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Output, say_changes
 from rulefeed.cli.terminal import say
 from rulefeed.connectors.kafka.options import Connection
-from rulefeed.display import counted
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.results import Checkpoint
-from rulefeed.filters import Filter
-from rulefeed.frames import checkpoint_frame
+from rulefeed.results.display import counted
+from rulefeed.results.filters import Filter
+from rulefeed.results.frames import checkpoint_frame
+from rulefeed.results.tables import DeltaTable
 from rulefeed.subscription import subscription
-from rulefeed.tables import DeltaTable
 
 Batches = Iterable[tuple[DeltaTable, Checkpoint]]
 

@@ -11,7 +11,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
-from rulefeed.display import UNLIMITED_WIDTH, printable
+from rulefeed.results.display import UNLIMITED_WIDTH, printable
 
 notice = logging.getLogger("rulefeed").info
 

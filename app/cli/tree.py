@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import decision
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Output, export, print_rows
 from rulefeed.cli.patterns import OptionalState, all_but
@@ -14,7 +13,8 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.extras import require
 from rulefeed.patterns.courses import RECORD_SETTINGS
-from rulefeed.targets import Timing
+from rulefeed.trees import decision
+from rulefeed.trees.targets import Timing
 
 
 @takes(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from rulefeed import display, exports
 from rulefeed.explore.wording import ASSOCIATIONS
-from rulefeed.term_tables import Ordered
+from rulefeed.results import display, exports
+from rulefeed.results.term_tables import Ordered
 
 _FLAT_FORMATS = ("csv", "xlsx")
 

@@ -12,16 +12,16 @@ from rulefeed.engine.arrays import Flags, Ints, Longs
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.lists import entries
-from rulefeed.engine.measures import COUNTS, measure, rank
+from rulefeed.engine.records.transcripts import GRADE
 from rulefeed.engine.results import Rules
-from rulefeed.engine.transcripts import GRADE
+from rulefeed.engine.rules.measures import COUNTS, measure, rank
 from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.explore.advice import Advice
 from rulefeed.explore.catalogue import Catalogue, attempted
 from rulefeed.explore.matching import Paths, Reasons, explain, grouped, suggest
 from rulefeed.explore.wording import ASSOCIATIONS
-from rulefeed.frames import SIDES, rule_frame
+from rulefeed.results.frames import SIDES, rule_frame
 
 TOP, MOST = 5, 100  # courses for one student
 REASONS = 3

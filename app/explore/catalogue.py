@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api import rules_of
-from rulefeed.engine import courses, terms
 from rulefeed.engine.arrays import Ints, offsets
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.grades import Grading
 from rulefeed.engine.lists import entries
-from rulefeed.engine.measures import measure
+from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import TERM, Transcripts
 from rulefeed.engine.results import Rules, joined
+from rulefeed.engine.rules.measures import measure
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import TERM, Transcripts
 from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.results.tables import RuleTable
 from rulefeed.state.store import Reader
-from rulefeed.tables import RuleTable
 
 _DATED = re.compile(r"\d{4}")
 _YEAR = re.compile(r"(?:19|20)\d\d")

@@ -5,10 +5,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import polars as pl
 
-from rulefeed.display import counted, percent
 from rulefeed.engine.arrays import Floats
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore.network import STRENGTHS, Network, among, xml_text
+from rulefeed.results.display import counted, percent
 
 DRAWN, MOST_DRAWN = 70, 400  # courses
 LINKS_EACH = 4

@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import numpy as np
 import polars as pl
 
-from rulefeed.display import printable
 from rulefeed.engine.errors import LimitError, SettingsError
 from rulefeed.engine.scratch import mine_itemsets, source_of
 from rulefeed.engine.views.plain import Courses
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.explore.catalogue import Catalogue
-from rulefeed.tables import ItemsetTable
+from rulefeed.results.display import printable
+from rulefeed.results.tables import ItemsetTable
 
 STRENGTHS = {"strong": 0.5, "medium": 0.25, "weak": 0.1}
 """The least share, of the students who took either of two courses, that took both."""

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api import rules_of
-from rulefeed.display import RULE, counted, printable, share
-from rulefeed.engine.measures import measure
 from rulefeed.engine.results import Rules
+from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
 from rulefeed.explore.wording import ASSOCIATIONS, UNGRADED, statement
-from rulefeed.tables import RuleTable
+from rulefeed.results.display import RULE, counted, printable, share
+from rulefeed.results.tables import RuleTable
 
 ROWS = 15
 _HEADINGS = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from rulefeed.display import Row, printable
+from rulefeed.results.display import Row, printable
 
 ASSOCIATIONS = "These are associations among earlier students, not causes."
 UNGRADED = ("courses", "next")

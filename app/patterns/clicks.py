@@ -6,9 +6,9 @@ from typing import Any
 from rulefeed.connectors.logs import LogReading, read_clicks
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.sequences.visits import forward_references, split_visits, timed_pages
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
-from rulefeed.engine.visits import forward_references, split_visits, timed_pages
 from rulefeed.options import split
 from rulefeed.patterns.table import Basis, PathTable, Shape, applicable
 

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from rulefeed.connectors.plain_sequences import read_plain
-from rulefeed.engine.careers import careers, term_sequences
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.records.careers import careers, term_sequences
 from rulefeed.engine.results import Rules
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
 from rulefeed.engine.vocabulary import Vocabulary
-from rulefeed.filters import Filter
 from rulefeed.loading import transcripts_of
 from rulefeed.options import split
 from rulefeed.patterns.table import Basis, SequenceTable, Shape, applicable, min_support
+from rulefeed.results.filters import Filter
 
 RECORD_SETTINGS = ("min_count", "scale", "bands", "grade_map", "term_order", "aliases", "case_sensitive")
 SETTINGS = (*RECORD_SETTINGS, "min_support", "max_length", "window", "max_itemsets")

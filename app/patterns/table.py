@@ -12,15 +12,15 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from rulefeed import display, exports
 from rulefeed.engine.arrays import Flags, Ints, Longs
 from rulefeed.engine.declared import Declared, declared, option
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.sequence_miner import KINDS, Search, mine
-from rulefeed.engine.sequences import COUNT, IS_OF_KIND, Sequences
+from rulefeed.engine.sequences.search import KINDS, Search, mine
+from rulefeed.engine.sequences.steps import COUNT, IS_OF_KIND, Sequences
 from rulefeed.engine.settings import Settings, exact
 from rulefeed.engine.views.base import View
-from rulefeed.tables import Table, contenders
+from rulefeed.results import display, exports
+from rulefeed.results.tables import Table, contenders
 
 _ARROW = " → "
 

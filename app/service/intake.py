@@ -15,8 +15,8 @@ from rulefeed.connectors.kafka.messages import MAX_LETTER, Decoded
 from rulefeed.connectors.parsing import concatenated
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.live import Engine
+from rulefeed.results.tables import DeltaTable
 from rulefeed.state.dead_letters import Letter, Mail
-from rulefeed.tables import DeltaTable
 
 _ORIGIN = attrgetter("topic", "partition", "offset")
 

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed import frames
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.options import Running
 from rulefeed.connectors.kafka.output import CHECKPOINT, Mark, OutputTopic
 from rulefeed.connectors.kafka.sink import Record, Sink, letter_record, prepare_topics
 from rulefeed.engine.errors import TopicError
 from rulefeed.engine.results import Checkpoint, Op
-from rulefeed.exports import json_lines
 from rulefeed.live import Engine
+from rulefeed.results import frames
+from rulefeed.results.exports import json_lines
+from rulefeed.results.tables import DeltaTable
 from rulefeed.state.store import DELIVERED, Reader
-from rulefeed.tables import DeltaTable
 from rulefeed.topic_log import parsed
 
 INPUT, STAMPS, PURGED = "input", "stamps", "purged"

@@ -12,13 +12,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from rulefeed import exports, frames
 from rulefeed.engine.errors import StateError
 from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.wording import worded
+from rulefeed.results import exports, frames
+from rulefeed.results.tables import DeltaTable
 from rulefeed.state.store import Reader
 from rulefeed.subscription import POLL_SECONDS, follow
-from rulefeed.tables import DeltaTable
 from rulefeed.web.query import FILTERS, Query, whole
 from rulefeed.web.snapshot import Watch
 

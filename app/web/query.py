@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from rulefeed.engine.errors import SettingsError
-from rulefeed.filters import Filter
+from rulefeed.results.filters import Filter
 
 FILTERS = tuple(each.name for each in fields(Filter))
 

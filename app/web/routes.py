@@ -17,14 +17,15 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from rulefeed import exports, frames, timeline
+from rulefeed import timeline
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.measures import measure
+from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
 from rulefeed.explore.adviser import TOP
 from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.wording import ASSOCIATIONS, worded
-from rulefeed.tables import RuleTable, Table
+from rulefeed.results import exports, frames
+from rulefeed.results.tables import RuleTable, Table
 from rulefeed.web.query import FILTERS, Query
 from rulefeed.web.snapshot import Snapshot, Watch
 

@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api import rules_of
-from rulefeed.engine.courses import folded
 from rulefeed.engine.errors import RulefeedError
+from rulefeed.engine.records.courses import folded
 from rulefeed.explore.adviser import Adviser
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
 from rulefeed.replay import POSITION
+from rulefeed.results.tables import RuleTable
 from rulefeed.state.store import LAG, Reader
 from rulefeed.subscription import POLL_SECONDS
-from rulefeed.tables import RuleTable
 
 _REST = 2
 """A refresh is followed by a rest this many times as long, which leaves most of the processor to the engine."""

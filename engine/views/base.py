@@ -9,9 +9,9 @@ import numpy as np
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.lists import entries
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings, Thresholds, exact
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.views.filling import with_extras
 from rulefeed.engine.vocabulary import Vocabulary

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine import courses, terms
 from rulefeed.engine.arrays import Flags, Floats, Ints, distinct, grown
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.grades import Grading
 from rulefeed.engine.jit import kernel
+from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
 from rulefeed.engine.vocabulary import Vocabulary
 
 

@@ -13,11 +13,11 @@ import numpy as np
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import CrowdedStudent, LimitError
-from rulefeed.engine.grades import Grading
 from rulefeed.engine.jit import inner_kernel, kernel
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import TERM, Transcripts
 from rulefeed.engine.roles import CONTEXT, PLAIN, Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import TERM, Transcripts
 from rulefeed.engine.views.base import View
 from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.views.filling import MAX_ENTRIES

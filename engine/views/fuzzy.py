@@ -10,11 +10,11 @@ import numpy as np
 
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.membership import Membership, fuzzify, layers
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views.filling import stacked
+from rulefeed.engine.views.membership import Membership, fuzzify, layers
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
 

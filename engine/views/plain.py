@@ -4,13 +4,13 @@ import numpy as np
 
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.grades import Grading
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.taxonomy import Hierarchy, Results
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views.base import View
 from rulefeed.engine.views.choice import Choice
+from rulefeed.engine.views.taxonomy import Hierarchy, Results
 from rulefeed.engine.vocabulary import Vocabulary
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from rulefeed.engine.arrays import Flags, Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.grades import Grading
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Kin, Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 from rulefeed.engine.views.filling import stacked
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary

@@ -9,7 +9,7 @@ import rulefeed
 from rulefeed.campus import campus
 from rulefeed.explore.adviser import Adviser
 from rulefeed.explore.catalogue import Catalogue
-from rulefeed.tables import RuleTable
+from rulefeed.results.tables import RuleTable
 
 HOLDOUT = Path(__file__).resolve().parents[2] / "examples" / "advice_holdout.py"
 

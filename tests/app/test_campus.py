@@ -1,7 +1,7 @@
 import polars as pl
 
 from rulefeed.campus import campus, prerequisites
-from rulefeed.engine.terms import ranks
+from rulefeed.engine.records.terms import ranks
 
 
 def test_a_seed_fixes_the_campus():

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import rulefeed
-from rulefeed.engine import condensed
 from rulefeed.engine.baskets import plain_baskets
-from rulefeed.engine.header import Header
+from rulefeed.engine.itemsets import condensed
+from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.roles import plain_roles
 
 KINDS = ("closed", "maximal")

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed import exports
+from rulefeed.results import exports
 
 NAMES = ["a,b", 'say "hi"', "x=y", "<b>", "=SUM(A1)", "{=A1}", "@x", "-1", "R & D", "[1]", "<r>x</r>", "Toán\n2"]
 

@@ -8,7 +8,7 @@ import pytest
 
 import rulefeed
 from rulefeed.campus import campus
-from rulefeed.engine.measures import COUNTS
+from rulefeed.engine.rules.measures import COUNTS
 
 RISK = "'MATH101=DFW => MATH102=DFW'"
 EVERY_RULE = {"min_count": 8, "min_support": 0, "min_confidence": 0, "all_rules": True}

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rulefeed
-from rulefeed.engine.measures import MEASURES, measure
 from rulefeed.engine.results import Rules
+from rulefeed.engine.rules.measures import MEASURES, measure
 from rulefeed.engine.vocabulary import Vocabulary
 
 TEXTBOOK = {"min_count": 1, "min_support": 0, "min_confidence": 0, "all_rules": True}

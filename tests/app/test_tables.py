@@ -5,7 +5,7 @@ import pytest
 
 import rulefeed
 from rulefeed.campus import campus
-from rulefeed.display import share
+from rulefeed.results.display import share
 
 TEXTBOOK = {"min_count": 1, "min_confidence": 0, "all_rules": True}
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.engine import genetic
+from rulefeed.engine.learning import genetic
 
 QUICK = {"scale": "percent", "min_support": 0.2, "generations": 30}
 

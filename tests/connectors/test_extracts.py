@@ -6,8 +6,8 @@ from rulefeed.connectors.extracts import replacing
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.records import to_events
 from rulefeed.engine.errors import InputError
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 
 
 def events(records):

@@ -11,8 +11,8 @@ from rulefeed.connectors import parsing
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.records import parse_records, to_events
 from rulefeed.engine.errors import InputError, LimitError
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.transcripts import Transcripts
 
 GOOD = {"student": 1, "course": "M", "term": "FA24"}
 DEFAULTS = Settings(), Reading()

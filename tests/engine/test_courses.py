@@ -1,7 +1,7 @@
 import pytest
 
-from rulefeed.engine.courses import aliases, canonical
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.records.courses import aliases, canonical
 from rulefeed.engine.settings import Settings
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rulefeed.engine.errors import InputError, RulefeedError, SettingsError
-from rulefeed.engine.grades import BANDS, Grading
+from rulefeed.engine.records.grades import BANDS, Grading
 from rulefeed.engine.settings import Settings
 
 SCALES = {

@@ -8,7 +8,7 @@ import oracle
 import pytest
 
 import rulefeed
-from rulefeed.engine import fufp
+from rulefeed.engine.itemsets import fufp
 
 
 def itemsets(baskets, **settings):

@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import rulefeed
 from rulefeed.api import verify
 from rulefeed.engine import core
-from rulefeed.engine.bound import SafetyBound
+from rulefeed.engine.itemsets.bound import SafetyBound
 from rulefeed.engine.views import VIEWS
 
 CHOICES = {

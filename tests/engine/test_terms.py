@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rulefeed.engine.errors import InputError, RulefeedError
-from rulefeed.engine.terms import canonical, ranks
+from rulefeed.engine.records.terms import canonical, ranks
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import rulefeed
-from rulefeed.engine.transcripts import MAX_ATTEMPTS
+from rulefeed.engine.records.transcripts import MAX_ATTEMPTS
 
 ENROLLED, GONE = [("", True)], []
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import rulefeed
 from rulefeed.connectors.kafka import messages
-from rulefeed.engine import transcripts
+from rulefeed.engine.records import transcripts
 from rulefeed.service.intake import Arrivals, retry
 from rulefeed.state import dead_letters
 

@@ -1,0 +1,1 @@
+"""Results as users hold, filter, read and save them."""

@@ -1,0 +1,51 @@
+"""All large itemsets, mined from cold and listed with a row of items each."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulefeed.engine.arrays import Bytes, Ints, Longs, offsets
+from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Found, Job, mine, project, room
+from rulefeed.engine.jit import claim, in_parallel, kernel, unsigned
+
+
+def all_itemsets(baskets: Baskets, header: Header, large: int, length: int, limit: int) -> tuple[NDArray[Any], Ints]:
+    """Each itemset's names, padded with 0, and its count. Dense data has few names, and they take a byte each."""
+    _, bases = project(baskets, header.rank, header.counts)
+    owners, names = np.arange(len(header), dtype=np.int32), header.shown
+    found = mine(Job(bases, owners, np.full_like(owners, large), header.lineage, length), room(limit))
+    first = offsets(found.spans[:, 2] - found.spans[:, 1])
+    lengths, counts = np.empty(first[-1], np.uint8), np.empty(first[-1], np.int32)
+    in_parallel(_measure, found, first, lengths, counts, worth_it=first[-1] > 50_000)
+    members = np.zeros((first[-1], lengths.max(initial=1)), np.uint8 if names.max(initial=0) < 256 else np.int32)
+    in_parallel(_fill, found, first, lengths, names, members, worth_it=first[-1] > 50_000)
+    return members, counts
+
+
+@kernel
+def _measure(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes, counts: Ints) -> None:
+    while True:
+        owner = len(found.spans) - 1 - claim(tasks)
+        if owner < 0:
+            return
+        rows, start = found.rows[found.spans[owner, 0]], found.spans[owner, 1]
+        for row in range(start, found.spans[owner, 2]):
+            place, parent = first[owner] + row - start, first[owner] + rows[row, PARENT] - start
+            lengths[place], counts[place] = lengths[parent] + 1 if row > start else 1, rows[row, COUNT]
+
+
+@kernel
+def _fill(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes, names: Ints, members: Ints) -> None:
+    while True:
+        owner = len(found.spans) - 1 - claim(tasks)
+        if owner < 0:
+            return
+        rows, start = found.rows[found.spans[owner, 0]], found.spans[owner, 1]
+        for row in range(start, found.spans[owner, 2]):
+            place, parent = unsigned(first[owner] + row - start), unsigned(first[owner] + rows[row, PARENT] - start)
+            for column in range(lengths[place] - 1):
+                members[place, column] = members[parent, column]
+            members[place, lengths[place] - 1] = names[rows[row, ITEM]]

@@ -1,0 +1,1 @@
+"""What decision trees and membership functions are learnt from, and how."""

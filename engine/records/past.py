@@ -1,0 +1,50 @@
+"""The records as they stood at the end of an earlier term, with every correction made since."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulefeed.engine.arrays import Flags, Ints, distinct
+from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
+
+
+class Past:
+    """A copy of the transcripts with each student's rows in term order, so that going back only shortens them.
+
+    A row with no term is always there.
+    """
+
+    def __init__(self, transcripts: Transcripts, term_order: str) -> None:
+        everyone, names = transcripts.everyone(), transcripts.terms.names
+        rows, times, start, size = transcripts.of(everyone)
+        turns = np.array(terms.ranks(names, term_order)) + 1
+        cells = np.repeat(everyone.astype(np.int64) * len(names), size) + turns[rows[:, TERM]]
+        if (cells[1:] < cells[:-1]).any():
+            order = np.argsort(cells, kind="stable")
+            rows, times, cells = rows.take(order, axis=0), times.take(order, axis=0), cells[order]
+        self._cells, self._firsts = cells, everyone.astype(np.int64) * len(names)
+        self.transcripts = replace(transcripts, attempts=Attempts(rows, times, start, size))
+
+        held = np.flatnonzero(np.bincount(rows[:, TERM], (rows[:, GRADE] | rows[:, ENROLLED]) > 0))
+        self._turns = {names[term]: int(turns[term]) for term in held if term}
+        self.terms = sorted(self._turns, key=self._turns.__getitem__)
+        """Those that have an attempt, earliest first."""
+
+    def term(self, spelling: str) -> str:
+        """The label of one of the terms."""
+        if (term := terms.canonical(str(spelling))) not in self._turns:
+            known = f"Name one of {', '.join(self.terms)}." if self.terms else "It has no terms at all."
+            raise SettingsError(f"This state has no term {spelling!r}. {known}")
+        return term
+
+    def takers(self, courses: Flags) -> Ints:
+        """The students with a row, in any term, in one of the courses that are flagged."""
+        rows, _, start, _ = self.transcripts.attempts
+        return distinct(np.searchsorted(start[1:], np.flatnonzero(courses[rows[:, COURSE]]), "right").astype(np.int32))
+
+    def go_to(self, term: str) -> None:
+        """Let `transcripts` end with this term."""
+        _, _, start, size = self.transcripts.attempts
+        size[:] = np.searchsorted(self._cells, self._firsts + self._turns[self.term(term)], side="right") - start[:-1]

@@ -1,0 +1,1 @@
+"""Sequential patterns, for course paths and click paths alike."""

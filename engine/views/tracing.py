@@ -1,0 +1,71 @@
+"""One rule's four counts at the end of each term, read off the view's own baskets. Nothing is mined."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rulefeed.engine.arrays import Bytes, Ints, Longs
+from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.jit import kernel
+from rulefeed.engine.records.past import Past
+from rulefeed.engine.results import scale
+from rulefeed.engine.roles import Roles
+from rulefeed.engine.views.base import View
+
+LEFT, RIGHT, CONTEXT = 1, 2, 3
+
+
+class Sides(NamedTuple):
+    """A rule as a view's items."""
+
+    antecedent: list[int]
+    consequent: list[int]
+
+
+def trace(past: Past, view: View, sides: Sides, involved: Ints | None) -> Ints:
+    """A row of counts for each term. `view` reads `past.transcripts`.
+
+    Students who are not `involved` never hold an item of the rule, so they only add to the total. Without a window a
+    basket never empties again, and each of them is read only until it has one.
+    """
+    counts, settled = np.zeros((len(past.terms), 4), np.int32), np.zeros(4, np.int64)
+    waiting = np.delete(past.transcripts.everyone(), slice(None) if involved is None else involved)
+    for row, term in enumerate(past.terms):
+        past.go_to(term)
+        if involved is None or view.settings.window:
+            counts[row] = _counted(view.everyone(), view.roles, sides)
+            continue
+        due = np.flatnonzero(past.transcripts.attempts.size[waiting])
+        baskets, width = view.baskets(waiting[due]), view.roles.width
+        settled += _counted(baskets, view.roles, sides)
+        waiting = np.delete(waiting, due[baskets.ends[::width] > baskets.starts[::width]])
+        counts[row] = settled + _counted(view.baskets(involved), view.roles, sides)
+    return counts * (scale(view.name) // view.roles.layers)
+
+
+def _counted(baskets: Baskets, roles: Roles, sides: Sides) -> Longs:
+    part, counts = np.zeros(len(roles.shown), np.uint8), np.zeros(4, np.int64)
+    part[sides.antecedent], part[sides.consequent] = LEFT, RIGHT
+    if roles.context is not None:
+        part[roles.context[sides.consequent]] = CONTEXT
+    _count(baskets, part, (len(sides.antecedent), len(sides.consequent), int(roles.context is not None)), counts)
+    if roles.context is None:
+        counts[-1] = baskets.students(roles.width) * roles.layers
+    return counts
+
+
+@kernel
+def _count(baskets: Baskets, part: Bytes, sizes: tuple[int, int, int], counts: Longs) -> None:
+    """`part` says by item which part of the rule it is in, if any, and `sizes` how many items each part has."""
+    for basket in range(len(baskets.starts)):
+        left = right = context = 0
+        for item in baskets.items[baskets.starts[basket] : baskets.ends[basket]]:
+            if part[item]:
+                left += part[item] == LEFT
+                right += part[item] == RIGHT
+                context += part[item] == CONTEXT
+        has_left, has_right, is_among = left == sizes[0], right == sizes[1], context == sizes[2]
+        counts[0] += has_left and has_right
+        counts[1] += has_left and is_among
+        counts[2] += has_right
+        counts[3] += is_among
