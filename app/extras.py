@@ -8,6 +8,7 @@ _MODULES = {
     "web": ("starlette", "uvicorn", "plotly"),
     "pandas": ("pandas", "pyarrow"),
     "plot": ("matplotlib",),
+    "spark": ("pyspark", "pandas", "pyarrow"),
     "tree": ("sklearn", "matplotlib"),
 }
 
