@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from rulefeed.connectors import cells, notices, problems
 from rulefeed.connectors.cells import BadValue, Fault
 from rulefeed.connectors.columns import Columns, parts, read_columns
 from rulefeed.connectors.layout import catalogue, layout_of, named_columns
+from rulefeed.connectors.parsing import is_among
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.table import encode_series
 from rulefeed.engine.errors import InputError
@@ -50,6 +52,10 @@ def _rows(columns: Columns, column: str, term_column: str, reading: Reading) -> 
     when = named_columns(term_column, table.names) if term_column else ()
     if when is None:
         raise InputError(f"--outcome-term names a column that is not there: {term_column!r}. Check its spelling.")
+    wanted = np.ones(table.size, bool)
+    for name, allowed in layout.where.items():
+        codes, values = table.column(name)
+        wanted &= np.array([is_among(allowed, value) for value in values], bool)[codes]
 
     def cleaned(names: tuple[str, ...], clean: Any) -> pl.Series:
         codes, values = table.joined(names) if len(names) != 1 else encode_series(text(names[0]))
@@ -59,7 +65,8 @@ def _rows(columns: Columns, column: str, term_column: str, reading: Reading) -> 
                 results.append(clean(value))
             except BadValue as error:
                 results.append(None)
-                faults.update({lines[row]: Fault(*error.fault[:2]) for row in (codes == code).nonzero()[0]})
+                spoiled = np.flatnonzero(wanted & (codes == code)).tolist()
+                faults.update({lines[row]: Fault(*error.fault[:2]) for row in spoiled})
         return pl.Series(results, dtype=pl.String).gather(codes)
 
     rows = pl.DataFrame(
@@ -75,5 +82,4 @@ def _rows(columns: Columns, column: str, term_column: str, reading: Reading) -> 
         if not reading.skip_bad:
             raise InputError(summary)
         notices.log.warning("Skipped in the outcomes: %s", summary)
-    kept = (text(name).str.to_lowercase().is_in(values) for name, values in layout.where.items())
-    return rows.filter(pl.col("outcome") != "", *kept).drop_nulls()
+    return rows.filter(pl.Series(wanted), pl.col("outcome") != "").drop_nulls()

@@ -86,7 +86,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
 
     wanted = np.ones(table.size, bool)
     for name, values in layout.where.items():
-        wanted &= _rows_where(table.column(name), partial(_is_among, values))
+        wanted &= _rows_where(table.column(name), partial(is_among, values))
     wanted |= (kind == Kind.ERASE) & _holding(course, "")  # no filter may hold back a student's erasure
     if "status" in raw:
         status = fields.text("status", partial(_meaning, layout.statuses))
@@ -184,7 +184,7 @@ def _holding(column: Column, value: str) -> Flags:
     return _rows_where(column, value.__eq__)
 
 
-def _is_among(values: set[str], value: Any) -> bool:
+def is_among(values: set[str], value: Any) -> bool:
     if isinstance(value, str) and value.strip().casefold() in values:
         return True
     with suppress(BadValue):

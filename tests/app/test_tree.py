@@ -66,6 +66,15 @@ def test_an_outcome_that_came_within_the_first_terms_is_left_out():
     assert sum(tree["antecedent_count"]) + sum(tree["held_out_antecedent_count"]) == 300
 
 
+@pytest.mark.parametrize(("site", "other", "asked_for"), [(1001.0, 1002.0, "1001"), ("Gießen", "Ulm", "gießen")])
+def test_where_picks_the_same_rows_of_the_outcomes_as_of_the_records(site, other, asked_for):
+    rows = results("M1", "2020", FAILS).with_columns(site=pl.lit(site))
+    ours = pl.DataFrame({"student": STUDENTS, "left": np.where(FAILS, "yes", "no"), "site": site})
+    theirs = pl.DataFrame({"student": [STUDENTS[0], ""], "left": "unknown", "site": other})
+    tree = rulefeed.tree(rows, target="left", outcomes=pl.concat([ours, theirs]), where={"site": asked_for})
+    assert tree.to_polars().equals(rulefeed.tree(rows, target="left", outcomes=ours).to_polars())
+
+
 def test_the_command_prints_draws_and_exports(shell, records):
     records.sample(fraction=1, shuffle=True, seed=0).write_csv("shuffled.csv")
     shell.ok("replay records.csv --state campus.db --view courses")
