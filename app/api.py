@@ -1,17 +1,14 @@
 """Mining from scratch: of files, frames and baskets, or of the records in a state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
-from rulefeed.engine.roles import plain_roles
 from rulefeed.engine.rules.measures import measure_names
-from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, source_of
+from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, plain_source, sources_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
-from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.loading import State, records
 from rulefeed.options import split
 from rulefeed.results.tables import ItemsetTable, RuleTable
@@ -80,7 +77,7 @@ def stored_rules(path: State, views: Views = None) -> RuleTable:
 
 
 def rules_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> RuleTable:
-    return _rules(_sources(transcripts, views, settings), settings)
+    return _rules(sources_of(transcripts, views, settings), settings)
 
 
 def verify(path: State) -> list[Verified]:
@@ -108,17 +105,10 @@ def _read(
 ) -> tuple[Settings, Iterable[Source]]:
     settings, found = records(source, state, until, *split(options))
     if isinstance(found, Transcripts):
-        return settings, _sources(found, views or DEFAULT_VIEWS, settings)
+        return settings, sources_of(found, views or DEFAULT_VIEWS, settings)
     if views not in (None, ("courses",)):
         raise SettingsError("Plain baskets have no terms or grades. Leave out --view.")
-    items = Vocabulary(found.names)
-    baskets = plain_baskets(found.starts, found.items, len(items))
-    return settings, [Source("courses", baskets, plain_roles(len(items)), items)]
-
-
-def _sources(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> Iterator[Source]:
-    items = Vocabulary()
-    return (source_of(VIEWS[name](settings, transcripts, items)) for name in views)
+    return settings, [plain_source(*found, settings)]
 
 
 def _rules(sources: Iterable[Source], settings: Settings) -> RuleTable:

@@ -4,15 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.declared import option
 from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.events import Events
-from rulefeed.engine.records import terms
-from rulefeed.engine.records.past import Past
+from rulefeed.engine.records.past import Past, through
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
@@ -39,9 +35,8 @@ def records(
         if until is not None:
             raise SettingsError("Plain baskets have no terms. Leave out --until.")
         return settings, loaded
-    events = loaded.events if until is None else _through(loaded.events, until, settings)
     transcripts = Transcripts()
-    transcripts.apply(events, *transcripts.register(events))
+    transcripts.add(loaded.events if until is None else through(loaded.events, until, settings.term_order))
     return settings, transcripts
 
 
@@ -70,11 +65,3 @@ def _stored(state: State, until: str | None, named: Mapping[str, Any]) -> tuple[
     least: dict[str, Any] = {"min_count": stored.min_count, "min_support": View.thresholds(stored).support}
     raised = {name: max(named[name], least[name]) for name in least if named.get(name) is not None}
     return settings.changed(raised), transcripts
-
-
-def _through(events: Events, until: str, settings: Settings) -> Events:
-    """The events that are not in a term after `until`."""
-    names = list(dict.fromkeys([terms.canonical(str(until)), *events.term.values]))
-    rank = dict(zip(names, terms.ranks(names, settings.term_order), strict=True))
-    in_time = np.array([rank[term] <= rank[names[0]] for term in events.term.values], bool)
-    return events.take(in_time[events.term.codes])

@@ -1,5 +1,6 @@
 """The array types that kernels share, and how their tables grow."""
 
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,14 @@ def grown(array: Array, rows: int, columns: int = 0) -> Array:
     larger = np.zeros((length, *(max(columns, width) for width in array.shape[1:])), array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[return-value]
+
+
+def stacked(parts: Sequence[Array]) -> Array:
+    """One or more arrays end to end. Narrower rows are padded with 0."""
+    if len(parts) == 1:
+        return parts[0]
+    width = max(part.shape[-1] for part in parts)
+    return np.concatenate([grown(part, len(part), width) for part in parts])  # type: ignore[return-value]
 
 
 def offsets(sizes: NDArray[np.integer[Any]]) -> Longs:

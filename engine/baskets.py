@@ -19,6 +19,11 @@ class Baskets(NamedTuple):
         """How many students have any item, if each has `width` baskets in a row."""
         return int(np.count_nonzero(self.ends[::width] > self.starts[::width]))
 
+    def support(self, items: int) -> Ints:
+        """How many of the baskets hold each item below `items`."""
+        tally(self, counts := np.zeros(items, np.int32), 1)
+        return counts
+
 
 def plain_baskets(starts: Longs, codes: Ints, names: int) -> Baskets:
     """The baskets `codes[starts[b]:starts[b + 1]]` without their repeats. An item is its code + 1, below `names`."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Ints, Longs, Words, grown
+from rulefeed.engine.arrays import Bytes, Ints, Longs, Words, stacked
 from rulefeed.engine.settings import Thresholds
 from rulefeed.engine.vocabulary import Vocabulary, name_hash
 
@@ -125,9 +125,8 @@ class Checkpoint(NamedTuple):
 
 def joined(parts: Sequence[Rules]) -> Rules:
     """One or more parts of one view, end to end."""
-    width = max(part.sides.shape[1] for part in parts)
-    sides = np.concatenate([grown(part.sides, len(part), width) for part in parts])
-    return replace(parts[0], sides=sides, counts=np.concatenate([part.counts for part in parts]))
+    sides, counts = stacked([part.sides for part in parts]), stacked([part.counts for part in parts])
+    return replace(parts[0], sides=sides, counts=counts)
 
 
 def _numbered(rows: Rows, size: int) -> NDArray[Any]:

@@ -1,20 +1,26 @@
 """Mining from scratch: the same miner and the same rules, with no tree and nothing pre-large."""
 
+from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Floats, Ints
-from rulefeed.engine.baskets import Baskets, tally
+from rulefeed.engine.arrays import Floats, Ints, Longs, stacked
+from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.itemsets import condensed
+from rulefeed.engine.itemsets import condensed, listing
 from rulefeed.engine.itemsets.header import Header
-from rulefeed.engine.itemsets.listing import all_itemsets
-from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
+from rulefeed.engine.itemsets.large import LargeItemsets
+from rulefeed.engine.itemsets.listing import Limits
+from rulefeed.engine.itemsets.miner import too_many
+from rulefeed.engine.itemsets.pool import LocalPool, Pool
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Itemsets, Op, Published, Rules, Summary, scale, summary_of
-from rulefeed.engine.roles import Roles
+from rulefeed.engine.roles import Roles, plain_roles
 from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.settings import Settings, Thresholds
+from rulefeed.engine.views import VIEWS
 from rulefeed.engine.views.base import View
 from rulefeed.engine.views.taxonomy import Hierarchy
 from rulefeed.engine.vocabulary import Vocabulary
@@ -26,51 +32,60 @@ class Source(NamedTuple):
     """One view's baskets, and how to read them."""
 
     view: str
-    baskets: Baskets
+    pool: Pool
     roles: Roles
     items: Vocabulary
-    plain: bool = True  # The baskets were given as they are, and have yet to meet the taxonomy.
 
 
 def source_of(view: View) -> Source:
     baskets = view.everyone()
-    return Source(view.name, baskets, view.roles, view.items, plain=False)
+    return Source(view.name, LocalPool(baskets, view.roles), view.roles, view.items)
 
 
-def prepared(source: Source, settings: Settings, *, rules: bool) -> Source:
-    """With ancestors in plain baskets. For itemsets, item 0 takes the place of each region that is not a strongest."""
-    baskets, roles = source.baskets, source.roles
-    if source.plain and (hierarchy := Hierarchy(settings, source.items)).taxonomy:
+def sources_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> Iterator[Source]:
+    items = Vocabulary()
+    return (source_of(VIEWS[name](settings, transcripts, items)) for name in views)
+
+
+def plain_source(starts: Longs, codes: Ints, names: list[str], settings: Settings) -> Source:
+    """Baskets that were given as they are, with their items' ancestors. `codes` are places in `names`."""
+    items = Vocabulary(names)
+    baskets, roles = plain_baskets(starts, codes, len(items)), plain_roles(len(items))
+    if (hierarchy := Hierarchy(settings, items)).taxonomy:
         baskets = hierarchy.extended(baskets, np.zeros_like(baskets.items), np.zeros(len(baskets.items))).nodes
-        roles = hierarchy.roles(np.arange(len(source.items), dtype=np.int32), source.items)
-    if roles.rivals and not rules:
-        tally(baskets, support := np.zeros(len(roles.shown), np.int32), 1)
-        baskets = baskets._replace(items=baskets.items * roles.strongest(support)[baskets.items])
-    return source._replace(baskets=baskets, roles=roles, plain=False)
+        roles = hierarchy.roles(np.arange(len(items), dtype=np.int32), items)
+    return Source("courses", LocalPool(baskets, roles), roles, items)
 
 
 def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> tuple[Itemsets, Summary]:
     """A limit on length leaves out longer closed or maximal itemsets. It does not make their subsets so."""
-    if source.roles.context is not None:
-        raise SettingsError(f"The view {source.view} has rules but no itemsets. Use `mine`, or another --view.")
-    source = prepared(source, thresholds.settings, rules=False)
-    students, layers = source.baskets.students(source.roles.width), source.roles.layers
-    large, limit = thresholds.large(students, layers), thresholds.settings.max_itemsets
-    header = Header(source.baskets, source.roles, large)
-    if kind == "all":
-        members, counts = all_itemsets(source.baskets, header, large, thresholds.length, limit)
-    else:
-        members, counts = condensed.mine(source.baskets, header, large, thresholds.length, kind == "maximal", limit)
-    emptied_by = None if len(members) else Op.SETTINGS if len(header) else Op.SUPPORT
-    summary = summary_of(source.view, students, large, layers, thresholds, emptied_by)
-    whole = scale(source.view)
-    return Itemsets(members, counts * (whole // layers), students * whole, source.items, whole), summary
+    view, pool, roles, items = source
+    if roles.context is not None:
+        raise SettingsError(f"The view {view} has rules but no itemsets. Use `mine`, or another --view.")
+    large, most = thresholds.large(pool.students, roles.layers), thresholds.settings.max_itemsets
+    header = Header(pool.support * roles.strongest(pool.support) if roles.rivals else pool.support, roles, large)
+    lister = listing.all_itemsets if kind == "all" else partial(condensed.mine, maximal=kind == "maximal")
+    members, counts = [], []
+    for part in pool.spread(partial(lister, Limits(large, thresholds.length, most)), header, whole=kind != "all"):
+        members.append(part.members)
+        counts.append(part.counts)
+        if sum(map(len, counts)) > most:
+            raise too_many("itemsets", most)
+    unit = scale(view)
+    found = Itemsets(stacked(members), stacked(counts) * (unit // roles.layers), pool.students * unit, items, unit)
+    emptied_by = None if len(found) else Op.SETTINGS if len(header) else Op.SUPPORT
+    return found, summary_of(view, pool.students, large, roles.layers, thresholds, emptied_by)
 
 
 def mine_rules(source: Source, thresholds: Thresholds) -> tuple[Rules, Summary]:
-    source = prepared(source, thresholds.settings, rules=True)
-    mined = PreFUFP(source.baskets, source.roles, thresholds, Rescans(), live=False)
-    watchlist = Watchlist(source.view, mined, source.items)
+    view, pool, roles, items = source
+    itemsets = LargeItemsets(pool.students, pool.support, roles, thresholds)
+    limits = Limits(itemsets.large, thresholds.length, thresholds.settings.max_itemsets)
+    for found in pool.spread(partial(listing.search, limits), itemsets.header, whole=False):
+        itemsets.track(found)
+        if itemsets.buffers.size - 1 > limits.most:
+            raise too_many("itemsets", limits.most)
+    watchlist = Watchlist(view, itemsets, items)
     rules, _ = watchlist.publish(seq=1)
     return rules, watchlist.summary()
 

@@ -66,7 +66,7 @@ class StoredRecords:
             kind, *columns = unpack(codes, np.int32).T
             student, course, term, grade, section = map(Column, columns, orjson.loads(values))
             events = Events(kind.astype(np.uint8), student, course, term, grade, section, unpack(clock, np.int64))
-            self._note(events, self.transcripts.apply(events, *self.transcripts.register(events)))
+            self._note(events, self.transcripts.add(events))
 
     def save(self, events: Events, touched: Touched, backfill: bool) -> None:
         for names in self._names:

@@ -16,6 +16,7 @@ from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.listing import Limits, Listed
 from rulefeed.engine.jit import WORKERS, allocating_kernel, claim, in_parallel, inner_kernel, kernel, popcount
 
 CELLS, ITEMSETS, LONGEST = range(3)
@@ -76,8 +77,8 @@ class _Stack(NamedTuple):
     frames: Longs
 
 
-def mine(baskets: Baskets, header: Header, floor: int, length: int, maximal: bool, limit: int) -> tuple[Ints, Ints]:
-    """The names in each closed or maximal itemset of up to `length` items (0: any), padded with 0, and its count."""
+def mine(limits: Limits, baskets: Baskets, header: Header, owners: range, *, maximal: bool) -> Listed:
+    floor, length, limit = limits
     ranked, bases = miner.project(baskets, header.rank, header.counts)
     end = np.zeros(len(ranked.items), np.int32)
     np.maximum.at(end, ranked.starts, ranked.ends)  # An empty basket starts where the next does.
@@ -88,7 +89,8 @@ def mine(baskets: Baskets, header: Header, floor: int, length: int, maximal: boo
     goal = _Goal(floor, length or len(header), maximal, _spans(header.lineage), HANDING)
     room = _CELLS_PER_ITEMSET * min(limit, 2**27) + 2**20
     cells, sizes = np.empty((WORKERS, room), np.int32), np.zeros((WORKERS, 16), np.int64)  # a cache line apart
-    in_parallel(_mine, paths, goal, _Found(cells, sizes, limit), worth_it=len(paths.of) > 1000)
+    found, span = _Found(cells, sizes, limit), (owners.start, owners.stop)
+    in_parallel(_mine, paths, span, goal, found, worth_it=len(paths.of) > 1000)
 
     itemsets, longest = sizes[:, ITEMSETS].sum(), sizes[:, LONGEST].max()
     if itemsets > limit or itemsets * (longest + 2) > room:
@@ -99,7 +101,7 @@ def mine(baskets: Baskets, header: Header, floor: int, length: int, maximal: boo
         )
     members, counts = np.zeros((itemsets, longest), np.int32), np.empty(itemsets, np.int32)
     _unpack(cells, sizes, header.shown, members, counts)
-    return members, counts
+    return Listed(members, counts)
 
 
 def _spans(lineage: Ints) -> Ints:
@@ -113,14 +115,14 @@ def _spans(lineage: Ints) -> Ints:
 
 
 @allocating_kernel
-def _mine(worker: int, tasks: Longs, paths: _Paths, goal: _Goal, everyones: _Found) -> None:
+def _mine(worker: int, tasks: Longs, paths: _Paths, owners: tuple[int, int], goal: _Goal, everyones: _Found) -> None:
     """While baskets are sparse, a node hands each candidate its paths. Items after its last are the blockers."""
     found, ranks = _Found(everyones.cells[worker], everyones.sizes[worker], everyones.limit), len(paths.first) - 1
     tally, place = np.zeros(ranks, np.int32), np.full(ranks, -1, np.int32)
     items, counts = np.empty(2 * ranks + 1, np.int32), np.empty(ranks, np.int32)
     while True:
-        owner = ranks - 1 - claim(tasks)
-        if owner < 0:
+        owner = owners[1] - 1 - claim(tasks)
+        if owner < owners[0]:
             return
         nodes = [(paths.of[paths.first[owner] : paths.first[owner + 1]], np.full(1, owner, np.int32))]
         if len(paths.bitmaps) and _COMMON * len(nodes[0][0]) > 64 * paths.bitmaps.shape[1]:

@@ -1,9 +1,12 @@
 """The header table: which items are in the FUFP-tree, and in which order."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from rulefeed.engine.arrays import Ints, grown, where
-from rulefeed.engine.baskets import Baskets, tally
+from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.roles import PLAIN, Roles
 
@@ -18,10 +21,8 @@ class Header:
     are in the header, and spare ranks (held by item 0) are left for plain items to come.
     """
 
-    def __init__(self, baskets: Baskets, roles: Roles, least: int) -> None:
-        self.roles = roles
-        self.support = np.zeros(len(roles.shown), np.int32)  # by item, inside the header or not
-        tally(baskets, self.support, 1)
+    def __init__(self, support: Ints, roles: Roles, least: int) -> None:
+        self.roles, self.support = roles, support  # by item, inside the header or not
         self.rank = np.full(len(self.support), OUTSIDE, np.int32)
         self.items = np.zeros(0, np.int32)  # by rank
         self.first_owner = self._first_spare = 0
@@ -36,6 +37,10 @@ class Header:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def owners(self) -> range:
+        return range(self.first_owner, len(self))
 
     @property
     def counts(self) -> Ints:
@@ -68,9 +73,13 @@ class Header:
 
     def paths(self, baskets: Baskets) -> Baskets:
         """Some baskets, as sorted ranks."""
-        counts = np.zeros(len(self.rank), np.int32)
-        tally(baskets, counts, 1)
-        return miner.project(baskets, self.rank, counts[self.items])[0]
+        return miner.project(baskets, self.rank, baskets.support(len(self.rank))[self.items])[0]
+
+    def counting(self, baskets: Baskets) -> Self:
+        """The same order, with the counts of these baskets."""
+        header = copy(self)
+        header.support = baskets.support(len(self.rank))
+        return header
 
     def ranks(self, sides: Ints) -> Ints:
         """The rank of each item in rows of rules' sides or of itemsets."""

@@ -1,6 +1,6 @@
-"""All large itemsets, mined from cold and listed with a row of items each."""
+"""All large itemsets of some owners, mined from cold: as the miner finds them, or with a row of items each."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,17 +12,35 @@ from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Found, Job, mine
 from rulefeed.engine.jit import claim, in_parallel, kernel, unsigned
 
 
-def all_itemsets(baskets: Baskets, header: Header, large: int, length: int, limit: int) -> tuple[NDArray[Any], Ints]:
-    """Each itemset's names, padded with 0, and its count. Dense data has few names, and they take a byte each."""
+class Limits(NamedTuple):
+    """Which itemsets are wanted."""
+
+    floor: int  # the least count
+    length: int  # 0 is any
+    most: int  # More itemsets than this are refused.
+
+
+class Listed(NamedTuple):
+    members: NDArray[Any]  # each itemset's names, padded with 0
+    counts: Ints
+
+
+def search(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Found:
     _, bases = project(baskets, header.rank, header.counts)
-    owners, names = np.arange(len(header), dtype=np.int32), header.shown
-    found = mine(Job(bases, owners, np.full_like(owners, large), header.lineage, length), room(limit))
+    ranks = np.arange(owners.start, owners.stop, dtype=np.int32)
+    job = Job(bases.of(owners), ranks, np.full_like(ranks, limits.floor), header.lineage, limits.length)
+    return mine(job, room(limits.most))
+
+
+def all_itemsets(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Listed:
+    """Dense data has few names, and they take a byte each."""
+    found, names = search(limits, baskets, header, owners), header.shown
     first = offsets(found.spans[:, 2] - found.spans[:, 1])
     lengths, counts = np.empty(first[-1], np.uint8), np.empty(first[-1], np.int32)
     in_parallel(_measure, found, first, lengths, counts, worth_it=first[-1] > 50_000)
     members = np.zeros((first[-1], lengths.max(initial=1)), np.uint8 if names.max(initial=0) < 256 else np.int32)
     in_parallel(_fill, found, first, lengths, names, members, worth_it=first[-1] > 50_000)
-    return members, counts
+    return Listed(members, counts)
 
 
 @kernel

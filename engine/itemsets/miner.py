@@ -24,6 +24,9 @@ class Bases(NamedTuple):
     paths: Baskets
     first: Longs
 
+    def of(self, bases: range) -> "Bases":
+        return Bases(self.paths, self.first[bases.start : bases.stop + 1])
+
 
 class Found(NamedTuple):
     """The itemsets of base `k` are `rows[worker, start:end]`, where `worker, start, end = spans[k]`.
@@ -34,6 +37,10 @@ class Found(NamedTuple):
 
     rows: Ints
     spans: Longs
+
+    def __reduce__(self) -> tuple[type["Found"], tuple[Ints, Longs]]:
+        """Only the rows in use go to another process."""
+        return Found, (self.rows[:, : self.spans[:, 2].max(initial=0)], self.spans)
 
 
 class Job(NamedTuple):
@@ -48,7 +55,7 @@ class Job(NamedTuple):
 
 def room(limit: int) -> Ints:
     """Rows for up to `limit` itemsets. They take no memory until they are used."""
-    return np.empty((WORKERS, limit + 1, 3), np.int32)
+    return np.zeros((WORKERS, limit + 1, 3), np.int32)
 
 
 def mine(job: Job, rows: Ints) -> Found:

@@ -11,13 +11,13 @@ from rulefeed.engine.baskets import Baskets, tally
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.bound import SafetyBound
-from rulefeed.engine.itemsets.buffers import EMPTY, Buffers
+from rulefeed.engine.itemsets.buffers import EMPTY
 from rulefeed.engine.itemsets.changes import changes_between
 from rulefeed.engine.itemsets.fufp import FUFPTree
-from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.recent import RecentGains
 from rulefeed.engine.jit import meanwhile
-from rulefeed.engine.roles import PLAIN, Roles
+from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Thresholds, exact
 
 _SMALL_JOB = 1000
@@ -31,27 +31,23 @@ class Rescans:
     rows: int = 0
 
 
-class PreFUFP:
-    """Invariant: every large itemset is in `buffers`, and every count in `buffers` is exact.
+class PreFUFP(LargeItemsets):
+    """It starts by mining `baskets`, `roles.width` for each student in turn.
 
-    It starts by mining `baskets`, `roles.width` for each student in turn. Only if `live` does it keep the tree and
-    the pre-large itemsets that `update` needs.
+    Only if `live` does it keep the tree and the pre-large itemsets that `update` needs.
     """
 
     def __init__(self, baskets: Baskets, roles: Roles, thresholds: Thresholds, rescans: Rescans, live: bool) -> None:
-        self.roles, self.thresholds, self.rescans, self.live = roles, thresholds, rescans, live
-        self.forward = roles.context is not None
-        self._set_students(baskets.students(roles.width))
-        self.header = header = Header(baskets, roles, self.lower)
-        self.tree, self.buffers, self.bound = FUFPTree(), Buffers(), SafetyBound(thresholds.length)
+        self.rescans, self.live = rescans, live
+        super().__init__(baskets.students(roles.width), baskets.support(len(roles.shown)), roles, thresholds)
+        header, self.tree, self.bound = self.header, FUFPTree(), SafetyBound(thresholds.length)
         limit = thresholds.settings.max_itemsets
         self._room = miner.room(limit)  # Kept for rescans: fresh pages would cost more than most of them.
         self.recent = RecentGains(header, thresholds.length, self._room) if live and self.forward else None
         paths, bases = miner.project(baskets, header.rank, header.counts)
         if live:
             self.tree.replace(np.arange(len(paths.starts), dtype=np.int32), paths, len(header))
-        self.touched = np.arange(header.first_owner, len(header), dtype=np.int32)  # the owners that a batch reached
-        self._rescan(self.touched, bases._replace(first=bases.first[header.first_owner :]), miner.room(limit))
+        self._rescan(self.touched, bases.of(header.owners), miner.room(limit))
         self._first_students, self._first_size = self.students, self.buffers.size
 
     def update(self, students: Ints, before: Baskets, after: Baskets, everyone: Callable[[], Baskets]) -> list[Ints]:
@@ -100,22 +96,9 @@ class PreFUFP:
         """The gains that any item can take before a rescan is due."""
         return self.large - 1 - int(self._ceilings().max(initial=0))
 
-    def count(self, sides: Ints) -> Ints:
-        """For rows of rules' sides or of itemsets, the count of all their items together if it is large, else 0."""
-        counts = self.buffers.lookup(sides, self.header.ranks(sides))
-        return counts * (counts >= self.large)
-
-    def large_items(self) -> int:
-        """How many items could be a rule's consequent."""
-        is_large, context = self.header.support >= self.large, self.roles.context
-        return int(np.count_nonzero(is_large if context is None else is_large & (context > PLAIN)))
-
     def _set_students(self, students: int) -> None:
-        """`large` and `lower` are the least counts of a large and a pre-large itemset."""
-        settings, layers = self.thresholds.settings, self.roles.layers
-        self.students, self.total = students, students * layers
-        # A forward rule's support is a share of its own context.
-        self.large = self.lower = self.thresholds.large(0 if self.forward else students, layers)
+        super()._set_students(students)
+        settings = self.thresholds.settings
         if self.live and settings.lower_support is None:
             self.lower = math.ceil(0.75 * self.large)
         elif self.live and settings.lower_support is not None:
@@ -171,8 +154,7 @@ class PreFUFP:
                 raise
             job.floors[:] = self.large
             found = miner.mine(job, room)
-        self.buffers.graft(found, len(header))
-        self.buffers.counts[EMPTY] = self.total
+        self.track(found)
         self.bound.reset(owners, job.floors, len(header))
         if self.recent:
             self.recent.reset(owners)

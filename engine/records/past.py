@@ -6,8 +6,15 @@ import numpy as np
 
 from rulefeed.engine.arrays import Flags, Ints, distinct
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.events import Events
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
+
+
+def through(events: Events, until: str, term_order: str) -> Events:
+    """The events that are not in a term after `until`."""
+    last, *turns = terms.ranks([terms.canonical(str(until)), *events.term.values], term_order)
+    return events.take((np.array(turns) <= last)[events.term.codes])
 
 
 class Past:

@@ -77,6 +77,10 @@ class Transcripts:
         self._room = grown(self._room, known)
         return students, places.astype(np.int32)[events.student.codes]
 
+    def add(self, events: Events) -> Touched:
+        """Write a batch whose students' baskets nobody needs to see beforehand."""
+        return self.apply(events, *self.register(events))
+
     def apply(self, events: Events, students: Ints, places: Ints) -> Touched:
         """Write a batch whose students have been registered."""
         course, term, grade, section = (

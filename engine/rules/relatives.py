@@ -15,7 +15,7 @@ import numpy as np
 
 from rulefeed.engine.arrays import Bytes, Flags, Floats, Ints, Longs, Words, grown
 from rulefeed.engine.itemsets.buffers import EMPTY, ITEM, PARENT, Trie
-from rulefeed.engine.itemsets.prefufp import PreFUFP
+from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.jit import claim, in_parallel, inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.roles import Kin
@@ -43,7 +43,7 @@ class _Test(NamedTuple):
 
 
 class Relatives:
-    def __init__(self, itemsets: PreFUFP, items: Vocabulary) -> None:
+    def __init__(self, itemsets: LargeItemsets, items: Vocabulary) -> None:
         self._itemsets, self._items = itemsets, items
         settings = itemsets.thresholds.settings
         least = itemsets.thresholds.confidence, exact(settings.min_improvement), exact(settings.min_interest)

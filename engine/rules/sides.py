@@ -6,7 +6,7 @@ from fnmatch import translate
 import numpy as np
 
 from rulefeed.engine.arrays import Bytes, Flags, Ints
-from rulefeed.engine.itemsets.prefufp import PreFUFP
+from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Op
@@ -14,7 +14,7 @@ from rulefeed.engine.vocabulary import Vocabulary
 
 
 class Sides:
-    def __init__(self, itemsets: PreFUFP, items: Vocabulary) -> None:
+    def __init__(self, itemsets: LargeItemsets, items: Vocabulary) -> None:
         self._itemsets, self._items = itemsets, items
         settings = itemsets.thresholds.settings
         self._patterns = _Patterns(settings.antecedents), _Patterns(settings.consequents)

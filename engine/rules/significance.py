@@ -12,7 +12,7 @@ import numpy as np
 
 from rulefeed.engine.arrays import Bytes, Floats, Ints, Longs
 from rulefeed.engine.itemsets.buffers import EMPTY, Trie
-from rulefeed.engine.itemsets.prefufp import PreFUFP
+from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.jit import claim, in_parallel, inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.rules.lattice import ANTECEDENT, ITEMSET, Lattice, Watched
@@ -32,7 +32,7 @@ class Significance:
         self._log_alpha = math.log(alpha) if alpha else -math.inf
         self._critical = self._log_factorial = np.zeros(0)
 
-    def recalibrate(self, itemsets: PreFUFP, splits: Longs) -> bool:
+    def recalibrate(self, itemsets: LargeItemsets, splits: Longs) -> bool:
         """Set the critical values, and say whether they moved. An itemset of n items has `splits[n]` rules.
 
         The number of large items is rounded up to four leading bits, so that they seldom do.
@@ -44,7 +44,7 @@ class Significance:
         old, self._critical = self._critical, np.array([self._log_alpha - math.log(max(n, 1)) for n in tested])
         return not np.array_equal(old, self._critical)
 
-    def objections(self, itemsets: PreFUFP, lattice: Lattice, watched: Watched, rules: Ints) -> Bytes:
+    def objections(self, itemsets: LargeItemsets, lattice: Lattice, watched: Watched, rules: Ints) -> Bytes:
         """For each of these watched rules, `SIGNIFICANCE` if chance explains it, and else 0."""
         if len(self._log_factorial) < itemsets.students + 4:
             self._log_factorial = np.append(0, np.log(np.arange(1, 2 * itemsets.students + 4)).cumsum())

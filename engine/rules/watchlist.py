@@ -9,8 +9,8 @@ import polars as pl
 from rulefeed.engine.arrays import Bytes, Ints, distinct, grown, where
 from rulefeed.engine.itemsets.buffers import EMPTY
 from rulefeed.engine.itemsets.header import OUTSIDE
+from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.miner import too_many
-from rulefeed.engine.itemsets.prefufp import PreFUFP
 from rulefeed.engine.jit import in_parallel
 from rulefeed.engine.results import Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.rules import lattice
@@ -41,7 +41,7 @@ _USUAL_LENGTH = 6
 class Watchlist:
     """The rules that hold or are near to holding. Invariant: every confident split of a large itemset is in it."""
 
-    def __init__(self, view: str, itemsets: PreFUFP, items: Vocabulary) -> None:
+    def __init__(self, view: str, itemsets: LargeItemsets, items: Vocabulary) -> None:
         self.view, self.itemsets, self.items = view, itemsets, items
         self.size = 0
         self._settings = settings = itemsets.thresholds.settings

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Floats, Ints, distinct, grown
+from rulefeed.engine.arrays import Flags, Floats, Ints, Longs, distinct, grown
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.jit import kernel
 from rulefeed.engine.records import courses, terms
@@ -49,7 +49,8 @@ class Choice:
         self._aliases = courses.aliases(settings)
         self.tables = _Tables(nothing, nothing, nothing, len(self.bands), 1, nothing, np.zeros(0, bool))
         self._values = np.zeros(0)  # by grade
-        self._holders = np.zeros(0, np.int64)  # by term: the students with an attempt that counts, window aside
+        self.holders = np.zeros(0, np.int64)  # by term: the students with an attempt that counts, window aside
+        self.elsewhere: Longs | int = 0  # the same for students whose records are on other machines
 
     def __call__(self, students: Ints) -> Chosen:
         self._learn_new_names()
@@ -67,7 +68,7 @@ class Choice:
 
     def start_over(self) -> None:
         """Place the window by all the records."""
-        self._holders[:] = 0
+        self.holders[:] = 0
         self.survey(self._transcripts.everyone(), 1)
         self.reshaped = False
 
@@ -84,8 +85,8 @@ class Choice:
         else:
             (_, starts, ends), chosen = self._chosen(students, self.tables._replace(inside=np.ones(known, bool)))
             holder, term = np.arange(len(students)).repeat(ends - starts), self._transcripts.attempts.rows[chosen, TERM]
-        self._holders = grown(self._holders, known)[:known]
-        self._holders += step * np.bincount(distinct(holder * known + term) % known, minlength=known)
+        self.holders = grown(self.holders, known)[:known]
+        self.holders += step * np.bincount(distinct(holder * known + term) % known, minlength=known)
         if step > 0:
             inside = self._window()
             self.reshaped |= not np.array_equal(inside, self.tables.inside)
@@ -93,9 +94,9 @@ class Choice:
 
     def _window(self) -> Flags:
         """It ends at the latest term that `min_count` students hold, so that one mistyped term cannot empty it."""
-        ranks = self.term_ranks
-        occupied = np.sort(ranks[(self._holders > 0) & (ranks >= 0)])
-        end = ranks[self._holders >= self._settings.min_count].max(initial=-1)
+        ranks, holders = self.term_ranks, self.holders + self.elsewhere
+        occupied = np.sort(ranks[(holders > 0) & (ranks >= 0)])
+        end = ranks[holders >= self._settings.min_count].max(initial=-1)
         inside: Flags = np.isin(ranks, (occupied[occupied <= end] if end >= 0 else occupied)[-self._settings.window :])
         return inside
 

@@ -12,7 +12,7 @@ MAX_ENTRIES = 500_000_000
 """Items in all of a view's baskets together."""
 
 
-def stacked(nodes: Baskets, levels: Bytes, layers: int) -> Baskets:
+def layered(nodes: Baskets, levels: Bytes, layers: int) -> Baskets:
     """Nested baskets for each student: the item in slot `s` of the `k`th node is in the first `levels[k, s]`.
 
     The least of some items' levels is then the number of baskets that hold them all. A student's items are stored

@@ -13,7 +13,7 @@ from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.filling import stacked
+from rulefeed.engine.views.filling import layered
 from rulefeed.engine.views.membership import Membership, fuzzify, layers
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
@@ -36,7 +36,7 @@ class Fuzzy(WholeTranscript):
             self._table = np.concatenate([self._table, self._membership.table(new)])
         levels = np.empty((len(values), self.slots), np.uint8)
         fuzzify(self._table, nodes.items, values, self.width, levels)
-        return stacked(nodes, levels, self.width)
+        return layered(nodes, levels, self.width)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return [f"={region}" for region in self._membership.of(node)]

@@ -10,7 +10,7 @@ from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Kin, Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.filling import stacked
+from rulefeed.engine.views.filling import layered
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -35,7 +35,7 @@ class Ranges(WholeTranscript):
 
     def fill(self, students: Ints) -> Baskets:
         nodes, band, _, _ = self.results(students)
-        return stacked(nodes, self._holds.take(band, axis=0), 1)
+        return layered(nodes, self._holds.take(band, axis=0), 1)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return list(self._intervals)

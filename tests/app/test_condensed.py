@@ -9,6 +9,7 @@ import rulefeed
 from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.itemsets import condensed
 from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.listing import Limits
 from rulefeed.engine.roles import plain_roles
 
 KINDS = ("closed", "maximal")
@@ -62,13 +63,14 @@ def test_random_baskets_against_the_definition(monkeypatch):
         least, length = int(chance.integers(1, 12)), int(chance.choice([0, 0, 2, 3]))
         starts, codes = np.cumsum([0, *map(len, lists)]), np.array([item for each in lists for item in each], np.int32)
         baskets = plain_baskets(starts, codes - 1, items)
-        header = Header(baskets, plain_roles(items)._replace(lineage=lineage.astype(np.int32)), least)
+        header = Header(baskets.support(items), plain_roles(items)._replace(lineage=lineage.astype(np.int32)), least)
         large = plainly(lists, least, lineage.tolist())
         # The bitmaps of all baskets, those of each owner, none, and a mixture.
         for kind, (dense, handing) in product(KINDS, [(99, 99), (0, 99), (0, 0), (0, 1)]):
             monkeypatch.setattr(condensed, "DENSE", dense)
             monkeypatch.setattr(condensed, "HANDING", handing)
-            members, found = condensed.mine(baskets, header, least, length, kind == "maximal", 10**6)
+            limits = Limits(least, length, 10**6)
+            members, found = condensed.mine(limits, baskets, header, header.owners, maximal=kind == "maximal")
             ours = sorted((sorted(filter(None, row)), n) for row, n in zip(members.tolist(), found, strict=True))
             expected = ((sorted(each), count) for each, count in condense(large, kind).items())
             assert ours == sorted(pair for pair in expected if len(pair[0]) <= (length or items)), seed
