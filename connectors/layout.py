@@ -33,6 +33,7 @@ class Layout:
     preset: str
     statuses: dict[str, str]  # the meaning of each code, in lower case
     where: dict[str, set[str]]  # by column, the values to keep, in lower case
+    scope: frozenset[str]  # those of them that say whose records these are, such as an institution's
     gradebook: tuple[str, ...]  # the columns that are courses
     qualifiers: dict[str, str]  # by role, a column that completes its values if they need it
     unread: tuple[str, ...]
@@ -116,6 +117,7 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
     where: dict[str, set[str]] = {}
     for name, value in split(reading.where):
         where.setdefault(resolved(name, "--where", required=True)[0], set()).add(value.casefold())
+    asked = frozenset(where)
     for name, values in preset.get("where", {}).items():
         for column in _matching([name], names):
             where.setdefault(column, {value.casefold() for value in values})
@@ -160,7 +162,8 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
         for code in codes
     } | {code.casefold(): meaning for code, meaning in split(reading.status)}
     unread = tuple(name for name in free() if name not in where and name not in gradebook)
-    return Layout(columns, preset_name, statuses, where, gradebook, qualifiers, unread, held, profile)
+    scope = asked.difference(*columns.values())
+    return Layout(columns, preset_name, statuses, where, scope, gradebook, qualifiers, unread, held, profile)
 
 
 def _preset(names: tuple[str, ...], reading: Reading) -> tuple[str, dict[str, Any]]:

@@ -29,6 +29,21 @@ class Repeats(NamedTuple):
     regraded: int  # attempts to which rows give different grades
 
 
+class Survey(NamedTuple):
+    """What some students' events hold that may call for a warning."""
+
+    courses: set[str]
+    grades: set[str]
+    attributes: set[str]
+    regraded: int
+    termless: int  # rows with no term, where others have one
+
+    def merged(self, other: "Survey") -> "Survey":
+        """With the survey of other students."""
+        names = self.courses | other.courses, self.grades | other.grades, self.attributes | other.attributes
+        return Survey(*names, self.regraded + other.regraded, self.termless + other.termless)
+
+
 def tell_layouts(source: str, layouts: Iterable[Layout]) -> None:
     """Say which columns were chosen, unless their names say it, and which unread ones may matter."""
     for layout in list({str(layout): layout for layout in layouts}.values())[:3]:
@@ -63,7 +78,17 @@ def _warn_unread(source: str, name: str, role: str) -> None:
 _warn_unread_once = lru_cache(maxsize=256)(_warn_unread)
 
 
-def tell_doubts(events: Events, spellings: list[Any], settings: Settings) -> None:
+def survey(events: Events) -> Survey:
+    """The events must list each value once."""
+    termless = 0
+    if "" in events.term.values and len(events.term.values) > 1:
+        termless = int(((events.term.codes == events.term.values.index("")) & (events.kind < Kind.ERASE)).sum())
+    pairs = events.section.take(events.kind == Kind.PROFILE).values
+    names = set(events.course.values), set(events.grade.values), {pair.partition("=")[0] for pair in pairs}
+    return Survey(*names, repeats(events).regraded, termless)
+
+
+def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings) -> None:
     """Warn of what was read without fault, but perhaps not as it was meant."""
     if merged := _merged(spellings, settings):
         course, written = next(iter(merged.items()))
@@ -73,15 +98,13 @@ def tell_doubts(events: Events, spellings: list[Any], settings: Settings) -> Non
             course,
             f", and likewise for {len(merged) - 1:,} more" if len(merged) > 1 else "",
         )
-    if regraded := repeats(events).regraded:
-        log.warning("Rows give different grades to %s attempt(s). The later row wins.", f"{regraded:,}")
-    if "" in events.term.values and len(events.term.values) > 1:
-        termless = (events.term.codes == events.term.values.index("")) & (events.kind < Kind.ERASE)
-        if count := np.count_nonzero(termless):
-            log.warning("%s row(s) have no term, so they are neither earlier nor later.", f"{count:,}")
-    _tell_unknown_names(events, settings)
+    if found.regraded:
+        log.warning("Rows give different grades to %s attempt(s). The later row wins.", f"{found.regraded:,}")
+    if found.termless:
+        log.warning("%s row(s) have no term, so they are neither earlier nor later.", f"{found.termless:,}")
+    _tell_unknown_names(found, settings)
     if settings.scale == "percent":
-        numbers = [value for value in map(Grading(settings).value, events.grade.values) if value is not None]
+        numbers = [value for value in map(Grading(settings).value, found.grades) if value is not None]
         if numbers and max(numbers) <= 10:
             log.warning("No grade is above 10. Is --scale percent right?")
 
@@ -102,23 +125,22 @@ def repeats(events: Events) -> Repeats:
     return Repeats(again.size, graded.unique().group_by("attempt").len().filter(pl.col("len") > 1).height)
 
 
-def _tell_unknown_names(events: Events, settings: Settings) -> None:
+def _tell_unknown_names(found: Survey, settings: Settings) -> None:
     """They are no fault: a catalogue lists courses that nobody took, and a stream may bring them later."""
     taxonomy, unknown = Taxonomy(settings), {}
     if settings.taxonomy:
-        unknown["taxonomy"] = taxonomy.unknown(events.course.values)
+        unknown["taxonomy"] = taxonomy.unknown(found.courses)
     if settings.membership:
-        unknown["membership"] = sorted(Membership(settings).own.keys() - taxonomy.reached(events.course.values))
+        unknown["membership"] = sorted(Membership(settings).own.keys() - taxonomy.reached(found.courses))
     if settings.attributes:
-        given = {pair.partition("=")[0] for pair in events.section.take(events.kind == Kind.PROFILE).values}
-        unknown["attributes"] = [name for name in entries(settings.attributes) if name not in given]
+        unknown["attributes"] = [name for name in entries(settings.attributes) if name not in found.attributes]
     for setting, names in unknown.items():
         if names:
             listed = ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
             log.warning("%s names what this input does not have: %s. Check the spelling.", option(setting), listed)
 
 
-def _merged(spellings: list[Any], settings: Settings) -> dict[str, list[str]]:
+def _merged(spellings: Iterable[Any], settings: Settings) -> dict[str, list[str]]:
     """The courses that were written in more than one way, with those ways."""
     written: dict[str, dict[str, None]] = {}
     for spelling in spellings:

@@ -84,10 +84,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     if not (fields.bad or given or layout.where or "status" in raw or "sequence" in raw):
         return Parsed(events, rows, {}, [layout], spellings)
 
-    wanted = np.ones(table.size, bool)
-    for name, values in layout.where.items():
-        wanted &= _rows_where(table.column(name), partial(is_among, values))
-    wanted |= (kind == Kind.ERASE) & _holding(course, "")  # no filter may hold back a student's erasure
+    wanted = _wanted(table, layout, erases=(kind == Kind.ERASE) & _holding(course, ""))
     if "status" in raw:
         status = fields.text("status", partial(_meaning, layout.statuses))
         wanted &= ~(_holding(status, "ignored") & (kind == Kind.ROW))
@@ -174,6 +171,16 @@ class _Fields:
         rows = np.flatnonzero(np.isin(raw.codes, list(faults)))
         self.bad = dict(zip(rows.tolist(), map(faults.__getitem__, raw.codes[rows].tolist()), strict=True)) | self.bad
         return raw.codes, values
+
+
+def _wanted(table: Table, layout: Layout, erases: Flags) -> Flags:
+    """The rows that pass `where`. A student's erasure is held back only if it says that it is for another scope."""
+    wanted = np.ones(table.size, bool)
+    for name, values in layout.where.items():
+        column = table.column(name)
+        exempt = erases & _rows_where(column, cells.is_blank) if name in layout.scope else erases
+        wanted &= _rows_where(column, partial(is_among, values)) | exempt
+    return wanted
 
 
 def _rows_where(column: Column | Encoded, test: Callable[[Any], bool]) -> Flags:

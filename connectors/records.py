@@ -8,9 +8,9 @@ import numpy as np
 
 from rulefeed.connectors import debezium, notices
 from rulefeed.connectors.cells import BadValue, Fault, cleaners
-from rulefeed.connectors.layout import FIELDS, layout_of
+from rulefeed.connectors.layout import FIELDS, layout_of, named_columns
 from rulefeed.connectors.parsing import Parsed, concatenated, empty_rows, parse
-from rulefeed.connectors.reading import Reading
+from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.table import Table, from_frame, from_records, is_frame
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events, Kind
@@ -67,10 +67,11 @@ def _parse_alike(rows: list[dict[str, Any]], names: tuple[str, ...], settings: S
         layout = layout_of(table, reading, records=True, attributes=settings.attributes)
     except InputError as error:
         bad = dict.fromkeys(range(len(rows)), _misfit(error))
-        if not reading.where:
+        where = tuple(f"{name}={value}" for name, value in split(reading.where) if named_columns(name, names))
+        if len(where) == len(reading.where):
             return Parsed(concatenated([]), np.zeros(0, np.int64), bad, [], [])
         # A student's erasure need not have the fields that --where looks at.
-        events, places, *_ = _parse_alike(rows, names, settings, replace(reading, where=()))
+        events, places, *_ = _parse_alike(rows, names, settings, replace(reading, where=where))
         erases = (events.kind == Kind.ERASE) & ~events.course.given()
         for place in places[erases].tolist():
             del bad[place]

@@ -71,7 +71,8 @@ def load(source: Any, settings: Settings, reading: Reading) -> Loaded | ItemBask
 def gathered(inputs: list[Input], settings: Settings) -> Events:
     """The good events of all `inputs`, with a warning of anything in them that may not be meant."""
     events = concatenated([parsed.events for parsed, _ in inputs])
-    notices.tell_doubts(events, [course for parsed, _ in inputs for course in parsed.spellings], settings)
+    spellings = (course for parsed, _ in inputs for course in parsed.spellings)
+    notices.tell_doubts(notices.survey(events), spellings, settings)
     return events
 
 

@@ -1,6 +1,7 @@
 """The hierarchy over courses (Srikant and Agrawal, 1995), and a student's results at each of its nodes."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -61,11 +62,11 @@ class Taxonomy:
             line.append(parent)
         return line[::-1]
 
-    def reached(self, names: list[str]) -> set[str]:
+    def reached(self, names: Iterable[str]) -> set[str]:
         """These courses and their ancestors, as names are matched."""
         return {self._key(node) for name in names for node in self.lineage(self._aliases.get(name, name))}
 
-    def unknown(self, names: list[str]) -> list[str]:
+    def unknown(self, names: Iterable[str]) -> list[str]:
         """The leaves of the taxonomy that are neither among these courses nor above one."""
         return sorted(self._parents.keys() - self._spellings.keys() - self.reached(names))
 

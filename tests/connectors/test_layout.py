@@ -170,6 +170,14 @@ def test_where_lets_through_an_erasure_that_lacks_its_field(read):
     assert "campus" in read.refusal([{"student": "S1", "course": "C1"}], where="campus=N")
 
 
+def test_where_holds_back_the_erasure_of_a_namesake_elsewhere(read):
+    text = "type,student,course,campus\nerase,S1,,N\nerase,S2,,S\nerase,S3,,\n"
+    assert read(text, "student", where="campus=N") == [("S1",), ("S3",)]
+    assert read(text, "student", where="type=grade") == [("S1",), ("S2",), ("S3",)]
+    elsewhere = {"type": "erase", "student": "S1", "campus": "S"}
+    assert "level" in read.refusal([elsewhere], where=["campus=N", "level=UG"])
+
+
 def test_a_grade_under_an_unknown_name_does_not_clear_the_grade(read):
     assert "--column grade=" in read.refusal([{"type": "grade", "student": "S1", "course": "C1", "grd": "A"}])
 
