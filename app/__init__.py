@@ -1,7 +1,7 @@
 """Association rules over registrars' events, exact after every batch."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rulefeed.engine.errors import (
     BrokerError,
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from rulefeed.trees.decision import tree
     from rulefeed.tuning import tune_membership
 
+__version__: str
 __all__ = [
     "BrokerError",
     "Engine",
@@ -60,11 +61,17 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> object:
     """Import on first use, so that `rulefeed --help` does not wait for Numba and polars."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("rulefeed")
     if name not in _HOMES:
         raise AttributeError(f"module 'rulefeed' has no attribute {name!r}")
     return getattr(import_module(f"rulefeed.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # A type checker that saw it would let any misspelt name pass.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

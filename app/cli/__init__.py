@@ -4,11 +4,12 @@ import atexit
 import gc
 import os
 import sys
+import textwrap
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Parameter
 
+import rulefeed
 from rulefeed.cli import terminal
 from rulefeed.engine.errors import RulefeedError
 
@@ -49,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     atexit.register(gc.freeze)  # Collecting Numba's objects on the way out takes longer than a small command.
     try:
         with terminal.notices():
-            code: int | None = _app()(arguments)
+            code: int | None = application()(arguments)
             sys.stdout.flush()
         return code or 0
     except (RulefeedError, CycloptsError) as error:
@@ -66,13 +67,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _app() -> App:
+def application() -> App:
+    """Every command, with its help."""
     app = App(
         name="rulefeed",
         help="Association rules over registrars' events, exact after every batch.",
         help_epilogue="Start with `rulefeed demo`. Each command has its own --help.",
         help_format="plaintext",
-        version=lambda: version("rulefeed"),
+        version=lambda: rulefeed.__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         exit_on_error=False,
@@ -80,9 +82,19 @@ def _app() -> App:
         suppress_keyboard_interrupt=False,
     )
     for place, (target, summary, example) in enumerate(COMMANDS):
-        epilogue = f"Example: rulefeed {example}"
-        app.command(f"rulefeed.cli.{target}", help=summary, help_epilogue=epilogue, sort_key=place)
+        app.command(f"rulefeed.cli.{target}", help=summary, help_epilogue=_shown(example), sort_key=place)
+    app.command(
+        "rulefeed.cli.completion:completion",
+        name="--completion",
+        help="Print a script for tab completion in bash, zsh or fish.",
+        help_epilogue=_shown("--completion bash > ~/.rulefeed.bash") + "\n\nThen source that file in ~/.bashrc.",
+    )
     return app
+
+
+def _shown(example: str) -> str:
+    """An example that can be pasted from a terminal of 80 columns, where help would break it anywhere."""
+    return "Example: rulefeed " + " \\\n    ".join(textwrap.wrap(example, 60, break_on_hyphens=False))
 
 
 def _discard_output() -> None:
