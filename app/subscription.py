@@ -1,8 +1,7 @@
 """What a subscriber sees, wherever the deltas are kept: the current rules, then whole batches of changes."""
 
-import os
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from typing import Any, Protocol
@@ -11,6 +10,8 @@ from rulefeed.api import among
 from rulefeed.connectors.kafka.options import Connection, check_topic
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.results import Checkpoint, Deltas
+from rulefeed.engine.rules.measures import measure_names
+from rulefeed.loading import State
 from rulefeed.results.filters import Filter
 from rulefeed.results.frames import checkpoint_frame
 from rulefeed.results.tables import DeltaTable, Record
@@ -30,21 +31,23 @@ class DeltaLog(Protocol):
 def subscribe(
     *,
     topic: str | None = None,
-    state: str | os.PathLike[str] | None = None,
+    state: State | None = None,
     after: int | None = None,
     until_caught_up: bool = False,
     checkpoints: bool = False,
+    measures: str | Iterable[str] = (),
     **options: Any,
 ) -> Generator[Record, None, None]:
     """The current rules as `added`, then each change, from a `topic` on `brokers` or from a `state`.
 
     A batch comes whole or not at all. `after` goes on from a `seq` with no snapshot, and `checkpoints` adds the record
-    that ends each batch. `options` are the filters, `brokers`, and the other options of a connection.
+    that ends each batch. `measures` adds fields, as in `mine`. `options` are the filters, `brokers`, and the other
+    options of a connection.
     """
     kafka = {each.name: options.pop(each.name) for each in fields(Connection) if each.name in options}
     if unknown := options.keys() - {each.name for each in fields(Filter)}:
         raise SettingsError(f"There is no filter or connection option {min(unknown)!r}. Check its spelling.")
-    with subscription(state, topic, kafka, after, until_caught_up, options) as batches:
+    with subscription(state, topic, kafka, after, until_caught_up, options, measure_names(measures)) as batches:
         for deltas, checkpoint in batches:
             yield from deltas
             if checkpoints:
@@ -53,14 +56,15 @@ def subscribe(
 
 @contextmanager
 def subscription(
-    state: str | os.PathLike[str] | None,
+    state: State | None,
     topic: str | None,
     kafka: Mapping[str, Any],
     after: int | None,
     until_caught_up: bool,
     filters: Mapping[str, Any],
+    measures: Sequence[str],
 ) -> Iterator[Iterator[tuple[DeltaTable, Checkpoint]]]:
-    """Open a state or a topic. Gives its batches, filtered."""
+    """Open a state or a topic. Gives its batches, filtered, and with those measures."""
     views = Filter(**filters).view
     if (state is None) == (topic is None):
         raise SettingsError("Subscribe either to --state DB, or to --brokers B --topic T.")
@@ -78,7 +82,7 @@ def subscription(
             connection, topic = Connection.of(kafka), check_topic(topic, "--topic")
             log = opened.enter_context(topic_log(connection, topic, endless=not until_caught_up))
         batches = follow(log, after, until_caught_up=until_caught_up)
-        yield ((deltas.filter(**filters), checkpoint) for deltas, checkpoint in batches)
+        yield ((deltas.filter(**filters).with_measures(measures), checkpoint) for deltas, checkpoint in batches)
 
 
 def follow(

@@ -18,6 +18,7 @@ from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.learning import genetic
 from rulefeed.engine.lists import entries
+from rulefeed.engine.settings import RECORD_SETTINGS
 from rulefeed.engine.views.fuzzy import Fuzzy
 from rulefeed.engine.views.membership import MAX_REGIONS, Regions, layers
 from rulefeed.engine.views.plain import Grades
@@ -26,6 +27,17 @@ from rulefeed.loading import transcripts_of
 from rulefeed.options import split
 from rulefeed.results import exports, pictures
 
+SETTINGS = (
+    *RECORD_SETTINGS,
+    "min_support",
+    "min_count",
+    "window",
+    "retakes",
+    "resolution",
+    "taxonomy",
+    "subjects",
+    "rollup",
+)
 PLOTTED = 6  # courses
 
 

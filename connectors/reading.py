@@ -8,6 +8,9 @@ from rulefeed.engine.errors import SettingsError
 ROLES = ("student", "course", "term", "grade", "type", "section", "time", "status", "sequence")
 STATUSES = ("enrolled", "withdrawn", "dropped", "ignored")
 
+FILE_OPTIONS = ("encoding", "sheet", "skip_bad")
+"""The options for any file, whatever it holds. Messages have no use for them."""
+
 
 @dataclass(frozen=True)
 class Reading(Declared):

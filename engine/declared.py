@@ -1,10 +1,11 @@
 """Options are declared once, as fields of a dataclass. The command line, the config file and Python all use that."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from numbers import Real
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import orjson
@@ -22,7 +23,9 @@ def declared(default: Any, help: str, **checks: Any) -> Any:
     - `choices`: one of these, in any case.
     - `form`: repeated pairs, such as NAME=VALUE.
     - `document`: a mapping, kept as JSON text. Outside the engine it may be a file.
+    - `path`: the name of a file, kept as a `Path`.
     - `secret`: it is never a command-line option, and is never shown.
+    - `hint`: a sentence that follows the refusal of a number or a choice.
     """
     return field(default=default, repr="secret" not in checks, metadata={"help": help, **checks})
 
@@ -32,16 +35,32 @@ def option(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def refuse_others(named: Iterable[str], kept: Collection[str], subject: str) -> None:
+    """Refuse a keyword for which the command of the same name has no option."""
+    for name in named:
+        if name not in kept:
+            raise SettingsError(f"{subject} no {option(name)}. Leave it out, or check its spelling.")
+
+
 @dataclass(frozen=True)
 class Declared:
     """Checks each field that differs from its default, and stores it as a plain value."""
 
     discreet: ClassVar[bool] = False  # Messages do not show what was given, as a secret may be in the wrong place.
+    one_off: ClassVar[bool] = False  # The options speak of one run, so a config file cannot hold them.
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            if (value := getattr(self, each.name)) is not each.default:
-                object.__setattr__(self, each.name, _checked(each, value, "" if self.discreet else f", not {value!r}"))
+        for name, value in self.checked(vars(self)).items():
+            object.__setattr__(self, name, value)
+
+    @classmethod
+    def checked(cls, named: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of its own keywords that differ from their defaults, as plain values."""
+        return {
+            each.name: _checked(each, value, "" if cls.discreet else f", not {value!r}")
+            for each in fields(cls)
+            if (value := named.get(each.name, each.default)) is not each.default
+        }
 
     @classmethod
     def taken(cls, options: dict[str, Any]) -> Self:
@@ -53,13 +72,13 @@ class Declared:
 def _checked(declaration: Field[Any], value: Any, given: str) -> Any:
     checks, default = declaration.metadata, declaration.default
     name = declaration.name if "secret" in checks else option(declaration.name)
+    hint = f" {checks['hint']}" if "hint" in checks else ""
     if "share" in checks:
-        hint = " For a number of students, use --min-count." if declaration.name == "min_support" else ""
         return _number(value, 0.0, 1.0, f"{name} is a share from 0 to 1 (0.05 is 5%){given}.{hint}")
     if "span" in checks or "least" in checks:
         least, most = checks.get("span") or (checks["least"], MOST)
         kind = "whole number" if isinstance(most, int) else "number"
-        return _number(value, least, most, f"{name} is a {kind} from {least:,.10g} to {most:,.10g}{given}.")
+        return _number(value, least, most, f"{name} is a {kind} from {least:,.10g} to {most:,.10g}{given}.{hint}")
     if "document" in checks:
         return _document(value, f"{name} is a file, or a mapping of text to what JSON can hold.")
     if isinstance(default, bool):
@@ -77,12 +96,14 @@ def _checked(declaration: Field[Any], value: Any, given: str) -> Any:
         value = str(value)
     if not isinstance(value, str):
         raise SettingsError(f"{name} is text{given}. Put it in quotes.")
+    if "path" in checks:
+        return Path(value)
     if "choices" not in checks or value == default:
         return value
     for choice in checks["choices"]:
         if choice.casefold() == value.casefold():
             return choice
-    raise SettingsError(f"{name} is one of {', '.join(checks['choices'])}{given}.")
+    raise SettingsError(f"{name} is one of {', '.join(checks['choices'])}{given}.{hint}")
 
 
 def _number(value: Any, least: float, most: float, refusal: str) -> float:

@@ -13,13 +13,24 @@ from rulefeed.engine.errors import SettingsError
 RESOLUTIONS = (0.01, 0.02, 0.04, 0.05, 0.1, 0.2, 0.25, 0.5, 1)
 """The steps that divide 1 in whole hundredths."""
 
+_SPELLING = ("scale", "bands", "grade_map", "term_order", "case_sensitive")
+
+EVENT_SETTINGS = (*_SPELLING, "attributes")
+"""The settings that decide which events a row gives."""
+
+RECORD_SETTINGS = (*_SPELLING, "aliases")
+"""The settings that decide the course, the time and the band of a stored attempt."""
+
 
 @dataclass(frozen=True)
 class Settings(Declared):
     """Everything that a state remembers. Where the default is `None`, the view or the engine chooses."""
 
     min_support: float | None = declared(
-        None, "Least share of students that hold an itemset. Default 0.005, and 0 in outcomes and next.", share=True
+        None,
+        "Least share of students that hold an itemset. Default 0.005, and 0 in outcomes and next.",
+        share=True,
+        hint="For a number of students, use --min-count.",
     )
     min_count: int = declared(10, "Least number of students that hold an itemset.", least=1)
     min_confidence: float | None = declared(

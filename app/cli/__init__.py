@@ -15,7 +15,7 @@ from rulefeed.engine.errors import RulefeedError
 
 # Module and function, summary, example. A module is imported only when its command runs.
 COMMANDS = [
-    ("replay:demo", "Replay a synthetic campus, and watch its rules change term by term.", "demo"),
+    ("demo:demo", "Replay a synthetic campus, and watch its rules change term by term.", "demo"),
     ("inspect:inspect", "Show how files are understood, and change nothing.", "inspect records.csv"),
     ("mine:mine", "Mine rules from files, with no state.", "mine records.csv --view grades --course MATH101"),
     ("mine:itemsets", "Mine the large itemsets of one view.", "itemsets records.csv --min-count 50"),
@@ -23,11 +23,11 @@ COMMANDS = [
     ("stored:rules", "Show a state's current rules.", "rules --state campus.db --sort confidence --top 20"),
     ("stored:verify", "Check a state's rules against a mine from scratch.", "verify --state campus.db"),
     (
-        "live:run",
+        "run:run",
         "The live service: events from Kafka in, deltas out, exactly once.",
         "run --brokers localhost:9092 --topics enrolments,grades --output-topic rules --state campus.db",
     ),
-    ("live:feed", "Publish files to Kafka as events.", "feed records.csv --brokers localhost:9092 --topic grades"),
+    ("feed:feed", "Publish files to Kafka as events.", "feed records.csv --brokers localhost:9092 --topic grades"),
     ("subscribe:subscribe", "Print the current rules, then follow their changes.", "subscribe --state campus.db"),
     ("serve:serve", "Explore a state's rules in a browser, live, or through a JSON API.", "serve --state campus.db"),
     ("advise:advise", "Suggest courses, with their risks.", "advise --state campus.db --taken MATH101=B,CS101=A"),

@@ -5,13 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.cli.options import Named, State, takes
+from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Output
+from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore import adviser
 from rulefeed.explore.wording import ASSOCIATIONS, statement
-from rulefeed.results import exports
 from rulefeed.results.display import RULE, Row, counted, percent
 
 
@@ -43,8 +43,7 @@ def advise(
             _show(row, advice.attributes)
         say(ASSOCIATIONS, style="dim")
         return
-    form = exports.format_of(destination.output) if destination.output else destination.format
-    destination.write([advice.shaped_for(form or "")])
+    destination.write([advice.shaped_for(destination.machine_format)])
     if everyone:
         notice(f"Advised {counted(advice['student'].n_unique(), 'student')}. For any others there is no evidence.")
     notice(ASSOCIATIONS)

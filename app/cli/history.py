@@ -6,11 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rulefeed import timeline
-from rulefeed.cli.options import Named, State, takes
-from rulefeed.cli.output import SCREEN_ROWS, Measures, Order, Output, export, print_rows, spare, spelled
+from rulefeed.cli.options import Named, takes
+from rulefeed.cli.output import SCREEN_ROWS, Order, Output, check_plot
+from rulefeed.cli.parameters import Measures, State
+from rulefeed.cli.showing import announce, print_rows
 from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.engine.errors import SettingsError
-from rulefeed.results import pictures
 from rulefeed.results.display import counted
 from rulefeed.results.term_tables import CHANGES, Comparison, History
 
@@ -50,9 +51,7 @@ def history(
         return
     if before or after or course or top is not None:
         raise SettingsError("--before, --after, --course and --top compare two terms. Leave them out, or the rule.")
-    if plot:
-        pictures.check(plot)
-        spare(plot, state)
+    check_plot(plot, state)
     with progress("Counting"):
         terms = timeline.history(state, rule, view=view, measures=measures or ())
     if plot:
@@ -63,23 +62,19 @@ def history(
 
 def _show_terms(terms: History, output: Output) -> None:
     if output.is_table:
-        say(spelled(terms.title), style="bold")
+        say(terms.title, style="bold")
         print_rows(terms, len(terms))
-        say(*map(spelled, terms.chart()))
+        say(*terms.chart())
         say("The bar is the confidence, and | the base rate, from the records up to each term.", style="dim")
     if terms["count"].has_nulls():
         notice("Counts under the state's --min-count are left out.")
-    export(terms, output)
+    output.export(terms)
 
 
 def _show_changes(changes: Comparison, top: int | None, output: Output) -> None:
     for change in CHANGES:
         rules = changes.only(change)
-        heading = f"{counted(len(rules), 'rule')} {change} from {changes.before} to {changes.after}"
-        if not output.is_table:
-            notice(heading)
-            continue
-        say(heading, style="bold")
-        if rules:
+        announce(f"{counted(len(rules), 'rule')} {change} from {changes.before} to {changes.after}", output)
+        if output.is_table and rules:
             print_rows(rules[: top or SCREEN_ROWS], len(rules))
-    export(changes.top(top) if top else changes, output)
+    output.export(changes.top(top) if top else changes)

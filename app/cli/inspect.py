@@ -1,22 +1,20 @@
 """`inspect`: how files are understood, with nothing changed."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import fields
 
-from rulefeed.cli.options import Files, Named, takes
+from rulefeed.cli.options import Named, Only, takes
+from rulefeed.cli.parameters import Files
 from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.inspection import Inspection, inspected
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, read_inputs
-from rulefeed.engine.settings import Settings
+from rulefeed.engine.settings import EVENT_SETTINGS, Settings
 from rulefeed.results.display import counted
 
-_READING_SETTINGS = ("scale", "bands", "grade_map", "term_order", "case_sensitive", "attributes")
-_UNUSED = ["skip_bad", *(setting.name for setting in fields(Settings) if setting.name not in _READING_SETTINGS)]
 _MOST_LISTED = 100
 
 
-@takes(settings=Settings, reading=Reading, without=_UNUSED)
+@takes(settings=Only(Settings, EVENT_SETTINGS), reading=Reading, without=["skip_bad"])
 def inspect(files: Files, /, *, settings: Named, reading: Named) -> int:
     chosen = Settings().changed(settings)
     with progress("Reading"):

@@ -1,30 +1,25 @@
 """`tune-membership`: learn the fuzzy view's functions, and write the file that `--membership` reads."""
 
 import shlex
-from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from rulefeed import tuning
-from rulefeed.cli.options import Files, Named, takes
-from rulefeed.cli.output import spare
+from rulefeed.cli.options import Named, Only, takes
+from rulefeed.cli.output import check_plot, spare
+from rulefeed.cli.parameters import Files
 from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
-from rulefeed.results import pictures
 from rulefeed.results.display import counted
 
-_USED = "min_support min_count window retakes scale bands grade_map term_order aliases case_sensitive resolution"
-_UNUSED = [
-    each.name for each in fields(Settings) if each.name not in (*_USED.split(), "taxonomy", "subjects", "rollup")
-]
 _LINE = "{:<14} {:>8} {:>14} {:>12}"
 
 
-@takes(evolution=tuning.Evolution, settings=Settings, reading=Reading, without=_UNUSED)
+@takes(evolution=tuning.Evolution, settings=Only(Settings, tuning.SETTINGS), reading=Reading)
 def tune_membership(
     files: Files,
     /,
@@ -35,12 +30,11 @@ def tune_membership(
     settings: Named,
     reading: Named,
 ) -> None:
-    if plot:
-        pictures.check(plot)
+    check_plot(plot, *files)
+    spare(output, *files)
     for path in filter(None, (output, plot)):
         if path.is_dir() or not path.parent.is_dir():
             raise SettingsError(f"Cannot write {path}. Name a file in a folder that exists.")
-        spare(path, *files)
     with progress("Evolving", tuning.Evolution(**evolution).generations) as advance:
         tuned = tuning.tune_membership(files, progress=advance, **evolution, **settings, **reading)
     tuned.save(output)

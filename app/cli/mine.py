@@ -6,14 +6,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from rulefeed import api
-from rulefeed.cli.options import FILES, Files, Named, Viewing, takes
-from rulefeed.cli.output import Measures, Order, Output, show_itemsets, show_rules
+from rulefeed.cli.options import Named, takes
+from rulefeed.cli.output import Order, Output
+from rulefeed.cli.parameters import FILES, Files, Measures, Until, Viewing
+from rulefeed.cli.showing import show_itemsets, show_rules
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.results.filters import Filter
-
-Until = Annotated[str | None, Parameter(help="Stop after this term.")]
 
 
 @takes(settings=(Viewing, Settings), reading=Reading, filters=Filter, order=Order, output=Output, without=["op"])

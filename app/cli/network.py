@@ -1,13 +1,16 @@
 """`network`: which courses share their students."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.cli.options import State
+from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import SCREEN_ROWS, Output, spare
+from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice, progress, say
+from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
 from rulefeed.explore import drawing
 from rulefeed.explore.catalogue import Catalogue
@@ -16,6 +19,12 @@ from rulefeed.results import exports
 from rulefeed.results.display import counted, percent
 
 
+@dataclass(frozen=True)
+class Linking(Declared):
+    strength: str = declared("weak", "The weakest links to keep.", choices=tuple(STRENGTHS))
+
+
+@takes(links=Linking)
 def network(
     *,
     state: State,
@@ -24,17 +33,17 @@ def network(
         Parameter(help=f"Write a picture (.svg), the graph (.graphml), or the links (.{', .'.join(exports.WRITERS)})."),
     ] = None,
     format: Annotated[str | None, Parameter(help="Print a table, or the links as jsonl, json or csv.")] = None,
-    strength: Annotated[str, Parameter(help=f"The weakest links to keep: {', '.join(STRENGTHS)}.")] = "weak",
     course: Annotated[str | None, Parameter(help="Only this course and its neighbours.")] = None,
     cluster: Annotated[int | None, Parameter(help="Only the cluster with this number.")] = None,
     top: Annotated[int, Parameter(help="Courses in the picture, the most taken first.")] = drawing.DRAWN,
+    links: Named,
 ) -> None:
     spare(output, state)
     kind = output.suffix.lower() if output else ""
     if output and kind[1:] not in ("svg", "graphml", *exports.WRITERS):
         raise SettingsError(f"The name {output.name!r} gives no format. End it in .svg, .graphml or .csv.")
     is_drawn = kind in (".svg", ".graphml")
-    destination = Output(format, None if is_drawn else output)
+    destination, strength = Output(format, None if is_drawn else output), Linking(**links).strength
     with progress("Reading"):
         catalogue = Catalogue.of(state)
         graph = Network.of(catalogue).narrowed(strength, course and catalogue.spelled(course), cluster)

@@ -1,47 +1,44 @@
-"""Options made from the dataclasses that declare them, and from a config file."""
+"""A command's options, made from the dataclasses that declare them."""
 
 import functools
-import tomllib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields
-from importlib import import_module
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import Field, dataclass, fields
 from inspect import Parameter as Argument
 from inspect import signature
 from pathlib import Path
+from types import MappingProxyType
 from typing import Annotated, Any, get_origin, get_type_hints
 
 from cyclopts import Group, Parameter
 
-from rulefeed.cli import COMMANDS
-from rulefeed.connectors.reading import Reading
-from rulefeed.engine.declared import Declared
-from rulefeed.engine.errors import SettingsError
+from rulefeed.cli.config import configured
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
-from rulefeed.options import split
 
 Named = dict[str, Any]
 """The options of one group that the user named, on the command line or in the config file."""
 
 Command = Callable[..., int | None]
-FILES = Parameter(help="Transcripts or events (CSV, TSV, Excel, Parquet, JSON) or .dat baskets; - is standard input.")
-Files = Annotated[list[str], FILES]
-State = Annotated[Path, Parameter(help="The state: a SQLite file that `replay` made.")]
 
 
-@dataclass
-class Viewing:
-    view: Sequence[str] = field(
-        default=(),
-        metadata={"help": f"One of {', '.join(VIEWS)}. May be repeated. Default: {', '.join(DEFAULT_VIEWS)}."},
-    )
+@dataclass(frozen=True)
+class Only:
+    """Some of the fields of a dataclass."""
+
+    declaration: type
+    names: Collection[str]
 
 
-def takes(*, without: Sequence[str] = (), **groups: type | tuple[type, ...]) -> Callable[[Command], Command]:
+Declarations = type | Only | tuple[type | Only, ...]
+
+
+def takes(
+    *, without: Sequence[str] = (), helps: Mapping[str, str] = MappingProxyType({}), **groups: Declarations
+) -> Callable[[Command], Command]:
     """Give a command `--config`, and an option for each field of some dataclasses.
 
     `takes(settings=Settings)` replaces the command's parameter `settings` with those options, and passes it
-    what the user named. A field that two dataclasses have belongs to the first.
+    what the user named. A field that two dataclasses have belongs to the first. `helps` has the help of the
+    options that mean something else in this command.
     """
 
     def decorate(command: Command) -> Command:
@@ -50,17 +47,15 @@ def takes(*, without: Sequence[str] = (), **groups: type | tuple[type, ...]) -> 
         added = [_option("config", Path | None, None, help="A TOML file of settings. Options override it.")]
         for group, declarations in groups.items():
             panel = Group.create_ordered(group.title())
-            for declaration in declarations if isinstance(declarations, tuple) else (declarations,):
-                kinds = get_type_hints(declaration)
-                for declared in fields(declaration):
-                    if declared.name not in owners:
-                        owners[declared.name] = group
-                        if not declared.metadata.get("secret"):
-                            added.append(_declared_option(declared, kinds[declared.name], panel))
+            for declared, kind in _fields(declarations):
+                if declared.name not in owners:
+                    owners[declared.name] = group
+                    if not declared.metadata.get("secret"):
+                        added.append(_declared_option(declared, kind, helps.get(declared.name), panel))
 
         @functools.wraps(command)
         def run(*files: Any, config: Path | None = None, **typed: Any) -> int | None:
-            named = (_configured(config) if config else {}) | typed
+            named = (configured(config) if config else {}) | typed
             grouped = {
                 group: {name: value for name, value in named.items() if owners.get(name) == group} for group in groups
             }
@@ -74,11 +69,20 @@ def takes(*, without: Sequence[str] = (), **groups: type | tuple[type, ...]) -> 
     return decorate
 
 
-def _declared_option(declared: Field[Any], kind: Any, panel: Group) -> Argument:
-    help = declared.metadata["help"]
-    if choices := declared.metadata.get("choices"):
-        help += f" [choices: {', '.join(choices)}]"
-    if get_origin(kind) in (Sequence, Mapping, tuple):
+def _fields(declarations: Declarations) -> Iterator[tuple[Field[Any], Any]]:
+    """Each with its type."""
+    for each in declarations if isinstance(declarations, tuple) else (declarations,):
+        declaration = each.declaration if isinstance(each, Only) else each
+        kinds = get_type_hints(declaration)
+        for declared in fields(declaration):
+            if not isinstance(each, Only) or declared.name in each.names:
+                yield declared, kinds[declared.name]
+
+
+def _declared_option(declared: Field[Any], kind: Any, help: str | None, panel: Group) -> Argument:
+    choices = declared.metadata.get("choices")
+    help = help or declared.metadata["help"] + (f" [choices: {', '.join(choices)}]" if choices else "")
+    if get_origin(kind) in (Sequence, tuple):
         kind = list[str]
     # A state remembers a setting, so one that is a flag needs a way to be turned off again.
     negative = None if kind is bool and hasattr(Settings, declared.name) else ()
@@ -89,31 +93,3 @@ def _declared_option(declared: Field[Any], kind: Any, panel: Group) -> Argument:
 def _option(name: str, kind: Any, default: Any, **appearance: Any) -> Argument:
     annotation = Annotated[kind, Parameter(**appearance)]
     return Argument(name, Argument.KEYWORD_ONLY, default=default, annotation=annotation)
-
-
-def _configured(path: Path) -> Named:
-    """The file's keys. One file serves every command, and each takes those that it has options for."""
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"Cannot read {path}: {error.strerror}. Check --config.") from None
-    except ValueError as error:
-        raise SettingsError(f"{path} is not TOML in UTF-8: {error}. Write lines like min_count = 25.") from None
-    named = {key.replace("-", "_"): value for key, value in table.items()}
-    views = named.pop("views", named.pop("view", None))
-    try:
-        own = {each.name for each in (*fields(Settings), *fields(Reading))}
-        others = _other_keys() - own if named.keys() - own else set()
-        Settings().changed(split({name: value for name, value in named.items() if name not in others})[0])
-        if views is not None:
-            named["view"] = view_names(map(str, views) if isinstance(views, list) else str(views))
-    except SettingsError as error:
-        raise SettingsError(f"{path}: {error}") from None
-    return named
-
-
-def _other_keys() -> set[str]:
-    """The options that any command declares. This imports every command, so it waits for a key that needs it."""
-    for target, _, _ in COMMANDS:
-        import_module(f"rulefeed.cli.{target.partition(':')[0]}")
-    return {each.name for declaration in Declared.__subclasses__() for each in fields(declaration)}

@@ -1,38 +1,27 @@
 """`paths`: click paths in a web or learning-platform log."""
 
-from dataclasses import dataclass, field
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.cli.options import Named, takes
+from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
-from rulefeed.cli.patterns import all_but, show_patterns
+from rulefeed.cli.patterns import show_patterns
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.logs import LogReading
-from rulefeed.connectors.reading import Reading
+from rulefeed.connectors.reading import FILE_OPTIONS, Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.patterns import clicks
-from rulefeed.patterns.table import Shape
-
-
-@dataclass
-class Durations:
-    membership: str = field(
-        default="", metadata={"help": "A JSON file of regions, in seconds on a page. Default: Short, Middle and Long."}
-    )
+from rulefeed.patterns.limits import Shape
 
 
 @takes(
-    patterns=(clicks.Browsing, clicks.Floor, Shape, Durations, Settings),
-    reading=(LogReading, Reading),
+    patterns=(clicks.Browsing, Shape, Only(Settings, clicks.SETTINGS)),
+    reading=(LogReading, Only(Reading, FILE_OPTIONS)),
     order=Order,
     output=Output,
-    without=[
-        "sort",
-        *all_but(Settings, [*clicks.SETTINGS, "min_count", "min_support", "max_length"]),
-        *all_but(Reading, [*clicks.READING, "column", "input_format"]),
-    ],
+    without=["sort"],
+    helps={"membership": "A JSON file of regions, in seconds on a page. Default: Short, Middle and Long."},
 )
 def paths(
     logs: Annotated[list[str], Parameter(help="Access logs (common or combined), or tables of page views.")],

@@ -1,25 +1,12 @@
-"""What `sequences`, `paths` and `tree` share: their choice of options, and how patterns are put on the screen."""
+"""The patterns of `sequences` and `paths` on the screen."""
 
 import math
-from collections.abc import Collection
-from dataclasses import fields
-from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
-from rulefeed.cli.output import SCREEN_ROWS, Order, Output, export, print_rows
+from rulefeed.cli.output import SCREEN_ROWS, Order, Output
+from rulefeed.cli.showing import announce, print_rows
 from rulefeed.cli.terminal import notice, say
 from rulefeed.patterns.table import PathTable, SequenceTable
 from rulefeed.results.display import amount, counted
-from rulefeed.results.exports import format_of
-
-OptionalState = Annotated[Path | None, Parameter(help="Read the records of this state, in place of files.")]
-
-
-def all_but(declaration: type, kept: Collection[str]) -> list[str]:
-    """The options of a dataclass that a command does without."""
-    return [declared.name for declared in fields(declaration) if declared.name not in kept]
 
 
 def show_patterns(found: SequenceTable, order: Order, output: Output) -> None:
@@ -28,11 +15,7 @@ def show_patterns(found: SequenceTable, order: Order, output: Output) -> None:
     limits = [f"count at least {amount(large)}", f"max length {basis.length or 'unlimited'}"]
     limits += [f"max gap {basis.gap}"] * (basis.gap > 0 and not isinstance(found, PathTable))
     noun = found.noun if kind == "all" else f"{kind} {found.noun}"
-    heading = f"{counted(len(found), noun)} among {counted(basis.total, basis.unit)} ({', '.join(limits)})"
-    if output.is_table:
-        say(heading, style="bold")
-    else:
-        notice(heading)
+    announce(f"{counted(len(found), noun)} among {counted(basis.total, basis.unit)} ({', '.join(limits)})", output)
     if not len(found):
         notice(f"No {noun}s: {_why_empty(found)}")
     if output.is_table:
@@ -42,8 +25,7 @@ def show_patterns(found: SequenceTable, order: Order, output: Output) -> None:
         if len(found) > rows and 0 < len(longer) < len(found):
             say(f"The commonest of the {len(longer):,} with two steps or more:")
         print_rows((longer if len(found) > rows and len(longer) else found)[:rows], len(found))
-    found = found.suiting(format_of(output.output) if output.output else output.format)
-    export(found[: order.top] if order.top else found, output)
+    output.export(found[: order.top] if order.top else found)
 
 
 def _why_empty(found: SequenceTable) -> str:

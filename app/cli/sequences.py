@@ -1,35 +1,28 @@
 """`sequences`: course paths across terms."""
 
-from dataclasses import dataclass, field
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.cli.mine import Until
-from rulefeed.cli.options import Named, takes
+from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
-from rulefeed.cli.patterns import OptionalState, all_but, show_patterns
+from rulefeed.cli.parameters import OptionalState, Until
+from rulefeed.cli.patterns import show_patterns
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.patterns import courses
-from rulefeed.patterns.table import Shape
-
-
-@dataclass
-class Formats:
-    input_format: str = field(
-        default="", metadata={"help": "The format of the input: spmf, or one of `mine`'s. Default: by its extension."}
-    )
+from rulefeed.patterns.limits import Shape
 
 
 @takes(
     patterns=(courses.Steps, Shape),
-    settings=Settings,
-    reading=(Formats, Reading),
+    settings=Only(Settings, courses.SETTINGS),
+    reading=Reading,
     order=Order,
     output=Output,
-    without=["sort", *all_but(Settings, courses.SETTINGS)],
+    without=["sort"],
+    helps={"input_format": "The format of the input: spmf, or one of `mine`'s. Default: by its extension."},
 )
 def sequences(
     files: Annotated[list[str] | None, Parameter(help="Transcripts or events, or .spmf files of sequences.")] = None,

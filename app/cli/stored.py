@@ -3,8 +3,10 @@
 import polars as pl
 
 from rulefeed import api
-from rulefeed.cli.options import Named, State, takes
-from rulefeed.cli.output import Measures, Order, Output, show_rules
+from rulefeed.cli.options import Named, takes
+from rulefeed.cli.output import Order, Output
+from rulefeed.cli.parameters import Measures, State
+from rulefeed.cli.showing import show_rules
 from rulefeed.cli.terminal import progress, say
 from rulefeed.results.display import counted
 from rulefeed.results.filters import Filter

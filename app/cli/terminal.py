@@ -17,8 +17,11 @@ notice = logging.getLogger("rulefeed").info
 
 
 def say(*lines: str, style: str = "") -> None:
-    """Print lines of a result. They are taken literally, and left for the terminal to wrap."""
-    draw(Text("\n".join(map(printable, lines)), style))
+    """Print lines of a result. They are not markup, and are left for the terminal to wrap."""
+    text = "\n".join(map(printable, lines))
+    if not "⇒".encode(sys.stdout.encoding, "ignore"):
+        text = text.replace("⇒", "=>").replace("█", "#")
+    draw(Text(text, style))
 
 
 def draw(content: RenderableType) -> None:

@@ -5,25 +5,19 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.cli.options import Named, takes
-from rulefeed.cli.output import Output, export, print_rows
-from rulefeed.cli.patterns import OptionalState, all_but
+from rulefeed.cli.options import Named, Only, takes
+from rulefeed.cli.output import Output, check_plot
+from rulefeed.cli.parameters import OptionalState
+from rulefeed.cli.showing import print_rows
 from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.settings import Settings
+from rulefeed.engine.settings import RECORD_SETTINGS, Settings
 from rulefeed.extras import require
-from rulefeed.patterns.courses import RECORD_SETTINGS
 from rulefeed.trees import decision
 from rulefeed.trees.targets import Timing
 
 
-@takes(
-    growing=(decision.Growing, Timing),
-    settings=Settings,
-    reading=Reading,
-    output=Output,
-    without=all_but(Settings, RECORD_SETTINGS),
-)
+@takes(growing=(decision.Growing, Timing), settings=Only(Settings, RECORD_SETTINGS), reading=Reading, output=Output)
 def tree(
     files: Annotated[list[str] | None, Parameter(help="Transcripts or events; - is standard input.")] = None,
     /,
@@ -41,6 +35,7 @@ def tree(
 ) -> None:
     require("tree")
     destination = Output(**output).sparing(state, outcomes, *files or ())
+    check_plot(plot, state, outcomes, *files or ())
     with progress("Growing"):
         grown = decision.tree(files, target=target, outcomes=outcomes, state=state, **growing, **settings, **reading)
     if plot:
@@ -55,4 +50,6 @@ def tree(
         notice(f"{grown.heading}. {grown.verdict}.")
     if len(grown) == 1:
         notice("Nothing known before the outcome splits these students. Lower --min-count, or add earlier records.")
-    export(grown, destination)
+    if grown.hides_counts:
+        notice("Counts of fewer students than --min-count are left out.")
+    destination.export(grown)

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from rulefeed.connectors.logs import LogReading, read_clicks
-from rulefeed.engine.declared import Declared, declared
+from rulefeed.connectors.reading import FILE_OPTIONS
+from rulefeed.engine.declared import Declared, declared, refuse_others
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.sequences.visits import forward_references, split_visits, timed_pages
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
 from rulefeed.options import split
-from rulefeed.patterns.table import Basis, PathTable, Shape, applicable
+from rulefeed.patterns.limits import Basis, Shape
+from rulefeed.patterns.table import PathTable
 
 DURATIONS = {
     "Short": [[20, 1], [70, 0]],
@@ -20,21 +22,21 @@ DURATIONS = {
 """Hong's regions, in seconds on a page."""
 
 SETTINGS = ("membership", "resolution", "max_itemsets")
-READING = ("encoding", "sheet", "skip_bad")
 
 
 @dataclass(frozen=True)
 class Browsing(Declared):
     fuzzy: bool = declared(False, "Mine pages with the time spent on them, such as /notes=Long, over whole visits.")
     timeout: int = declared(30, "Minutes without a request that end a visit.", least=1)
-    min_support: float = declared(View.min_support, "Least share of references, or with --fuzzy of visits.", share=True)
+    min_support: float = declared(
+        View.min_support,
+        "Least share of references, or with --fuzzy of visits.",
+        share=True,
+        hint="For a number of them, use --min-count.",
+    )
     max_length: int | None = declared(
         None, "Most pages in a path; 0 is no limit. Default 0, or with --fuzzy 3.", least=0
     )
-
-
-@dataclass(frozen=True)
-class Floor(Declared):
     min_count: float = declared(
         Settings.min_count,
         "Least number of references, or with --fuzzy the least sum of the visits' degrees.",
@@ -48,9 +50,8 @@ def paths(source: Any, **options: Any) -> PathTable:
     Each visit is cut into maximal forward references, and a path is a run of pages in those. With `fuzzy`, it is
     pages with their durations in the order of a visit, and may skip pages. `options` are those of `rulefeed paths`.
     """
-    shape, browsing = Shape.taken(options), Browsing.taken(options)
-    floor, log_reading = Floor.taken(options), LogReading.taken(options)
-    applicable(options, (*SETTINGS, *READING), "Paths have")
+    shape, browsing, log_reading = Shape.taken(options), Browsing.taken(options), LogReading.taken(options)
+    refuse_others(options, (*SETTINGS, *FILE_OPTIONS), "Paths have")
     named, reading = split(options)
     settings = Settings().changed({"membership": DURATIONS}).changed(named)
     if not browsing.fuzzy and (named.get("membership") or named.get("resolution")):
@@ -62,5 +63,5 @@ def paths(source: Any, **options: Any) -> PathTable:
     else:
         found, unit, length, gap = forward_references(visits), "forward reference", 0, 1
     length = length if browsing.max_length is None else browsing.max_length
-    basis = Basis(found.total, unit, floor.min_count, browsing.min_support, length, gap)
+    basis = Basis(found.total, unit, browsing.min_count, browsing.min_support, length, gap)
     return PathTable(found, basis, shape, settings.max_itemsets)

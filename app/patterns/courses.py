@@ -1,6 +1,5 @@
 """Course paths: what students take, or get, term after term."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from rulefeed.connectors.plain_sequences import read_plain
-from rulefeed.engine.declared import Declared, declared
+from rulefeed.engine.declared import Declared, declared, refuse_others
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.careers import careers, term_sequences
 from rulefeed.engine.results import Rules
-from rulefeed.engine.settings import Settings
+from rulefeed.engine.settings import RECORD_SETTINGS, Settings
 from rulefeed.engine.views.base import View
 from rulefeed.engine.vocabulary import Vocabulary
-from rulefeed.loading import transcripts_of
+from rulefeed.loading import State, transcripts_of
 from rulefeed.options import split
-from rulefeed.patterns.table import Basis, SequenceTable, Shape, applicable, min_support
+from rulefeed.patterns.limits import Basis, Shape
+from rulefeed.patterns.table import SequenceTable
 from rulefeed.results.filters import Filter
 
-RECORD_SETTINGS = ("min_count", "scale", "bands", "grade_map", "term_order", "aliases", "case_sensitive")
-SETTINGS = (*RECORD_SETTINGS, "min_support", "max_length", "window", "max_itemsets")
+SETTINGS = (*RECORD_SETTINGS, "min_count", "min_support", "max_length", "window", "max_itemsets")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Steps(Declared):
 def sequences(
     source: Any = None,
     *,
-    state: str | os.PathLike[str] | None = None,
+    state: State | None = None,
     until: str | None = None,
     course: str | Sequence[str] = (),
     **options: Any,
@@ -55,7 +54,7 @@ def sequences(
     if spmf := options.get("input_format") == "spmf":
         del options["input_format"]
     named, reading = split(options)
-    applicable(named, SETTINGS, "Sequences have")
+    refuse_others(named, SETTINGS, "Sequences have")
     if (found := read_plain(source, reading, spmf=spmf) if state is None else None) is None:
         settings, transcripts = transcripts_of(source, state, until, named, reading)
         graded = steps.view == "grades"
@@ -65,7 +64,8 @@ def sequences(
     else:
         settings, unit = Settings().changed(named), "sequence"
     length = View.itemset_length * (shape.kind == "all") if steps.max_length is None else steps.max_length
-    basis = Basis(found.total, unit, settings.min_count, min_support(settings), length, steps.max_gap)
+    support = float(View.thresholds(settings).support)
+    basis = Basis(found.total, unit, settings.min_count, support, length, steps.max_gap)
     table = SequenceTable(found, basis, shape, settings.max_itemsets)
     if course:
         each = np.arange(1, len(table.items) + 1, dtype=np.int32)[:, None]

@@ -1,63 +1,22 @@
-"""Sequential patterns as a table, and the options that course paths and click paths share."""
+"""Sequential patterns as a table."""
 
 import math
-from collections.abc import Collection, Iterable
 from copy import copy
-from dataclasses import dataclass
-from fractions import Fraction
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from rulefeed.engine.arrays import Flags, Ints, Longs
-from rulefeed.engine.declared import Declared, declared, option
-from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.sequences.search import KINDS, Search, mine
 from rulefeed.engine.sequences.steps import COUNT, IS_OF_KIND, Sequences
-from rulefeed.engine.settings import Settings, exact
-from rulefeed.engine.views.base import View
+from rulefeed.patterns.limits import Basis, Shape
 from rulefeed.results import display, exports
 from rulefeed.results.tables import Table, contenders
 
-_ARROW = " → "
-
-
-@dataclass(frozen=True)
-class Shape(Declared):
-    kind: str = declared(
-        "all", "Closed: no longer pattern has the same count. Maximal: no longer one is frequent.", choices=KINDS
-    )
-    min_steps: int = declared(1, "Only patterns of at least this many steps.", least=1)
-
-
-def applicable(options: Iterable[str], kept: Collection[str], subject: str) -> None:
-    """Refuse a keyword that the command would have no option for."""
-    for name in options:
-        if name not in kept:
-            raise SettingsError(f"{subject} no {option(name)}. Leave it out, or check its spelling.")
-
-
-class Basis(NamedTuple):
-    """What patterns were counted among, and by which limits."""
-
-    total: int
-    unit: str
-    min_count: float
-    min_support: float
-    length: int
-    gap: int = 0
-
-    @property
-    def large(self) -> Fraction:
-        """The least count of a frequent pattern, as an exact fraction."""
-        return max(exact(self.min_count), exact(self.min_support) * self.total)
-
-
-def min_support(settings: Settings) -> float:
-    return View.min_support if settings.min_support is None else settings.min_support
+_ARROW, _AND = " → ", " & "
 
 
 class SequenceTable(Table):
@@ -65,8 +24,8 @@ class SequenceTable(Table):
 
     noun, field = "pattern", "steps"
     summaries = ()
-    _as_text = False
     marks_maximal = False  # Whether all patterns come with a column that says which are maximal.
+    _step_text = pl.element().list.join(_AND)
 
     def __init__(self, sequences: Sequences, basis: Basis, shape: Shape, limit: int) -> None:
         self.basis, self.shape, self._scale = basis, shape, sequences.scale
@@ -96,20 +55,23 @@ class SequenceTable(Table):
         """The patterns with any of the `items` that are wanted."""
         return self._reaching(wanted.repeat(2).astype(np.int32), 1)
 
-    def suiting(self, format: str | None) -> Self:
-        """The table to write in this format. A spreadsheet has no lists of lists, so it gets patterns as text."""
-        table = copy(self)
-        table._as_text = format in ("csv", "xlsx")
-        return table
+    def shaped_for(self, format: str) -> pl.DataFrame:
+        """The rows. A format that cannot nest gets each pattern as text, in which an item with a sign is quoted."""
+        if format not in ("csv", "xlsx"):
+            return self.to_polars()
+        names = pl.Series(self.items, dtype=pl.String)
+        names = names.zip_with(~names.str.contains('[&→"]'), '"' + names.str.replace_all('"', '""') + '"')
+        steps = pl.col(self.field).list.eval(self._step_text)
+        return self._named(names).with_columns(steps.list.join(_ARROW))[self._order(len(self))]
 
     def write(self, path: str | PathLike[str]) -> None:
-        Table.write(self.suiting(exports.format_of(Path(path))), path)
+        exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         return {"Items": lambda row: display.printable(self._written(row)), "Support": self._support}
 
     def _written(self, row: display.Row) -> str:
-        return _ARROW.join(" & ".join(step) for step in row["steps"])
+        return _ARROW.join(_AND.join(step) for step in row["steps"])
 
     def _support(self, row: display.Row) -> str:
         return display.share(row["count"], self.basis.total)
@@ -130,24 +92,23 @@ class SequenceTable(Table):
         return rows.take(frame.select(pl.arg_sort_by("count", "keys")).to_series().to_numpy()[:first])
 
     def _frame(self) -> pl.DataFrame:
+        return self._named(pl.Series(self.items, dtype=pl.String))
+
+    def _named(self, names: pl.Series) -> pl.DataFrame:
+        """Every row as stored, with these names for the `items`."""
         keys, starts = self._patterns.spelled(self._rows)
         count = self._patterns.rows[self._rows, COUNT].astype(np.int64)
-        names = pl.Series(self.items, dtype=pl.String)
-        if self._as_text:
-            names = names.zip_with(~names.str.contains('[&→"]'), '"' + names.str.replace_all('"', '""') + '"')
-        patterns = self._patterns_of(names.gather(keys >> 1), keys, starts)
         return pl.DataFrame(
             {
-                self.field: patterns.list.join(_ARROW) if self._as_text else patterns,
+                self.field: self._nested(names.gather(keys >> 1), keys, starts),
                 "count": count / self._scale if self.is_fuzzy else count,
                 "support": count / (self._scale * max(self.basis.total, 1)),
             }
         )
 
-    def _patterns_of(self, items: pl.Series, keys: Ints, starts: Longs) -> pl.Series:
+    def _nested(self, items: pl.Series, keys: Ints, starts: Longs) -> pl.Series:
         opens = np.append(np.flatnonzero(keys & 1), len(keys))
-        steps = _lists(items, opens)
-        return _lists(steps.list.join(" & ") if self._as_text else steps, np.searchsorted(opens, starts))
+        return _lists(_lists(items, opens), np.searchsorted(opens, starts))
 
 
 class PathTable(SequenceTable):
@@ -155,6 +116,7 @@ class PathTable(SequenceTable):
 
     noun, field = "path", "pages"
     marks_maximal = True
+    _step_text = pl.element()
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         maximal: display.Cells = {"Maximal": lambda row: "yes" * row["maximal"]} if "maximal" in frame.columns else {}
@@ -163,11 +125,11 @@ class PathTable(SequenceTable):
     def _written(self, row: display.Row) -> str:
         return _ARROW.join(row["pages"])
 
-    def _frame(self) -> pl.DataFrame:
+    def _named(self, names: pl.Series) -> pl.DataFrame:
         maximal = pl.Series("maximal", self._patterns.rows[self._rows, IS_OF_KIND] > 0)
-        return super()._frame().with_columns([maximal] if self.shape.kind == "all" else [])
+        return super()._named(names).with_columns([maximal] if self.shape.kind == "all" else [])
 
-    def _patterns_of(self, items: pl.Series, keys: Ints, starts: Longs) -> pl.Series:
+    def _nested(self, items: pl.Series, keys: Ints, starts: Longs) -> pl.Series:
         return _lists(items, starts)
 
 

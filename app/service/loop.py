@@ -4,7 +4,7 @@ import logging
 import math
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from threading import Event
 
 from rulefeed.campus import campus
@@ -12,6 +12,7 @@ from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
 from rulefeed.connectors.kafka.options import Connection, Running
 from rulefeed.connectors.kafka.source import Source
+from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import BrokerError
 from rulefeed.live import Engine
 from rulefeed.service import intake
@@ -26,18 +27,18 @@ _DAY = 86_400
 _log = logging.getLogger("rulefeed")
 
 
-def _flag(help: str) -> bool:
-    return field(default=False, metadata={"help": help})
-
-
 @dataclass(frozen=True)
-class Orders:
-    """What one run is to do besides following its topics. A config file cannot ask for these."""
+class Orders(Declared):
+    """What one run is to do besides following its topics."""
 
-    until_caught_up: bool = _flag("Exit at the end of the input as it stands at the start.")
-    retry_dead_letters: bool = _flag("First apply the dead letters that the settings can now read.")
-    resync: bool = _flag("Take over an output topic that this state did not leave, and publish the difference.")
-    accept_loss: bool = _flag("Go on although events that were never read are gone from their topic.")
+    one_off = True
+
+    until_caught_up: bool = declared(False, "Exit at the end of the input as it stands at the start.")
+    retry_dead_letters: bool = declared(False, "First apply the dead letters that the settings can now read.")
+    resync: bool = declared(
+        False, "Take over an output topic that this state did not leave, and publish the difference."
+    )
+    accept_loss: bool = declared(False, "Go on although events that were never read are gone from their topic.")
 
 
 class Service:

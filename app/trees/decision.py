@@ -1,6 +1,5 @@
 """A decision tree for one outcome, grown on some students and judged on the others."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from rulefeed.engine.arrays import Flags, Floats, Longs
-from rulefeed.engine.declared import Declared, declared
+from rulefeed.engine.declared import Declared, declared, refuse_others
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.learning.evidence import Question, evidence
+from rulefeed.engine.settings import RECORD_SETTINGS, Settings
 from rulefeed.extras import require
+from rulefeed.loading import State
 from rulefeed.options import split
-from rulefeed.patterns.courses import RECORD_SETTINGS
-from rulefeed.patterns.table import applicable
 from rulefeed.trees.leaves import Node, Scores, Test, Tree
 from rulefeed.trees.targets import Cases, Timing, cases
 
@@ -24,8 +23,10 @@ MAX_OUTCOMES = 50
 
 @dataclass(frozen=True)
 class Growing(Declared):
-    max_depth: int = declared(3, "Most questions on the way to a leaf.", least=1)
-    min_count: int = declared(10, "Least number of students in a leaf.", least=1)
+    max_depth: int = declared(3, "Most questions on the way to a leaf.", span=(1, 20))
+    min_count: int = declared(
+        Settings.min_count, "Least number of students in a leaf, and in a count that is shown.", least=1
+    )
     holdout: float = declared(0.25, "The share of students kept out of the growing, to judge the tree on.", share=True)
     seed: int = declared(0, "Decides who is held out.", least=0)
 
@@ -33,8 +34,6 @@ class Growing(Declared):
         super().__post_init__()
         if not 0 < self.holdout < 1:
             raise SettingsError(f"--holdout is a share between 0 and 1, such as 0.25, not {self.holdout:g}.")
-        if self.max_depth > 20:
-            raise SettingsError(f"--max-depth is at most 20, not {self.max_depth}.")
 
 
 def tree(
@@ -42,7 +41,7 @@ def tree(
     *,
     target: str,
     outcomes: Any = None,
-    state: str | os.PathLike[str] | None = None,
+    state: State | None = None,
     **options: Any,
 ) -> Tree:
     """A decision tree for `target`, from what was known before it in `source` or in a `state`.
@@ -56,9 +55,9 @@ def tree(
     name, _, value = map(str.strip, str(target).partition("="))
     if not name:
         raise SettingsError("--target takes a course or a column, as in PHYS201, PHYS201=DFW or graduated.")
-    named, reading = split(options | {"min_count": least})
-    applicable(named, RECORD_SETTINGS, "A tree has")
-    found = cases(source, state, outcomes, name, timing, named, reading)
+    named, reading = split(options)
+    refuse_others(named, RECORD_SETTINGS, "A tree has")
+    found = cases(source, state, outcomes, name, timing, named | {"min_count": least}, reading)
     growing = replace(growing, min_count=found.settings.min_count)
     labels, classes = _classes(found, value, growing.min_count)
     held_out = _held_out(classes, growing)
@@ -77,7 +76,8 @@ def tree(
     reached, is_of = model.decision_path(features), np.eye(len(labels), dtype=np.int64)[classes]
     grown, judged = (reached[part].T @ is_of[part] for part in (~held_out, held_out))
     scores = _scores(classes[held_out], model.predict_proba(features[held_out]), int(grown[0].argmax()))
-    return Tree(_nodes(model.tree_, questions, grown, judged), labels, bool(value), found.name, found.basis, scores)
+    subject = f"{labels[0] if value else found.name} from {found.basis}"
+    return Tree(_nodes(model.tree_, questions, grown, judged), labels, bool(value), subject, scores, growing.min_count)
 
 
 def _classes(found: Cases, value: str, least: int) -> tuple[list[str], Longs]:

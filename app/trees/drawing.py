@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
@@ -27,7 +28,7 @@ def draw(tree: "Tree", path: Path) -> None:
 
 
 def _figure(tree: "Tree") -> Figure:
-    """Each box has its test, its outcome's rate, and a bar with the shares of all outcomes."""
+    """Each box has its test, its outcome's rate, and a bar with the shares of the outcomes that may be shown."""
     texts = [
         (str(node.tests[-1]) if node.tests else "All", f"{tree.labels[tree.outcome(node)]} {tree.rate(node)}")
         for node in tree.nodes
@@ -48,8 +49,9 @@ def _figure(tree: "Tree") -> Figure:
         axes.add_patch(Rectangle((left, top), wide, _BOX, facecolor="0.97", edgecolor="0.6", clip_on=False))
         axes.text(left + 0.1, top + 0.22, printable(test), weight="bold")
         axes.text(left + 0.1, top + 0.44, printable(rate))
-        widths = wide * node.grown / node.grown.sum()
-        axes.barh(top + _BOX - _BAR / 2, widths, _BAR, left + widths.cumsum() - widths, color=colours)
+        if tree.shown(node.grown[tree.outcome(node)]) is not None:
+            widths = wide * np.array([tree.shown(count) or 0 for count in node.grown]) / node.grown.sum()
+            axes.barh(top + _BOX - _BAR / 2, widths, _BAR, left + widths.cumsum() - widths, color=colours)
     axes.set_title(f"{printable(tree.heading)}\n{tree.verdict}", loc="left", pad=14)
     keys = [Patch(color=colour) for colour in colours]
     axes.legend(keys, map(printable, tree.labels), loc="upper left", bbox_to_anchor=(0, 0), ncols=4, frameon=False)

@@ -1,17 +1,17 @@
 """A grown decision tree: its outline, and its leaves as a table of rules."""
 
-from copy import copy
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from rulefeed.engine.arrays import Longs
 from rulefeed.engine.learning.evidence import Question
+from rulefeed.engine.rules.measures import COUNTS
 from rulefeed.results import display
-from rulefeed.results.tables import Table
+from rulefeed.results.frames import SIDES
+from rulefeed.results.term_tables import Ordered
 
 
 class Test(NamedTuple):
@@ -47,34 +47,40 @@ class Scores(NamedTuple):
     auc: float
 
 
-class Tree(Table):
-    """A rule for each leaf. `accuracy`, `baseline` and `auc` are measured on held-out students."""
+class Tree(Ordered):
+    """A rule for each leaf. `accuracy`, `baseline` and `auc` are measured on held-out students.
+
+    A count of some students, but of fewer than `min_count`, is null. So is each measure that would give it away.
+    """
 
     noun = "rule"
-    summaries = ()
 
     def __init__(
-        self, nodes: list[Node], labels: list[str], is_risk: bool, target: str, basis: str, scores: Scores
+        self, nodes: list[Node], labels: list[str], is_risk: bool, subject: str, scores: Scores, min_count: int
     ) -> None:
-        self.nodes, self.labels, self._is_risk = nodes, labels, is_risk
-        self.accuracy, self.baseline, self.auc = self._scores = scores
-        self._leaves = [node for node in nodes if node.is_leaf]
+        self.nodes, self.labels, self._is_risk, self._min_count = nodes, labels, is_risk, min_count
+        self.accuracy, self.baseline, self.auc = scores
+        super().__init__(self._rules(scores))
         grown, held_out = nodes[0].grown.sum(), nodes[0].held_out.sum()
-        self.heading = f"{labels[0] if is_risk else target} from {basis}, grown on {display.counted(grown, 'student')}"
+        self.heading = f"{subject}, grown on {display.counted(grown, 'student')}"
         self.verdict = (
             f"On {held_out:,} held out: accuracy {self.accuracy:.1%} (majority baseline {self.baseline:.1%}), "
             f"AUC {self.auc:.2f} (baseline 0.50)"
         )
 
-    def __len__(self) -> int:
-        return len(self._leaves)
+    @property
+    def hides_counts(self) -> bool:
+        return any(column.has_nulls() for column in self._rows)
+
+    def shown(self, count: int) -> int | None:
+        return None if 0 < count < self._min_count else int(count)
 
     def outcome(self, node: Node) -> int:
         """The outcome that a node reports: the one that was asked for, or else its commonest."""
         return 0 if self._is_risk else int(node.grown.argmax())
 
     def rate(self, node: Node) -> str:
-        return display.share(node.grown[self.outcome(node)], node.grown.sum())
+        return self._share(self.shown(node.grown[self.outcome(node)]), node.grown.sum())
 
     def outline(self) -> list[str]:
         """A line for each node."""
@@ -92,15 +98,14 @@ class Tree(Table):
         draw(self, Path(path))
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
-        def held_out(rule: display.Row) -> str:
-            students = rule["held_out_antecedent_count"]
-            return display.share(rule["held_out_count"], students) if students else "none"
-
-        sides: display.Cells = {
+        return {
             "If": lambda rule: display.side("", rule["antecedent"]) or "(anyone)",
             "Then": lambda rule: display.side("", rule["consequent"]),
+            "Confidence": lambda rule: self._share(rule["count"], rule["antecedent_count"]),
+            "Base rate": lambda rule: self._share(rule["consequent_count"], rule["total"]),
+            "Lift": lambda rule: "-" if rule["lift"] is None else display.RULE["Lift"](rule),
+            "Held out": lambda rule: self._share(rule["held_out_count"], rule["held_out_antecedent_count"]),
         }
-        return display.RULE | sides | {"Held out": held_out}
 
     def __repr__(self) -> str:
         return "\n".join([display.printable(self.heading), *self.outline(), self.verdict])
@@ -108,33 +113,26 @@ class Tree(Table):
     def _caption(self) -> str:
         return f"{self.heading}: {super()._caption()}. {self.verdict}."
 
-    def _order(self, first: int) -> Longs:
-        return np.arange(first)
+    def _share(self, part: int | None, whole: int | None) -> str:
+        if not whole:
+            return "too few" if whole is None else "none"
+        return f"under {self._min_count:,} of {whole:,}" if part is None else display.share(part, whole)
 
-    def _only(self, rows: Longs) -> Self:
-        table = copy(self)
-        table._leaves = [self._leaves[row] for row in rows]
-        return table
-
-    def _frame(self) -> pl.DataFrame:
-        root = self.nodes[0].grown
+    def _rules(self, scores: Scores) -> pl.DataFrame:
+        root, rows = self.nodes[0].grown, []
+        for leaf in (node for node in self.nodes if node.is_leaf):
+            outcome, judged = self.outcome(leaf), self.shown(leaf.held_out.sum())
+            counts = map(self.shown, (leaf.grown[outcome], leaf.grown.sum(), root[outcome], root.sum()))
+            held_out = None if judged is None else self.shown(leaf.held_out[outcome])
+            rows.append((leaf.conditions(), [self.labels[outcome]], *counts, held_out, judged))
         schema = {
-            **dict.fromkeys(["antecedent", "consequent"], pl.List(pl.String)),
-            **dict.fromkeys(["count", "antecedent_count", "consequent_count", "total"], pl.Int64()),
-            **dict.fromkeys(["held_out_count", "held_out_antecedent_count"], pl.Int64()),
+            **dict.fromkeys(SIDES, pl.List(pl.String)),
+            **dict.fromkeys([*COUNTS, "held_out_count", "held_out_antecedent_count"], pl.Int64()),
         }
-        rows = [
-            (
-                *(leaf.conditions(), [self.labels[outcome]]),
-                *(leaf.grown[outcome], leaf.grown.sum(), root[outcome], root.sum()),
-                *(leaf.held_out[outcome], leaf.held_out.sum()),
-            )
-            for leaf, outcome in zip(self._leaves, map(self.outcome, self._leaves), strict=True)
-        ]
         confidence = pl.col("count") / pl.col("antecedent_count")
         return pl.DataFrame(rows, schema, orient="row").with_columns(
             support=pl.col("count") / pl.col("total"),
             confidence=confidence,
             lift=confidence * pl.col("total") / pl.col("consequent_count"),
-            **{f"tree_{name}": pl.lit(score) for name, score in self._scores._asdict().items()},
+            **{f"tree_{name}": pl.lit(score) for name, score in scores._asdict().items()},
         )

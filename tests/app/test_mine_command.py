@@ -146,10 +146,27 @@ def test_options_override_the_config_file(shell, records):
     assert rules == shell.records("mine records.csv --view grades --alpha 1 --min-count 15") != []
 
 
-@pytest.mark.parametrize(("text", "remedy"), [("min_cont = 5", "min_count"), ("view = 3", "grades")])
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [("min_cont = 5", "min_count"), ("view = 3", "grades"), ("port = -1", "--port"), ("format = 'csv'", "'format'")],
+)
 def test_a_bad_config_key_is_refused(shell, records, text, remedy):
     Path("site.toml").write_text(text)
     assert remedy in shell.refusal("mine records.csv --config site.toml")
+
+
+def test_one_config_file_serves_every_command(shell, records):
+    Path("site.toml").write_text('min_count = "15"\nbatch_size = "500"\nstrength = "strong"\ntitle = "Our campus"')
+    shell.ok("replay records.csv --state campus.db --config site.toml")
+    assert shell.records("rules --state campus.db --config site.toml") == shell.records(
+        "mine records.csv --min-count 15"
+    )
+    network = "network --state campus.db"
+    strong = shell.records(f"{network} --strength strong")
+    assert shell.records(f"{network} --config site.toml") == strong != shell.records(network)
+    assert "Our campus" in shell.ok("report --state campus.db --config site.toml").out
+    Path("site.toml").write_text('allow_host = ["rules.test"]')
+    assert "token" in shell.refusal("serve --state missing.db --config site.toml")
 
 
 def test_help(shell):

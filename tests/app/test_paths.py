@@ -179,3 +179,10 @@ def test_refusals(shell, options, remedy):
     Path("cut.jsonl").write_text('{"user": 1, "page": "/a"}\n{"user": 1, "pa')
     Path("cut.log.gz").write_bytes(gzip.compress("".join(line(f"/{n}") for n in range(99)).encode())[:-40])
     assert remedy in shell.refusal(f"paths {options}")
+
+
+def test_a_config_file_names_the_columns_of_a_log(shell):
+    pl.DataFrame({"who": [1, 1, 2, 2], "what": ["/a", "/b"] * 2}).write_csv("views.csv")
+    Path("site.toml").write_text('min_count = 2\n[column]\nvisitor = "who"\npage = "what"')
+    found = shell.records("paths views.csv --config site.toml")
+    assert [path["pages"] for path in found] == [["/a"], ["/a", "/b"], ["/b"]]

@@ -42,6 +42,17 @@ def test_filters(shell, log):
     assert changes(records) == expected != []
 
 
+def test_measures_are_those_that_replay_gives(shell, records):
+    log = shell.records("replay records.csv --state campus.db --measures jaccard")
+    assert changes(shell.records(f"{SUBSCRIBE} --after 0 --measures jaccard")) == log
+    followed = rulefeed.subscribe(state="campus.db", after=0, until_caught_up=True, measures="jaccard")
+    assert [delta.jaccard for delta in followed] == [delta["jaccard"] for delta in log]
+    rows = csv.DictReader(StringIO(shell.ok(f"{SUBSCRIBE} --after 0 --measures jaccard --format csv").out))
+    assert float(next(rows)["jaccard"]) == log[0]["jaccard"]
+    line = shell.ok(f"{SUBSCRIBE} --after 0 --measures jaccard --format table").out.splitlines()[0]
+    assert line.endswith(f"jaccard {log[0]['jaccard']:.3g}")
+
+
 def test_a_line_per_change(shell, log):
     lines = shell.ok(f"{SUBSCRIBE} --after 0 --format table").out.splitlines()
     assert [line.split()[0] for line in lines if "⇒" in line] == [delta["op"] for delta in log]
@@ -68,6 +79,7 @@ def test_it_follows_a_writer(shell, records, fold, monkeypatch):
     [
         (f"{SUBSCRIBE} --after 999999", "--after"),
         (f"{SUBSCRIBE} --op deleted", "removed"),
+        (f"{SUBSCRIBE} --measures luck", "jaccard"),
         ("subscribe --state campus.db --output deltas.csv", "--until-caught-up"),
     ],
 )

@@ -75,6 +75,25 @@ def test_where_picks_the_same_rows_of_the_outcomes_as_of_the_records(site, other
     assert tree.to_polars().equals(rulefeed.tree(rows, target="left", outcomes=ours).to_polars())
 
 
+def test_counts_of_a_few_students_are_left_out(shell):
+    """Of 370 students with an A, 6 go on to fail. All 30 others do."""
+    number = np.arange(400)
+    pl.concat([results("M1", "2020", number < 30), results("P2", "2021", number < 36)]).write_csv("rows.csv")
+    line = "tree rows.csv --target P2=DFW --max-depth 1"
+    (safe, risky), (shown_safe, shown_risky) = (
+        sorted(shell.records(f"{line} --min-count {least}"), key=lambda rule: -rule["antecedent_count"])
+        for least in (1, 10)
+    )
+    assert 0 < safe["count"] < 10 and 0 < safe["held_out_count"] < 10 and risky["held_out_antecedent_count"] < 10
+    assert shown_safe == safe | dict.fromkeys(["count", "support", "confidence", "lift", "held_out_count"])
+    assert shown_risky == risky | dict.fromkeys(["held_out_count", "held_out_antecedent_count"])
+    ran = shell.ok(f"{line} --plot tree.svg")
+    for text in (ran.out, Path("tree.svg").read_text()):
+        assert f"under 10 of {safe['antecedent_count']}" in text
+        assert f"({safe['count']}/" not in text
+    assert "too few" in ran.out and "--min-count" in ran.err
+
+
 def test_the_command_prints_draws_and_exports(shell, records):
     records.sample(fraction=1, shuffle=True, seed=0).write_csv("shuffled.csv")
     shell.ok("replay records.csv --state campus.db --view courses")

@@ -196,7 +196,7 @@ def test_refusals_to_start(client, state, capsys, monkeypatch):
         (f"--state {state} --host 0.0.0.0", TOKEN),
         (f"--state {state} --allow-host rules.test", TOKEN),
         (f"--state {state} --port {urlsplit(client.url).port}", "--port"),
-        (f"--state {state} --port 70000", "65535"),
+        (f"--state {state} --port 70000", "65,535"),
         (f"--state {state}.missing --port 0", "rulefeed replay"),
     ]:
         assert main(["serve", *options.split()]) == 2

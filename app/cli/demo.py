@@ -1,0 +1,94 @@
+"""`demo`: a synthetic campus through `replay`, and if asked, into `serve`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from rulefeed import api
+from rulefeed.campus import campus
+from rulefeed.cli.options import Named, Only, takes
+from rulefeed.cli.output import Order, Output
+from rulefeed.cli.parameters import NewState, Viewing
+from rulefeed.cli.replay import SUREST, delta_frames, summarise
+from rulefeed.cli.serve import Listening, served, wait
+from rulefeed.cli.showing import print_rows, show_rules
+from rulefeed.cli.terminal import notice, say
+from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.settings import Settings
+from rulefeed.replay import Batching, Replay
+from rulefeed.results.display import counted
+from rulefeed.results.exports import save
+from rulefeed.results.tables import RuleTable
+from rulefeed.web.access import Access
+
+TERM_SECONDS = 4.0
+_ROWS = 5
+
+
+@takes(settings=(Viewing, Settings), server=Only(Listening, ["port"]), output=Output)
+def demo(
+    *,
+    students: Annotated[int, Parameter(help="The campus's size.", validator=Number(gte=1, lte=10**6))] = 3000,
+    seed: Annotated[int, Parameter(help="Another seed gives another campus.", validator=Number(gte=0))] = 0,
+    save_records: Annotated[Path | None, Parameter(help="Also save the campus's transcripts to this file.")] = None,
+    state: NewState = None,
+    serve: Annotated[bool, Parameter(help="Play the campus into the rule explorer, in a browser.")] = False,
+    settings: Named,
+    server: Named,
+    output: Named,
+) -> None:
+    destination = Output(**output).sparing(state, save_records)
+    if serve and output:
+        raise SettingsError("--serve shows the rules on a page. Leave out --format and --output.")
+    records = campus(students, seed, programmes=6, terms=10).drop("programme")
+    if save_records:
+        save([records], save_records)
+    batching = Batching(batch_size=max(1000, students // 3))
+    if serve:
+        _play(lambda path: Replay(records, path, batching, **settings), state, Listening(**server).access())
+        return
+    history = Replay(records, state, batching, **settings)
+    notice(
+        f"A synthetic campus: {counted(students, 'student')} and {counted(len(records), 'result')}, "
+        f"arriving {batching.batch_size:,} at a time. The rules are exact after every batch.\n"
+    )
+    if not destination.is_table:
+        destination.write(delta_frames(history, destination))
+        return
+    with history.open() as engine:
+        if "outcomes" in engine.views:
+            _show_risks(api.mine(records, view="outcomes", **asdict(engine.settings)))
+        summarise(history, engine)
+        show_rules(engine.rules(), {}, Order(), destination, rows=_ROWS)
+    say("The base rate is the share who hold the Then: of the course's takers in outcomes, and else of all students.")
+    say("With your own records: rulefeed replay records.csv --state campus.db")
+
+
+def _show_risks(rules: RuleTable) -> None:
+    if risks := rules.filter(risks=True):
+        say("What raises the risk of a D, an F or a withdrawal (DFW) in a later course", style="bold")
+        say("Confidence is the risk after the If. The base rate is the risk among all who take the course.")
+        surest = risks.top(_ROWS, SUREST)
+        print_rows(RuleTable(surest.parts), len(surest))
+        say("How the rules came and went, term by term", style="bold")
+
+
+def _play(replay_into: Callable[[Path], Replay], state: Path | None, access: Access) -> None:
+    """Serve a state, or a passing one, while a replay fills it and rests after each term."""
+    with (
+        TemporaryDirectory() as folder,
+        (history := replay_into(path := state or Path(folder, "demo.db"))).open() as engine,
+        served(path, access),
+    ):
+        for step in history.steps(engine):
+            if step.ends_term:
+                notice(f"{step.term}: {counted(engine.stats()['rules'], 'rule')}")
+                time.sleep(TERM_SECONDS)
+        notice("That was the last term. The page stays up.")
+        wait()
