@@ -13,6 +13,14 @@ from rulefeed.cli import main
 BESIDE = Path(__file__).resolve().parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """With `--dist loadgroup`, the tests that share a broker, a cluster or a browser go to one process."""
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        if item.path.parent.name in ("kafka", "spark", "web"):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
+
 def _folder(name, contents):
     if not (BESIDE / name).is_dir():
         pytest.skip(f"{contents} are not part of the repository, and were not found beside it.")
