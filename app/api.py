@@ -1,14 +1,18 @@
 """Mining from scratch: of files, frames and baskets, or of the records in a state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from rulefeed.connectors.baskets import check_options
+from rulefeed.connectors.spark import is_spark_frame
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, plain_source, sources_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
+from rulefeed.extras import require
 from rulefeed.loading import State, records
 from rulefeed.options import split
 from rulefeed.results.tables import ItemsetTable, RuleTable
@@ -28,17 +32,23 @@ class Verified(NamedTuple):
 
 
 def mine(
-    source: Any, *, view: Views = None, until: str | None = None, measures: str | Iterable[str] = (), **options: Any
+    source: Any,
+    *,
+    view: Views = None,
+    until: str | None = None,
+    measures: str | Iterable[str] = (),
+    spark: Any = None,
+    **options: Any,
 ) -> RuleTable:
     """The rules of `source`, mined from scratch.
 
-    `source` is a path or several, a polars or pandas frame, event dicts, or baskets (lists of items, or a polars
-    list Series). `until` stops after that term. `measures` adds columns. `options` are the settings and the
-    reading options.
+    `source` is a path or several, a polars, pandas or Spark frame, event dicts, or baskets (lists of items, a polars
+    list Series, or a Spark frame of one such column). `until` stops after that term. `measures` adds columns. With
+    `spark`, a master's URL or a session, Spark reads the paths. `options` are the settings and the reading options.
     """
     views, measures = None if view is None else view_names(view), measure_names(measures)
-    settings, sources = _read(source, None, views, until, options)
-    return _rules(sources, settings).with_measures(measures)
+    with _read(source, None, spark, views, until, options) as (settings, sources):
+        return _rules(sources, settings).with_measures(measures)
 
 
 def itemsets(
@@ -48,6 +58,7 @@ def itemsets(
     view: str = "courses",
     kind: str = "all",
     until: str | None = None,
+    spark: Any = None,
     **options: Any,
 ) -> ItemsetTable:
     """The large itemsets of one view of `source`, or of the records in a `state`. The rest is as in `mine`.
@@ -61,8 +72,8 @@ def itemsets(
         raise SettingsError("Itemsets are mined for one view at a time. Name one.")
     if kind != "all" and options.get("max_length") is None:
         options["max_length"] = 0
-    settings, [one] = _read(source, state, views, until, options)
-    found, summary = mine_itemsets(one, VIEWS[one.view].thresholds(settings, rules=False), kind)
+    with _read(source, state, spark, views, until, options) as (settings, [one]):
+        found, summary = mine_itemsets(one, VIEWS[one.view].thresholds(settings, rules=False), kind)
     return ItemsetTable(found, [summary])
 
 
@@ -100,15 +111,31 @@ def among(views: Views, kept: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
+@contextmanager
 def _read(
-    source: Any, state: State | None, views: tuple[str, ...] | None, until: str | None, options: dict[str, Any]
-) -> tuple[Settings, Iterable[Source]]:
-    settings, found = records(source, state, until, *split(options))
+    source: Any,
+    state: State | None,
+    spark: Any,
+    views: tuple[str, ...] | None,
+    until: str | None,
+    options: dict[str, Any],
+) -> Iterator[tuple[Settings, Iterable[Source]]]:
+    named, reading = split(options)
+    if spark is not None or is_spark_frame(source):
+        if state is not None:
+            raise SettingsError("A state is read on one machine. Leave out --spark, or give files.")
+        require("spark")
+        from rulefeed.connectors.spark.sources import sources
+
+        with sources(source, spark, views, until, settings := Settings().changed(named), reading) as spread:
+            yield settings, spread
+        return
+    settings, found = records(source, state, until, named, reading)
     if isinstance(found, Transcripts):
-        return settings, sources_of(found, views or DEFAULT_VIEWS, settings)
-    if views not in (None, ("courses",)):
-        raise SettingsError("Plain baskets have no terms or grades. Leave out --view.")
-    return settings, [plain_source(*found, settings)]
+        yield settings, sources_of(found, views or DEFAULT_VIEWS, settings)
+    else:
+        check_options(reading, views)
+        yield settings, [plain_source(*found, settings)]
 
 
 def _rules(sources: Iterable[Source], settings: Settings) -> RuleTable:

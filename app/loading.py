@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from rulefeed.connectors.baskets import check_options
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.declared import option
@@ -32,8 +33,7 @@ def records(
     settings = Settings().changed(named)
     loaded = load(source, settings, reading)
     if isinstance(loaded, ItemBaskets):
-        if until is not None:
-            raise SettingsError("Plain baskets have no terms. Leave out --until.")
+        check_options(reading, until=until)
         return settings, loaded
     transcripts = Transcripts()
     transcripts.add(loaded.events if until is None else through(loaded.events, until, settings.term_order))

@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from rulefeed.connectors.cells import MAX_FIELD
+from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.table import Encoded, encode, encode_series
 from rulefeed.engine.arrays import Ints, Longs, offsets
-from rulefeed.engine.errors import InputError, LimitError
+from rulefeed.engine.errors import InputError, LimitError, SettingsError
 
 
 class ItemBaskets(NamedTuple):
@@ -22,6 +23,16 @@ class ItemBaskets(NamedTuple):
     starts: Longs
     items: Ints
     names: list[str]
+
+
+def check_options(reading: Reading, views: tuple[str, ...] | None = None, until: str | None = None) -> None:
+    """Refuse what only records could honour."""
+    if reading.where or reading.column:
+        raise SettingsError("Plain baskets have no columns. Leave out --where and --column.")
+    if views not in (None, ("courses",)):
+        raise SettingsError("Plain baskets have no terms or grades. Leave out --view.")
+    if until is not None:
+        raise SettingsError("Plain baskets have no terms. Leave out --until.")
 
 
 def from_lists(baskets: Sequence[Any]) -> ItemBaskets:

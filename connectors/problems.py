@@ -14,7 +14,7 @@ import orjson
 from rulefeed.connectors.cells import Fault
 from rulefeed.engine.errors import InputError, LimitError
 
-_HEADER = ("problem", "source", "place", "record")
+HEADER = ("problem", "source", "place", "record")
 _PLACES = 5
 _CAUSES = 10
 _VALUES = 20  # more distinct values than this are not listed: they may be a column of students
@@ -43,6 +43,11 @@ class BadRows(NamedTuple):
         if len(groups) > _CAUSES:
             yield f"{self.source} has bad rows of {len(groups) - _CAUSES:,} more kinds."
 
+    def rows(self) -> Iterator[tuple[str, str, str, str]]:
+        """Each of them under `HEADER`. A record is written as JSON, which a spreadsheet never takes for a formula."""
+        for (place, fault), held in zip(self.faults, self.contents(), strict=True):
+            yield str(fault), self.source, f"{self.unit} {place}", _json(held)
+
 
 @contextmanager
 def about(name: str) -> Iterator[None]:
@@ -57,35 +62,37 @@ def settle(bad: Sequence[BadRows], skip_bad: str) -> None:
     """Refuse the input, unless a file is named for its bad rows."""
     if skip_bad:
         write(bad, skip_bad)
-        if bad:
-            logging.getLogger("rulefeed").warning("Skipped, and wrote to %s, %s", skip_bad, report(bad))
+    announce(bad, sum(len(rows.faults) for rows in bad), skip_bad)
+
+
+def announce(bad: Sequence[BadRows], count: int, written_to: str) -> None:
+    """Say that `count` rows were skipped, or refuse them if they were written nowhere. `bad` has them, or the first."""
+    if bad and written_to:
+        logging.getLogger("rulefeed").warning("Skipped, and wrote to %s, %s", written_to, report(bad, count))
     elif bad:
-        raise InputError(f"Found {report(bad)}\nNothing was applied. To go on without them, use --skip-bad FILE.")
+        remedy = "Nothing was applied. To go on without them, use --skip-bad FILE."
+        raise InputError(f"Found {report(bad, count)}\n{remedy}")
 
 
-def report(bad: Sequence[BadRows]) -> str:
+def report(bad: Sequence[BadRows], count: int = 0) -> str:
     """The count of bad rows, and their causes on indented lines."""
-    count = sum(len(rows.faults) for rows in bad)
+    listed = sum(len(rows.faults) for rows in bad)
     causes = "".join(f"\n  {cause}" for rows in bad for cause in rows.summary())
-    return f"{count:,} bad row{'s' * (count != 1)}:{causes}"
+    among = f"{count:,} bad rows, and among them these " * (count > listed)
+    return f"{among}{listed:,} bad row{'s' * (listed != 1)}:{causes}"
 
 
 def write(bad: Sequence[BadRows], path: str) -> None:
-    """Write a row for each bad one. They hold student data, so a new file is its owner's alone.
-
-    A record is written as JSON, which a spreadsheet never takes for a formula.
-    """
+    """Write a row for each bad one. They hold student data, so a new file is its owner's alone."""
     try:
         if Path(path).is_file() and Path(path).stat().st_size:
             with Path(path).open("rb") as old:
-                if not old.readline(100).startswith(",".join(_HEADER).encode()):
+                if not old.readline(100).startswith(",".join(HEADER).encode()):
                     raise InputError(f"{path} has other contents, and --skip-bad would write over it. Name a new file.")
         with open(path, "w", encoding="utf-8", errors="replace", newline="", opener=_private) as file:
             writer = csv.writer(file)
-            writer.writerow(_HEADER)
-            for rows in bad:
-                for (place, fault), held in zip(rows.faults, rows.contents(), strict=True):
-                    writer.writerow([fault, rows.source, f"{rows.unit} {place}", _json(held)])
+            writer.writerow(HEADER)
+            writer.writerows(row for rows in bad for row in rows.rows())
     except OSError as error:
         raise InputError(f"--skip-bad cannot write {Path(path)}: {error.strerror}. Check the path.") from None
 

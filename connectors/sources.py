@@ -16,12 +16,12 @@ from rulefeed.connectors.problems import BadRows
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.records import parse_records, parse_table
 from rulefeed.connectors.table import Table, from_frame, is_frame
-from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.records import terms
 from rulefeed.engine.settings import Settings
 
-__all__ = ["Input", "ItemBaskets", "Loaded", "gathered", "load", "read_inputs"]
+__all__ = ["Input", "ItemBaskets", "Loaded", "from_sheet", "gathered", "load", "read_inputs"]
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,7 @@ def read_inputs(source: Any, settings: Settings, reading: Reading) -> list[Input
 
 
 def _plain(parts: list[ItemBaskets], reading: Reading) -> ItemBaskets:
-    if reading.where or reading.column:
-        raise SettingsError("Plain baskets have no columns. Leave out --where and --column.")
+    baskets.check_options(reading)
     return baskets.concatenated(parts)
 
 
@@ -113,8 +112,12 @@ def _file(path: str, settings: Settings, reading: Reading) -> Input | ItemBasket
             return contents
         if isinstance(contents, files.Records):
             return _records(name, contents, settings, reading)
-        (frame, lines, broken), unit = contents
-        parsed = parse_table(from_frame(frame), settings, reading)
+        return from_sheet(name, contents, settings, reading)
+
+
+def from_sheet(name: str, sheet: files.Sheet, settings: Settings, reading: Reading) -> Input:
+    (frame, lines, broken), unit = sheet
+    parsed = parse_table(from_frame(frame), settings, reading)
     rows = {int(lines[row]): row for row in parsed.bad}
     faults = {line: parsed.bad[row] for line, row in rows.items()}
     faults |= {line: fault for line, (fault, _) in broken.items()}

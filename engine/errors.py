@@ -34,6 +34,9 @@ class CrowdedStudent(LimitError):
         self.student, self.reason = student, reason
         super().__init__(f"{reason[0].upper()}{reason[1:]}.")
 
+    def __reduce__(self) -> tuple[type["CrowdedStudent"], tuple[int, str]]:
+        return CrowdedStudent, (self.student, self.reason)
+
 
 class StateError(RulefeedError):
     """A state cannot be opened, read or written."""

@@ -15,6 +15,10 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.results.filters import Filter
 
+Spark = Annotated[
+    str | None, Parameter(help="Mine Parquet or CSV paths on this Spark master: 'local[4]', spark://host:7077.")
+]
+
 
 @takes(settings=(Viewing, Settings), reading=Reading, filters=Filter, order=Order, output=Output, without=["op"])
 def mine(
@@ -22,6 +26,7 @@ def mine(
     /,
     *,
     until: Until = None,
+    spark: Spark = None,
     measures: Measures = None,
     settings: Named,
     reading: Named,
@@ -32,7 +37,7 @@ def mine(
     ordering, destination = Order(**order), Output(**output).sparing(*files)
     Filter(**filters)  # A bad one is refused before the work.
     with progress("Mining"):
-        rules = api.mine(files, until=until, measures=measures or (), **settings, **reading)
+        rules = api.mine(files, until=until, spark=spark, measures=measures or (), **settings, **reading)
     show_rules(rules, filters, ordering, destination)
 
 
@@ -47,6 +52,7 @@ def itemsets(
         str, Parameter(help="all, closed or maximal. The last two have no --max-length by default.")
     ] = "all",
     until: Until = None,
+    spark: Spark = None,
     settings: Named,
     reading: Named,
     order: Named,
@@ -54,5 +60,5 @@ def itemsets(
 ) -> None:
     ordering, destination = Order(**order), Output(**output).sparing(*files or (), state)
     with progress("Mining"):
-        found = api.itemsets(files, state=state, view=view, kind=kind, until=until, **settings, **reading)
+        found = api.itemsets(files, state=state, view=view, kind=kind, until=until, spark=spark, **settings, **reading)
     show_itemsets(found, ordering, destination)

@@ -1,0 +1,73 @@
+"""One view's baskets on the executors, searched a group of owners at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rulefeed.connectors.spark.stages import Stage
+from rulefeed.engine.arrays import Ints
+from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.declared import MOST
+from rulefeed.engine.errors import LimitError
+from rulefeed.engine.itemsets.groups import owner_groups, portions, united
+from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.itemsets.pool import LocalPool, Part, Search
+from rulefeed.engine.results import scale
+from rulefeed.engine.scratch import Source
+from rulefeed.engine.vocabulary import Vocabulary
+
+
+class Held(NamedTuple):
+    """A shard's baskets. Each shard numbers its nodes as it meets them, and a node has its items in a row."""
+
+    nodes: list[str]
+    baskets: Baskets
+
+
+class Tally(NamedTuple):
+    nodes: list[str]
+    support: Ints
+    students: int
+    baskets: int
+
+
+def held(source: Source, nodes: Vocabulary) -> tuple[Held, Tally]:
+    pool = source.pool
+    assert isinstance(pool, LocalPool)
+    return Held(nodes.names, pool.baskets), Tally(nodes.names, pool.support, pool.students, pool.baskets.students(1))
+
+
+class SparkPool:
+    """`source` has the items of all the shards, and `nodes` their numbering."""
+
+    def __init__(self, shards: Stage[Held, Tally], source: Source, nodes: Vocabulary) -> None:
+        self._shards, self._nodes, self._slots = shards, nodes, len(source.roles.shown) // len(nodes)
+        self.students = sum(tally.students for tally in shards.notes)
+        if self.students > (most := MOST // scale(source.view)):
+            raise LimitError(f"The view {source.view} counts {most:,} students at most. Mine a part, with --where.")
+        self.support = np.zeros(len(source.roles.shown), np.int32)
+        for tally in shards.notes:
+            self.support[_renumbering(nodes, self._slots, tally.nodes)] += tally.support
+
+    def spread(self, search: Search[Part], header: Header, *, whole: bool) -> Iterable[Part]:
+        tallies, renumbering = self._shards.notes, partial(_renumbering, self._nodes, self._slots)
+        groups = owner_groups(header, sum(tally.baskets for tally in tallies), least=len(tallies))
+
+        def split(shard: Held) -> Iterator[Baskets]:
+            items = renumbering(shard.nodes)[shard.baskets.items]
+            return portions(shard.baskets._replace(items=items), header, groups, whole)
+
+        def work(group: int, pieces: list[Baskets]) -> tuple[Part, None]:
+            baskets = united(pieces)
+            return search(baskets, header.counting(baskets), groups[group]), None
+
+        if not tallies:
+            return [work(0, [Baskets(*np.zeros((3, 0), np.int32))])[0]]
+        return self._shards.regrouped(len(groups), split, work).loads()
+
+
+def _renumbering(nodes: Vocabulary, slots: int, own: list[str]) -> Ints:
+    """By a shard's number for an item: everyone's."""
+    return np.add.outer(nodes.numbers(own) * slots, np.arange(slots), dtype=np.int32).ravel()
