@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rulefeed.connectors.spark import is_spark_frame
 from rulefeed.engine.arrays import Ints
+from rulefeed.engine.errors import InputError
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,6 +78,8 @@ def is_frame(source: object) -> bool:
 
 def from_frame(frame: Any) -> Table:
     """A polars or pandas frame. A named pandas index counts as columns."""
+    if is_spark_frame(frame):
+        raise InputError("Only mine and itemsets take a Spark frame. Give this one a local frame, or files.")
     if hasattr(frame, "iloc"):
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)

@@ -6,9 +6,9 @@ from pathlib import Path
 from unittest import mock
 
 import invariants
-from chances import CHOICES, KINDS, random_event
 import oracle
 import pytest
+from chances import CHOICES, KINDS, random_event
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -18,7 +18,6 @@ from rulefeed.api import verify
 from rulefeed.engine import core
 from rulefeed.engine.itemsets.bound import SafetyBound
 from rulefeed.engine.views import VIEWS
-
 
 
 class Stream:

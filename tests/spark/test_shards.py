@@ -1,0 +1,115 @@
+"""Shards and groups give the oracle's answer in every view, under random settings.
+
+A job on a cluster takes seconds, so these run the executors' steps in this process. test_cluster.py uses Spark.
+"""
+
+import pickle
+import random
+from itertools import pairwise
+
+import numpy as np
+import oracle
+import polars as pl
+import pytest
+from chances import CHOICES, random_event
+
+import rulefeed
+from rulefeed.connectors.delimited import Grid
+from rulefeed.connectors.files import Sheet
+from rulefeed.engine.scratch import KINDS, mine_itemsets, mine_rules
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.views import VIEWS
+from rulefeed.options import split
+from rulefeed.results.tables import ItemsetTable, RuleTable
+
+
+class InProcess:
+    """A `Stage`. As on a cluster, values are copied from step to step and come in any order."""
+
+    def __init__(self, results):
+        results = list(results)
+        random.Random(len(results)).shuffle(results)
+        self._loads, self.notes = [pickle.dumps(load) for load, _ in results], [note for _, note in results]
+
+    def loads(self):
+        return map(pickle.loads, self._loads)
+
+    def each(self, work):
+        return InProcess(map(work, self.loads()))
+
+    def regrouped(self, keys, split, work):
+        by_key = zip(*map(split, self.loads()), strict=True)
+        return InProcess(work(key, list(pieces)) for key, pieces in zip(range(keys), by_key, strict=True))
+
+
+@pytest.fixture
+def spread(monkeypatch):
+    """The settings, and one view's source, of a frame that is cut into chunks at random."""
+    from rulefeed.connectors.spark import chunks, scans, shards
+
+    monkeypatch.setattr(chunks, "stage", lambda inputs, _: InProcess(inputs[0][1](inputs[0][0])))
+
+    def source(chance, frame, view, until, options):
+        cuts = [0, *sorted(chance.sample(range(1, len(frame)), 4)), len(frame)]
+        sheets = (Sheet(Grid(frame[a:b], np.arange(b - a), {}), "index") for a, b in pairwise(cuts))
+        stretches = [scans.Stretch(scans.Place(0, at, 0, ""), sheet, 0, True) for at, sheet in enumerate(sheets)]
+        named, reading = split(options)
+        settings = Settings().changed(named)
+        parsed = chunks.read([scans.Scan(stretches, iter)], settings, reading, None)
+        return settings, next(shards.sources(parsed, (view,), until, settings))
+
+    return source
+
+
+def case(seed):
+    chance = random.Random(seed)
+    events = [random_event(chance, "grow", 40) for _ in range(400)]
+    options = {name: chance.choice(values) for name, values in CHOICES.items()}
+    rows = (pl.json_normalize([event], max_level=0, encoder=None).cast(pl.String) for event in events)
+    return chance, events, pl.concat(rows, how="diagonal"), options
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_rules_equal_the_oracles(spread, view):
+    found = 0
+    for seed in range(12):
+        chance, events, frame, options = case(f"{view}{seed}")
+        records = oracle.Records()
+        for event in events:
+            records.apply(event)
+        settings, source = spread(chance, frame, view, None, options)
+        rules, _ = mine_rules(source, VIEWS[view].thresholds(settings))
+        assert oracle.as_dict(RuleTable([rules])) == oracle.view_rules(records, view, options), seed
+        found += len(rules)
+    assert found
+
+
+@pytest.mark.parametrize("view", ["courses", "grades", "ranges", "fuzzy"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_itemsets_equal_the_local_ones(spread, view, kind):
+    found = 0
+    for seed in range(4):
+        chance, _, frame, options = case(f"{view}{kind}{seed}")
+        until = chance.choice([None, oracle.TERMS[1]])
+        settings, source = spread(chance, frame, view, until, options)
+        itemsets, _ = mine_itemsets(source, VIEWS[view].thresholds(settings, rules=False), kind)
+        local = rulefeed.itemsets(frame, view=view, kind=kind, until=until, **options)
+        assert ItemsetTable(itemsets).to_polars().equals(local.to_polars()), seed
+        found += len(local)
+    assert found
+
+
+def test_the_limit_on_itemsets_counts_all_groups(spread):
+    chance, _, frame, _ = case(0)
+    options = {"min_count": 1, "max_length": 3}
+    most = len(rulefeed.itemsets(frame, **options))
+    settings, source = spread(chance, frame, "courses", None, options | {"max_itemsets": most - 1})
+    for mine in (mine_itemsets, mine_rules):
+        with pytest.raises(rulefeed.LimitError, match="--max-itemsets"):
+            mine(source, VIEWS["courses"].thresholds(settings))
+
+
+def test_a_type_column_means_one_thing_in_all_chunks(spread):
+    frame = pl.DataFrame({"student": list("abcde"), "course": "C1", "room": "1", "type": ["drop", *["lab"] * 4]})
+    with pytest.raises(rulefeed.InputError, match="--column type="):
+        spread(random.Random(0), frame, "courses", None, {})
