@@ -164,7 +164,8 @@ def allowed(side, patterns):
     barred = [each[1:] for each in patterns.split(",") if each.startswith("!")]
 
     def matches(item, patterns):
-        return any(fnmatchcase(name, each) for name in (item, oracle_items.parts(item)[0]) for each in patterns)
+        names = item.lower(), oracle_items.parts(item)[0].lower()
+        return any(fnmatchcase(name, each.lower()) for name in names for each in patterns)
 
     return all(matches(item, wanted) and not matches(item, barred) for item in side)
 
