@@ -128,7 +128,8 @@ class Publisher:
         if len(lines) != mark.rules:  # Retention took rules, so it may have taken removals too.
             self._rules, self._horizon = len(lines), self._delivered
         sent = frames.snapshot_of(parsed(lines), mark.checkpoint)
-        deltas = self._engine.rebase(sent, mark.checkpoint, self.position)
+        # With no stamps the topic stays another's until the difference is stored, so a crash cannot lose that batch.
+        deltas = self._engine.rebase(sent, mark.checkpoint, self.position | {STAMPS: []})
         logging.getLogger("rulefeed").warning("Took over %s, with %d deltas.", self._topic.name, len(deltas))
 
     def _promise_and_publish(self, deltas: DeltaTable, checkpoint: Checkpoint, purged: Sequence[bytes] = ()) -> None:

@@ -92,6 +92,19 @@ def test_a_crash_in_the_first_snapshot(site, rows, committed):
     assert site.rules(site.read()) == site.mined(rows)
 
 
+def test_a_crash_in_a_resync(site, rows):
+    """No event is left to read, so no later batch sends the difference."""
+    pl.DataFrame(rows).write_csv("records.csv")
+    site.shell.ok("replay records.csv --state lost.db --view grades --view next --min-count 4")
+    site.shell.ok(f"run {site.where} --state lost.db --until-caught-up")
+    site.shell.ok(f"replay records.csv --state campus.db {site.mining}")
+    with crashing(Writer, "rebase", 1, True):
+        site.run("--resync")
+    assert "--resync" in site.refusal()
+    site.run("--resync")
+    assert site.rules(site.subscribe()) == site.mined(rows)
+
+
 @pytest.mark.parametrize(
     ("step", "resume_from"),
     [
