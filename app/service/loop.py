@@ -7,7 +7,6 @@ import time
 from dataclasses import dataclass
 from threading import Event
 
-from rulefeed.campus import campus
 from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
 from rulefeed.connectors.kafka.options import Connection, Running
@@ -52,11 +51,10 @@ class Service:
         self._goal: Offsets | None = None
         self._ends: Offsets = {}  # as of the last round
         self._expired_at = -math.inf
+        self._stuck_since: float | None = None  # from just before an error, until the next batch
 
     def run(self, stop: Event) -> None:
         """Serve until `stop` is set. A lost broker is waited for, unless it was never reached or the run is to end."""
-        if not self._orders.until_caught_up:
-            _warm_up()
         timeout, began = self._connection.broker_timeout, time.monotonic()
         with self._monitor.serving(), Reader(self._state) as log:
             while not stop.is_set():
@@ -65,7 +63,8 @@ class Service:
                         self._serve(cluster, log, stop)
                     return
                 except BrokerError as error:
-                    last = self._monitor.working_at
+                    # A new connection is no progress: the same record may fail on each.
+                    last = self._stuck_since = self._stuck_since or self._monitor.working_at
                     patience = timeout if last is None else 3 * timeout if self._orders.until_caught_up else math.inf
                     if time.monotonic() - (last or began) >= patience and not stop.is_set():
                         raise
@@ -112,6 +111,7 @@ class Service:
         # 3. One Kafka transaction: deltas, dead letters and the checkpoint. 4. Mark the dead letters as sent.
         publisher.publish(deltas, checkpoint := engine.checkpoint, source.position)
         self._monitor.batch(checkpoint, arrivals, len(deltas), time.perf_counter() - began)
+        self._stuck_since = None
         return True
 
     def _retry(self, source: Source, publisher: Publisher) -> None:
@@ -146,11 +146,3 @@ class Service:
         else:
             _log.warning("The consumer group %s did not take the offsets, so it does not show the lag.", self._group)
         _log.info("Stopped.", extra={"fields": self._engine.checkpoint._asdict()})
-
-
-def _warm_up() -> None:
-    """Load the kernels that small batches use, for which the first events would otherwise wait."""
-    rows = campus(300, programmes=2, terms=2).drop("programme")
-    with Engine(views="grades", min_count=3) as engine:
-        for part in rows.iter_slices(len(rows) // 3):
-            engine.apply(part.to_dicts()).to_polars()

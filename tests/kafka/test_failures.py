@@ -16,10 +16,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 from brokers import PASSWORD, USER
-from kafka import TopicPartition
+from kafka import TopicPartition, errors
 
 import rulefeed
 from rulefeed.connectors.kafka.sink import Sink
+from rulefeed.connectors.kafka.source import Source
 from rulefeed.state.database import Database
 
 
@@ -59,6 +60,21 @@ def test_no_broker_at_the_start(shell, command):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         assert f"No broker at {address}" in shell.refusal(f"{command} --brokers {address} --broker-timeout 1")
     assert set(threading.enumerate()) <= threads
+
+
+def test_a_run_that_is_to_end_gives_up_on_input_that_can_never_be_read(site, rows, monkeypatch):
+    deadline = time.monotonic() + 60
+
+    def corrupt(*_):
+        assert time.monotonic() < deadline, "It goes on trying."
+        raise errors.CorruptRecordError("failed crc check")
+
+    site.send(rows[:10])
+    site.run()
+    site.send(rows[10:20])
+    monkeypatch.setattr(Source, "_poll", corrupt)
+    ran = site.shell(site.line("--broker-timeout 2"))
+    assert ran.code == 2 and "failed crc check" in ran.err.splitlines()[-1]
 
 
 def test_a_missing_topic(site):
