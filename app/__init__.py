@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rulefeed.subscription import subscribe
     from rulefeed.timeline import compare, history
     from rulefeed.trees.decision import tree
-    from rulefeed.tuning import tune_membership
+    from rulefeed.tuning.learning import tune_membership
 
 __version__: str
 __all__ = [
@@ -57,7 +57,7 @@ _HOMES = {
     "sequences": "patterns.courses",
     "subscribe": "subscription",
     "tree": "trees.decision",
-    "tune_membership": "tuning",
+    "tune_membership": "tuning.learning",
 }
 
 

@@ -6,7 +6,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import tuning
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import check_plot, spare
 from rulefeed.cli.parameters import Files
@@ -15,11 +14,12 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
 from rulefeed.results.display import counted
+from rulefeed.tuning import learning
 
 _LINE = "{:<14} {:>8} {:>14} {:>12}"
 
 
-@takes(evolution=tuning.Evolution, settings=Only(Settings, tuning.SETTINGS), reading=Reading)
+@takes(evolution=learning.Evolution, settings=Only(Settings, learning.SETTINGS), reading=Reading)
 def tune_membership(
     files: Files,
     /,
@@ -35,8 +35,8 @@ def tune_membership(
     for path in filter(None, (output, plot)):
         if path.is_dir() or not path.parent.is_dir():
             raise SettingsError(f"Cannot write {path}. Name a file in a folder that exists.")
-    with progress("Evolving", tuning.Evolution(**evolution).generations) as advance:
-        tuned = tuning.tune_membership(files, progress=advance, **evolution, **settings, **reading)
+    with progress("Evolving", learning.Evolution(**evolution).generations) as advance:
+        tuned = learning.tune_membership(files, progress=advance, **evolution, **settings, **reading)
     tuned.save(output)
     say(_LINE.format(counted(len(tuned.courses), "course"), "Fitness", "Large regions", "Suitability"), style="bold")
     for name, (fitness, large, suitability) in {"Evenly spaced": tuned.before, "Tuned": tuned.after}.items():

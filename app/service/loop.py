@@ -2,18 +2,18 @@
 
 import logging
 import math
-import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 
 from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
-from rulefeed.connectors.kafka.options import Connection, Running
+from rulefeed.connectors.kafka.options import DAY, HOUR, Connection, Running
 from rulefeed.connectors.kafka.source import Source
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import BrokerError
 from rulefeed.live import Engine
+from rulefeed.loading import State
 from rulefeed.service import intake
 from rulefeed.service.monitor import Monitor
 from rulefeed.service.publisher import INPUT, Publisher
@@ -22,7 +22,6 @@ from rulefeed.state.store import LAG, Reader
 ROUND_SECONDS = 2.0
 """How often the service looks for new partitions, measures its lag and shows its progress."""
 
-_DAY = 86_400
 _log = logging.getLogger("rulefeed")
 
 
@@ -41,9 +40,7 @@ class Orders(Declared):
 
 
 class Service:
-    def __init__(
-        self, engine: Engine, state: str | os.PathLike[str], connection: Connection, running: Running, orders: Orders
-    ) -> None:
+    def __init__(self, engine: Engine, state: State, connection: Connection, running: Running, orders: Orders) -> None:
         messages.check(engine.settings, engine.reading)
         self._engine, self._state, self._connection, self._running = engine, state, connection, running
         self._orders, self._group = orders, running.group or running.identity
@@ -75,13 +72,13 @@ class Service:
         engine, running, orders = self._engine, self._running, self._orders
         source = Source(cluster, running.inputs, engine.positions.get(INPUT), orders.accept_loss)
         publisher = Publisher(cluster, running, engine, log, orders.resync)
-        self._orders = Orders(orders.until_caught_up, orders.retry_dead_letters)  # Consent holds for one connection.
+        self._orders = replace(orders, resync=False, accept_loss=False)  # Consent holds for one connection.
         if orders.until_caught_up and self._goal is None:
             self._goal = source.ends()
         self._monitor.connected(engine.checkpoint)
         if orders.retry_dead_letters:
             self._retry(source, publisher)
-            self._orders = Orders(orders.until_caught_up)
+            self._orders = replace(self._orders, retry_dead_letters=False)
 
         next_round = 0.0
         while not stop.is_set():
@@ -128,9 +125,9 @@ class Service:
         if source.position != engine.positions.get(INPUT):
             engine.remember(self._progress(source))
         source.show_progress(self._group)
-        if time.monotonic() > self._expired_at + _DAY / 24:
+        if time.monotonic() > self._expired_at + HOUR:
             self._expired_at = time.monotonic()
-            if expired := engine.dead_letters.expire(time.time() - self._running.dead_letter_days * _DAY):
+            if expired := engine.dead_letters.expire(time.time() - self._running.dead_letter_days * DAY):
                 _log.warning("%d dead letters passed --dead-letter-days, and can no longer be retried.", expired)
         self._monitor.round(engine, source.lag(self._ends))
 

@@ -3,19 +3,17 @@
 import logging
 import time
 from collections import Counter as Tally
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import prometheus_client as prometheus
 
 from rulefeed.connectors.kafka.cluster import Offsets
 from rulefeed.connectors.kafka.options import Running
-from rulefeed.engine.errors import BrokerError, SettingsError
+from rulefeed.engine.errors import BrokerError
 from rulefeed.engine.results import Checkpoint
 from rulefeed.live import Engine
+from rulefeed.service.endpoint import answering
 from rulefeed.service.intake import Arrivals
 
 FAILING = 10
@@ -118,45 +116,10 @@ class Monitor:
             self._rescans.inc(stats["rescans"] - self._rescanned)
             self._rescanned = stats["rescans"]
 
-    @contextmanager
-    def serving(self) -> Iterator[None]:
+    def serving(self) -> AbstractContextManager[None]:
         """Answer on the metrics port, if there is one."""
-        if not self._running.metrics_port:
-            yield
-            return
-        answer = self._answer
-
-        class Handler(BaseHTTPRequestHandler):
-            timeout = 10
-
-            def do_GET(self) -> None:
-                status, body = answer(self.path.partition("?")[0])
-                self.send_response(status)
-                self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-                self.send_header("Content-Length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
-
-            def log_message(self, *_: object, **__: object) -> None:
-                pass
-
-        class Server(ThreadingHTTPServer):
-            def handle_error(self, *_: object, **__: object) -> None:
-                """A scraper that hangs up is no news."""
-
         host, port = self._running.metrics_host, self._running.metrics_port
-        try:
-            server = Server((host, port), Handler)
-        except OSError as error:
-            raise SettingsError(
-                f"Cannot serve on {host}:{port}: {error.strerror}. Check --metrics-port and --metrics-host."
-            ) from None
-        with server:
-            Thread(target=server.serve_forever, daemon=True).start()
-            try:
-                yield
-            finally:
-                server.shutdown()
+        return answering(host, port, self._answer) if port else nullcontext()
 
     def _answer(self, path: str) -> tuple[HTTPStatus, bytes]:
         if path == "/metrics":

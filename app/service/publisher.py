@@ -14,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from rulefeed.connectors.kafka.cluster import Cluster
-from rulefeed.connectors.kafka.options import Running
+from rulefeed.connectors.kafka.options import DAY, Running
 from rulefeed.connectors.kafka.output import CHECKPOINT, Mark, OutputTopic
-from rulefeed.connectors.kafka.sink import Record, Sink, letter_record, prepare_topics
+from rulefeed.connectors.kafka.sink import Record, Sink, letter_record
+from rulefeed.connectors.kafka.topics import prepare_topics
 from rulefeed.engine.errors import TopicError
 from rulefeed.engine.results import Checkpoint, Op
 from rulefeed.live import Engine
@@ -97,7 +98,7 @@ class Publisher:
 
         The topic alone knows when each was removed, so it is read through, a slice between batches.
         """
-        period = self._running.purge_days * 86_400
+        period = self._running.purge_days * DAY
         if self._removed is None:
             if time.time() < self._purged + max(period / 7, 1):
                 return False

@@ -1,7 +1,6 @@
 """A decision tree as a picture: the root on the left, and a row for each leaf."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -11,15 +10,13 @@ from matplotlib.patches import Patch, Rectangle
 from rulefeed.engine.errors import LimitError
 from rulefeed.results import pictures
 from rulefeed.results.display import printable
-
-if TYPE_CHECKING:
-    from rulefeed.trees.leaves import Node, Tree
+from rulefeed.trees.leaves import Node, Tree
 
 MAX_LEAVES = 128
 _ROW, _BOX, _BAR, _LINK, _LETTER = 0.85, 0.68, 0.12, 0.45, 0.078  # inches
 
 
-def draw(tree: "Tree", path: Path) -> None:
+def draw(tree: Tree, path: Path) -> None:
     pictures.check(path)
     if sum(node.is_leaf for node in tree.nodes) > MAX_LEAVES:
         raise LimitError(f"A picture holds {MAX_LEAVES} leaves at most. Lower --max-depth, or raise --min-count.")
@@ -27,7 +24,7 @@ def draw(tree: "Tree", path: Path) -> None:
         pictures.save(_figure(tree), path, bbox_inches="tight", pad_inches=0.25)
 
 
-def _figure(tree: "Tree") -> Figure:
+def _figure(tree: Tree) -> Figure:
     """Each box has its test, its outcome's rate, and a bar with the shares of the outcomes that may be shown."""
     texts = [
         (str(node.tests[-1]) if node.tests else "All", f"{tree.labels[tree.outcome(node)]} {tree.rate(node)}")
@@ -58,7 +55,7 @@ def _figure(tree: "Tree") -> Figure:
     return figure
 
 
-def _heights(nodes: list["Node"]) -> dict[tuple[object, ...], float]:
+def _heights(nodes: list[Node]) -> dict[tuple[object, ...], float]:
     """By a node's tests, its distance from the top. A parent stands midway between its children."""
     leaves = [node for node in nodes if node.is_leaf]
     heights: dict[tuple[object, ...], float] = {leaf.tests: row * _ROW for row, leaf in enumerate(leaves)}

@@ -18,7 +18,7 @@ from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.careers import Careers, careers
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.loading import transcripts_of
+from rulefeed.loading import State, transcripts_of
 
 log = logging.getLogger("rulefeed")
 
@@ -48,7 +48,7 @@ class Cases(NamedTuple):
 
 
 def cases(
-    source: Any, state: Any, outcomes: Any, name: str, timing: Timing, named: dict[str, Any], reading: Reading
+    source: Any, state: State | None, outcomes: Any, name: str, timing: Timing, named: dict[str, Any], reading: Reading
 ) -> Cases:
     """`name` is a column of `outcomes` or else of the records, or else a course."""
     table = None

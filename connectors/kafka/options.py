@@ -9,9 +9,11 @@ from typing import Any, Self
 
 from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.lists import entries
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+HOUR, DAY = 3600, 86_400  # seconds
 
 _ADDRESS = re.compile(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", re.ASCII)
 _TOPIC = re.compile(r"(?!\.\.?$)[\w.-]{1,249}", re.ASCII)
@@ -143,4 +145,4 @@ def check_topic(topic: Any, name: str) -> str:
 
 
 def _split(names: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(str.strip, names.split(",")))))
+    return list(dict.fromkeys(entries(names)))

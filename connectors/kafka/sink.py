@@ -1,6 +1,5 @@
 """Records out: to the output and dead-letter topics in transactions, or to an input topic at a chosen pace."""
 
-import logging
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -12,16 +11,11 @@ from kafka import KafkaProducer, errors
 
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.options import Running
-from rulefeed.engine.errors import TopicError
 
 Record = tuple[str, bytes, bytes | None]  # a topic, a key and a value
 
 IN_FLIGHT = 20_000
 """Records sent before waiting for the broker. The client has no limit of its own."""
-
-DAY_MS = 86_400_000
-_HOUR_MS = 3_600_000
-_LEAST_MESSAGE_LIMIT = 2**19
 
 
 class Sink:
@@ -55,23 +49,6 @@ class Sink:
             outcome.result(self._timeout)
         except TimeoutError:
             raise errors.KafkaTimeoutError("the transaction was not confirmed") from None
-
-
-def prepare_topics(cluster: Cluster, running: Running) -> None:
-    """Create the output and dead-letter topics if they are missing, and check them if they are not."""
-    warn, output, letters = logging.getLogger("rulefeed").warning, running.output_topic, running.letters
-    # The lag spares a subscriber who is up to an hour behind from gaps.
-    compacted = {"cleanup.policy": "compact", "min.compaction.lag.ms": _HOUR_MS, "segment.ms": _HOUR_MS}
-    retention = max(int(running.dead_letter_days * DAY_MS), _HOUR_MS)
-    expiring = {"cleanup.policy": "delete", "retention.ms": retention, "segment.ms": min(retention, DAY_MS)}
-    found = {output: cluster.ensure(output, 1, compacted), letters: cluster.ensure(letters, 1, expiring)}
-    for topic, settings in found.items():
-        if int(settings.get("max.message.bytes", _LEAST_MESSAGE_LIMIT)) < _LEAST_MESSAGE_LIMIT:
-            raise TopicError(f"{topic} would refuse large records. Set max.message.bytes={_LEAST_MESSAGE_LIMIT} on it.")
-    if found[output].get("cleanup.policy", "compact") != "compact":
-        warn("Retention will delete current rules from %s. Set cleanup.policy=compact on it.", output)
-    if found[letters].get("retention.ms") == "-1" or found[letters].get("cleanup.policy") == "compact":
-        warn("%s keeps student data for ever. Set cleanup.policy=delete and retention.ms on it.", letters)
 
 
 def letter_record(topic: str, note: bytes, value: bytes | None) -> Record:

@@ -1,16 +1,13 @@
-"""Learning the fuzzy view's membership functions from the records."""
+"""From the records to a sample of results, and through the genetic algorithm to tuned functions."""
 
 import math
-import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import orjson
 import polars as pl
 
 from rulefeed.engine.arrays import Floats
@@ -25,7 +22,7 @@ from rulefeed.engine.views.plain import Grades
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.loading import transcripts_of
 from rulefeed.options import split
-from rulefeed.results import exports, pictures
+from rulefeed.tuning.tuned import Fitness, Tuned
 
 SETTINGS = (
     *RECORD_SETTINGS,
@@ -38,7 +35,6 @@ SETTINGS = (
     "subjects",
     "rollup",
 )
-PLOTTED = 6  # courses
 
 
 @dataclass(frozen=True)
@@ -60,57 +56,6 @@ class Evolution(Declared):
     @property
     def names(self) -> list[str]:
         return entries(self.labels)
-
-
-class Fitness(NamedTuple):
-    fitness: float  # large / suitability
-    large: int  # regions that are large 1-itemsets
-    suitability: float  # 1 for each course, and more where its regions overlap too far or leave gaps
-
-
-@dataclass(frozen=True)
-class Tuned:
-    """Functions for each course that has enough results. The other courses keep evenly spaced ones."""
-
-    even: Regions = field(repr=False)
-    courses: dict[str, Regions] = field(repr=False)  # those with the most results first
-    before: Fitness
-    after: Fitness
-    history: list[float] = field(repr=False)  # the fitness after each generation
-    _sample: genetic.Sample = field(repr=False)
-
-    @property
-    def functions(self) -> dict[str, Any]:
-        """What the setting `membership` takes."""
-        return {**self.even, **self.courses}
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `--membership` reads, with a line for each course."""
-        lines = (b"  %s: %s" % (orjson.dumps(name), orjson.dumps(each)) for name, each in self.functions.items())
-        with exports.replacing(Path(path)) as file:
-            file.write(b"{\n%s\n}\n" % b",\n".join(lines))
-
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draw the largest courses' results under their functions, before and after, and the fitness over time."""
-        pictures.check(path)
-        from matplotlib.figure import Figure
-
-        shown, sample = list(self.courses)[:PLOTTED], self._sample
-        figure = Figure(figsize=(9, 1.5 * len(shown) + 2), layout="constrained")
-        grid, values = figure.add_gridspec(len(shown) + 1, 2), np.linspace(*sample.span, 400)
-        for row, course in enumerate(shown):
-            own = sample.courses == row
-            counts, edges = np.histogram(sample.values[own], 25, sample.span, weights=sample.holders[own])
-            for column, (stage, regions) in enumerate({"before": self.even, "after": self.courses[course]}.items()):
-                axes = figure.add_subplot(grid[row, column])
-                axes.set_title(f"{course}, {stage}", fontsize="medium", parse_math=False)
-                axes.stairs(counts / counts.max(), edges, fill=True, color="0.88")
-                for name, points in regions.items():
-                    axes.plot(values, np.interp(values, *np.array(points).T), label=name.replace("$", r"\$"))
-        figure.axes[0].legend(fontsize="small", loc="center left")
-        axes = figure.add_subplot(grid[-1, :], xlabel="Generation", ylabel="Fitness")
-        axes.plot([self.before.fitness, *self.history])
-        pictures.save(figure, path)
 
 
 def tune_membership(source: Any, *, progress: Callable[[int], object] | None = None, **options: Any) -> Tuned:

@@ -1,0 +1,1 @@
+"""Membership functions for the fuzzy view, learnt from the records."""
