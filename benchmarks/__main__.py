@@ -3,7 +3,20 @@
 import sys
 from importlib import import_module
 
-PARTS = ("live", "cold", "replay", "scale", "reading", "kafka", "views", "condensed", "sequences", "explorer", "plot")
+PARTS = (
+    "live",
+    "cold",
+    "others",
+    "replay",
+    "scale",
+    "reading",
+    "kafka",
+    "views",
+    "condensed",
+    "sequences",
+    "explorer",
+    "plot",
+)
 
 for part in sys.argv[1:] or PARTS:
     import_module(f"benchmarks.{part}").main()
