@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rulefeed.engine.arrays import distinct, offsets
+from rulefeed.engine.arrays import Ints, Longs, distinct, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.header import Header
@@ -29,20 +29,28 @@ def portions(baskets: Baskets, header: Header, groups: Sequence[range], whole: b
     """For each group, the baskets that hold one of its owners. Unless they stay `whole`, they end with the last."""
     ranks, starts, ends = header.paths(baskets)
     starts, ends = starts[starts < ends], ends[starts < ends]
-    origins = np.arange(len(starts)) * len(header)
-    cells = origins.repeat(ends - starts) + ranks[:-1]  # ascending
-    items = header.items[ranks[:-1]]
+    origins, bounds = np.arange(len(starts)) * len(header), offsets(ends - starts)
+    ranks = ranks[_spanned(starts, bounds)]
+    cells, items = origins.repeat(ends - starts) + ranks, header.items[ranks]  # The cells ascend.
     for owners in groups:
         first, past = (np.searchsorted(cells, origins + rank) for rank in (owners.start, owners.stop))
-        begins = starts[first < past]
-        sizes = (ends if whole else past)[first < past] - begins
-        bounds = offsets(sizes).astype(np.int32)
-        yield Baskets(items[(begins - bounds[:-1]).repeat(sizes) + np.arange(bounds[-1])], bounds[:-1], bounds[1:])
+        begins = bounds[:-1][first < past]
+        kept = offsets((bounds[1:] if whole else past)[first < past] - begins)
+        yield _packed(items[_spanned(begins, kept)], kept)
 
 
 def united(parts: Sequence[Baskets]) -> Baskets:
     """One group's portions, end to end."""
     if sum(len(part.items) for part in parts) > MAX_ENTRIES:
         raise LimitError(f"The holders of one item have more than {MAX_ENTRIES:,} items. Mine a part, with --where.")
-    bounds = offsets(np.concatenate([part.ends - part.starts for part in parts])).astype(np.int32)
-    return Baskets(np.concatenate([part.items for part in parts]), bounds[:-1], bounds[1:])
+    sizes = np.concatenate([part.ends - part.starts for part in parts])
+    return _packed(np.concatenate([part.items for part in parts]), offsets(sizes))
+
+
+def _spanned(starts: Ints | Longs, bounds: Longs) -> Longs:
+    """The places in runs that begin at `starts`, and that would lie between `bounds` if they were end to end."""
+    return (starts - bounds[:-1]).repeat(np.diff(bounds)) + np.arange(bounds[-1])
+
+
+def _packed(items: Ints, bounds: Longs) -> Baskets:
+    return Baskets(items, bounds[:-1].astype(np.int32), bounds[1:].astype(np.int32))

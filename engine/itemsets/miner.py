@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs, Words
+from rulefeed.engine.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.jit import WORKERS, allocating_kernel, claim, in_parallel, inner_kernel, kernel, popcount, unsigned
@@ -16,6 +16,7 @@ from rulefeed.engine.jit import WORKERS, allocating_kernel, claim, in_parallel, 
 PARENT, ITEM, COUNT = range(3)
 _LONGEST = 40  # An itemset this long has more subsets than any limit allows, and they are found first.
 _FULL = -1
+_MANY = 200_000  # items
 
 
 class Bases(NamedTuple):
@@ -74,27 +75,80 @@ def too_many(things: str, limit: int) -> LimitError:
     )
 
 
-@allocating_kernel
 def project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
     """Rename each item to its `rank` (-1 drops it). Returns the baskets, sorted, and the base of each rank.
 
-    `counts` says how many of the baskets hold each rank. Going through the ranks in order sorts every basket.
+    `counts` says how many of the baskets hold each rank. Many baskets are cut into a part for each core.
     """
-    first, fill = np.zeros(len(counts) + 1, np.int64), np.empty(len(counts), np.int64)
-    for item in range(len(counts)):
-        fill[item], first[item + 1] = first[item], first[item] + counts[item]
-    entries, rows = first[-1], len(baskets.starts)
-    items, holders = np.empty(entries + 1, np.int32), np.empty(entries, np.int32)
-    starts, ends, path_ends = np.empty(rows, np.int32), np.empty(rows, np.int32), np.empty(entries, np.int32)
-    ranked, bases = Baskets(items, starts, ends), Bases(Baskets(items, holders, path_ends), first)
-    _transpose(baskets, rank, fill, ranked, bases)
+    if len(baskets.items) < _MANY:
+        return _project(baskets, rank, counts)
+    cuts = np.linspace(0, len(baskets.starts), WORKERS + 1).astype(np.int64)
+    held = np.zeros((WORKERS, len(counts) + 1), np.int64)  # Dropped items are counted in the last column.
+    in_parallel(_count_parts, baskets, rank, cuts, held, worth_it=True)
+    held, first = held[:, :-1], offsets(counts)
+    begins = np.ascontiguousarray(first[:-1] + held.cumsum(axis=0) - held)
+    ranked, bases = _room_to_project(len(baskets.starts), first, WORKERS)
+    parts = _Parts(cuts, offsets(held.sum(axis=1) + 1), begins, begins.copy())
+    in_parallel(_transpose_parts, baskets, rank, parts, ranked, bases, worth_it=True)
     return ranked, bases
 
 
+class _Parts(NamedTuple):
+    """By part: its first basket, its first item once it is ranked, and where its paths begin in each base."""
+
+    cuts: Longs
+    items: Longs  # Each part has a spare place at its end, for a dropped item to be written to.
+    begins: Longs
+    ends: Longs  # at first the same
+
+
+@allocating_kernel
+def _project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
+    first, ends = np.zeros(len(counts) + 1, np.int64), np.empty(len(counts), np.int64)
+    for item in range(len(counts)):
+        ends[item], first[item + 1] = first[item], first[item] + counts[item]
+    ranked, bases = _room_to_project(len(baskets.starts), first, 1)
+    _transpose(baskets, rank, (np.int64(0), len(baskets.starts), np.int64(0)), first, ends, ranked, bases)
+    return ranked, bases
+
+
+@allocating_kernel
+def _room_to_project(rows: int, first: Longs, spare: int) -> tuple[Baskets, Bases]:
+    items, entries = np.empty(first[-1] + spare, np.int32), first[-1]
+    paths = Baskets(items, np.empty(entries, np.int32), np.empty(entries, np.int32))
+    return Baskets(items, np.empty(rows, np.int32), np.empty(rows, np.int32)), Bases(paths, first)
+
+
 @kernel
-def _transpose(baskets: Baskets, rank: Ints, fill: Longs, ranked: Baskets, bases: Bases) -> None:
-    items, holders, size = ranked.items, bases.paths.starts, 0
-    for basket in range(len(baskets.starts)):
+def _count_parts(worker: int, tasks: Longs, baskets: Baskets, rank: Ints, cuts: Longs, held: Longs) -> None:
+    while True:
+        part = claim(tasks)
+        if part >= len(held):
+            return
+        for basket in range(cuts[part], cuts[part + 1]):
+            for item in baskets.items[baskets.starts[basket] : baskets.ends[basket]]:
+                held[part, rank[unsigned(item)]] += 1
+
+
+@kernel
+def _transpose_parts(
+    worker: int, tasks: Longs, baskets: Baskets, rank: Ints, parts: _Parts, ranked: Baskets, bases: Bases
+) -> None:
+    while True:
+        part = claim(tasks)
+        if part >= len(parts.begins):
+            return
+        span = parts.cuts[part], parts.cuts[part + 1], parts.items[part]
+        _transpose(baskets, rank, span, parts.begins[part], parts.ends[part], ranked, bases)
+
+
+@kernel
+def _transpose(
+    baskets: Baskets, rank: Ints, span: tuple[int, int, int], begins: Longs, fill: Longs, ranked: Baskets, bases: Bases
+) -> None:
+    """`span` is a range of baskets, and where their items go. Going through the ranks in order sorts every basket."""
+    items, holders, size = ranked.items, bases.paths.starts, span[2]
+    for basket in range(span[0], span[1]):
         ranked.starts[basket] = ranked.ends[basket] = size
         for item in baskets.items[baskets.starts[basket] : baskets.ends[basket]]:
             items[unsigned(size)] = renamed = rank[unsigned(item)]
@@ -103,10 +157,10 @@ def _transpose(baskets: Baskets, rank: Ints, fill: Longs, ranked: Baskets, bases
             holders[unsigned(fill[unsigned(item)])] = basket
             fill[unsigned(item)] += 1
     for item in range(len(fill)):
-        for path in range(bases.first[item], bases.first[item + 1]):
-            basket = holders[path]
+        for path in range(begins[item], fill[item]):
+            basket = unsigned(holders[path])
             bases.paths.starts[path], bases.paths.ends[path] = ranked.starts[basket], ranked.ends[basket]
-            items[ranked.ends[basket]] = item
+            items[unsigned(ranked.ends[basket])] = item
             ranked.ends[basket] += 1
 
 
@@ -159,7 +213,7 @@ def _mine_base(base: Baskets, search: _Search, more: int, root: int) -> int:
     # Bitmaps cost a pass for every pair of members; projecting once more costs only the pairs that occur.
     if members * members * (paths / 64 + 8) < 6 * entries * (entries / paths + 8):
         return _mine_bitmaps(base, search, more - 1, rank, first, size)
-    _, bases = project(base, rank, counts)
+    _, bases = _project(base, rank, counts)
     for member in range(1, members):
         base, rank, start = _base(bases, member), np.zeros(member, np.int32), size
         size = _add_children(base, search, rank, first + member, first, start)

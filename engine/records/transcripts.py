@@ -125,7 +125,7 @@ class Transcripts:
         """A packed copy of these students' rows, numbered from 0."""
         size = self.attempts.size[students]
         start = offsets(size)
-        packed = Attempts(np.empty((start[-1], 5), np.int32), np.empty((start[-1], 2), np.int64), start, size)
+        packed = Attempts(np.empty((start[-1], 5), np.int32), np.zeros((start[-1], 2), np.int64), start, size)
         _copy(self.attempts, students, packed)
         return packed
 
@@ -164,7 +164,7 @@ class Transcripts:
         if self._end + self._room[movers].sum() > len(rows):
             movers, self._end = self.everyone(), 0
             length = 2 * int(self._room.sum())
-            rows, times = np.empty((length, 5), np.int32), np.empty((length, 2), np.int64)
+            rows, times = np.empty((length, 5), np.int32), np.zeros((length, 2), np.int64)
         places = self._end + offsets(self._room[movers])
         _copy(self.attempts, movers, Attempts(rows, times, places, size))
         start[movers], self._end = places[:-1], int(places[-1])
@@ -233,7 +233,14 @@ def _write(attempts: Attempts, row: int, register: int, value: int, time: int) -
     clock = GRADED_AT if register == GRADE else ENROLLED_AT
     if not _late(time, attempts.times[row, clock]):
         attempts.rows[row, register] = value
-        attempts.times[row, clock] = max(attempts.times[row, clock], time)
+        _stamp(attempts, row, clock, max(attempts.times[row, clock], time))
+
+
+@inner_kernel
+def _stamp(attempts: Attempts, row: int, clock: int, time: int) -> None:
+    """Most records have no times, and pages of zeros that are never written take no memory."""
+    if attempts.times[row, clock] != time:
+        attempts.times[row, clock] = time
 
 
 @inner_kernel
@@ -250,7 +257,8 @@ def _row(attempts: Attempts, student: int, course: int, term: int, section: int)
     attempts.size[student] += 1
     rows[end, COURSE], rows[end, TERM], rows[end, SECTION] = course, term, section
     rows[end, GRADE] = rows[end, ENROLLED] = 0
-    attempts.times[end, ENROLLED_AT], attempts.times[end, GRADED_AT] = dropped_at, NO_TIME
+    _stamp(attempts, end, ENROLLED_AT, dropped_at)
+    _stamp(attempts, end, GRADED_AT, NO_TIME)
     return int(end)
 
 
@@ -297,7 +305,7 @@ def _copy_row(source: Attempts, row: int, target: Attempts, place: int) -> None:
     for column in range(5):
         target.rows[place, column] = source.rows[row, column]
     for clock in range(2):
-        target.times[place, clock] = source.times[row, clock]
+        _stamp(target, place, clock, source.times[row, clock])
 
 
 @kernel
