@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -18,6 +18,7 @@ from rulefeed.api import Views
 from rulefeed.connectors.extracts import replacing
 from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.arrays import Longs
+from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError, StateError
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.records import terms
@@ -35,20 +36,14 @@ REMEMBERED = 100  # inputs whose progress a state keeps
 
 
 @dataclass(frozen=True)
-class Batching:
-    batch_size: int | None = field(
-        default=None, metadata={"help": "Most events in a batch, or baskets of a .dat file. Default: a term."}
-    )
-    replace_terms: bool = field(
-        default=False, metadata={"help": "The input is the whole truth for its terms: remove what it lacks."}
-    )
-    force: bool = field(
-        default=False, metadata={"help": "Let --replace-terms remove a share that looks like a truncated file."}
-    )
+class Batching(Declared):
+    one_off = True
 
-    def __post_init__(self) -> None:
-        if self.batch_size is not None and self.batch_size < 1:
-            raise SettingsError(f"--batch-size is a number of events from 1, not {self.batch_size}.")
+    batch_size: int | None = declared(
+        None, "Most events in a batch, or baskets of a .dat file. Default: a term.", least=1
+    )
+    replace_terms: bool = declared(False, "The input is the whole truth for its terms: remove what it lacks.")
+    force: bool = declared(False, "Let --replace-terms remove a share that looks like a truncated file.")
 
 
 class Step(NamedTuple):
@@ -137,7 +132,7 @@ def by_term(steps: Iterable[Step]) -> Iterator[Step]:
 
 
 def in_term_order(events: Events, settings: Settings) -> Events:
-    rank = np.array(terms.ranks(events.term.values, settings.term_order), np.int32)[events.term.codes]
+    rank = terms.turns(events.term, settings.term_order)
     return events.take(np.argsort(rank, kind="stable")) if (np.diff(rank) < 0).any() else events
 
 

@@ -106,6 +106,8 @@ def concatenated(batches: Sequence[Events]) -> Events:
     def column(role: str) -> Column:
         parts: list[Column] = [getattr(batch, role) for batch in batches]
         merged = encode([value for part in parts for value in part.values])
+        if len(parts) == 1 and len(merged.values) == len(parts[0].values):
+            return parts[0]
         starts = offsets(np.array([len(part.values) for part in parts], int))
         codes = [merged.codes[start:][part.codes] for start, part in zip(starts, parts, strict=False)]
         return Column(np.concatenate([np.zeros(0, np.int32), *codes]), merged.values)

@@ -49,7 +49,7 @@ def in_term_order(events: Events, settings: Settings) -> Events:
     is_profile = events.kind == Kind.PROFILE
     if not is_profile.any():
         return events
-    rank = np.array(terms.ranks(events.term.values, settings.term_order), np.int32)[events.term.codes]
+    rank = terms.turns(events.term, settings.term_order)
     writes = pl.DataFrame(
         {"rank": rank, "student": events.student.codes, "pair": events.section.codes, "time": events.time}
     )

@@ -1,47 +1,61 @@
-"""How kernels are compiled, cached and run on several cores.
+"""How kernels are declared, and run on several cores. Numba is imported when the first one is called.
 
 Numba's cache does not notice an edit to a kernel that is called from another file, so kernels that call
 each other stay in one file.
 """
 
-import logging
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic
 
 from rulefeed.engine.arrays import Longs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-WORKERS: int = min(numba.config.NUMBA_NUM_THREADS, 8)
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+WORKERS = min(int(os.environ.get("NUMBA_NUM_THREADS") or _CORES), 8)
 _pool = ThreadPoolExecutor(max(WORKERS - 1, 1), thread_name_prefix="rulefeed")
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba would load all that compiling needs, which takes half a second.
-        return self._load_overload(signature, context)
+class _Deferred:
+    """Stands for something that the compiler makes, both to Python and to other kernels."""
 
-    def save_overload(self, *arguments: Any) -> None:
-        with suppress(OSError):  # A full disk costs a compilation next time, and must not fail the job.
-            super().save_overload(*arguments)
+    def __init__(self, make: Callable[[ModuleType], Any]) -> None:
+        self._make = make
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._made(*arguments)
+
+    @cached_property
+    def _made(self) -> Any:
+        return self._make(_compiler())
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _compiler().type_of(self._made)
+
+
+def _compiler() -> ModuleType:
+    return import_module("rulefeed.engine.compiler")
 
 
 def _compiled(function: Function, **options: Any) -> Function:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
-        dispatcher._cache = _Cache(function)
-    return cast(Function, dispatcher)
+    return cast(Function, _Deferred(lambda compiler: compiler.compiled(function, **options)))
+
+
+unsigned: Callable[[Any], int] = _Deferred(lambda compiler: compiler.unsigned)
+"""An index that is known not to be negative. It needs no check for that, which costs a third of a tight loop."""
+claim: Callable[[Longs], int] = _Deferred(lambda compiler: compiler.claim)
+popcount: Callable[[Any], int] = _Deferred(lambda compiler: compiler.popcount)
+prefetch: Callable[[Any], None] = _Deferred(lambda compiler: compiler.prefetch)
+"""Start to load the beginning of an array. For reads that lie far apart, and are known ahead."""
 
 
 def kernel(function: Function) -> Function:
@@ -83,58 +97,3 @@ def meanwhile(function: Callable[..., Any], *arguments: Any) -> Iterator[None]:
             function(*arguments)
         else:
             helper.result()
-
-
-def _claim(_: Any, tasks: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        counter = context.make_array(tasks)(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", counter, context.get_constant(numba.int64, 1), "monotonic")
-
-    return numba.int64(tasks), generate
-
-
-def _popcount(_: Any, word: Any) -> Any:
-    return numba.int64(numba.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
-
-
-def _unsigned(_: Any, index: Any) -> Any:
-    return numba.uint64(index), lambda _, builder, __, arguments: builder.zext(arguments[0], ir.IntType(64))
-
-
-unsigned: Callable[[Any], int] = intrinsic(_unsigned)
-"""An index that is known not to be negative. It needs no check for that, which costs a third of a tight loop."""
-claim: Callable[[Longs], int] = intrinsic(_claim)
-popcount: Callable[[Any], int] = intrinsic(_popcount)
-
-
-def _prefetch(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, number = ir.PointerType(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        start = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, pointer)
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind), [start, *map(number, (0, 3, 1))]
-        )
-
-    return numba.void(array), generate
-
-
-prefetch: Callable[[Any], None] = intrinsic(_prefetch)
-"""Start to load the beginning of an array. For reads that lie far apart, and are known ahead."""
-
-
-class _CompilationNotice(event.Listener):  # type: ignore[misc]
-    """Says once why the first run is slow. Kernels loaded from the cache raise no event."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("rulefeed."):
-            self.said = True
-            logging.getLogger("rulefeed").warning("Compiling kernels, once. This takes up to half a minute.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompilationNotice())

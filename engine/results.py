@@ -62,10 +62,14 @@ class Rules:
         rows = _numbered(rows, len(self))
         return replace(self, sides=self.sides.take(rows, axis=0), counts=self.counts.take(rows, axis=0))
 
+    def hashes(self) -> Words:
+        """64 bits for each item on each side. A negated item indexes from the end."""
+        left = self.items.hashes()
+        return np.concatenate([left, _scrambled(left[:0:-1])])
+
     def ids(self) -> Words:
         """64 bits for each rule that depend on the view and the names on each side alone."""
-        left = self.items.hashes()
-        either = np.concatenate([left, _scrambled(left[:0:-1])])  # A negated item indexes from the end.
+        either = self.hashes()
         ids = np.frombuffer(name_hash(self.view), "<u8").repeat(len(self))
         for column in self.sides.T:
             ids += either[column]

@@ -49,7 +49,7 @@ def united(parts: Sequence[Baskets]) -> Baskets:
 
 def _spanned(starts: Ints | Longs, bounds: Longs) -> Longs:
     """The places in runs that begin at `starts`, and that would lie between `bounds` if they were end to end."""
-    return (starts - bounds[:-1]).repeat(np.diff(bounds)) + np.arange(bounds[-1])
+    return np.asarray((starts - bounds[:-1]).repeat(np.diff(bounds)) + np.arange(bounds[-1]))
 
 
 def _packed(items: Ints, bounds: Longs) -> Baskets:

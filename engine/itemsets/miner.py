@@ -108,7 +108,7 @@ def _project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases
     for item in range(len(counts)):
         ends[item], first[item + 1] = first[item], first[item] + counts[item]
     ranked, bases = _room_to_project(len(baskets.starts), first, 1)
-    _transpose(baskets, rank, (np.int64(0), len(baskets.starts), np.int64(0)), first, ends, ranked, bases)
+    _transpose(baskets, rank, (0, len(baskets.starts), 0), first, ends, ranked, bases)
     return ranked, bases
 
 

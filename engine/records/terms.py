@@ -5,7 +5,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from rulefeed.engine.arrays import Ints
 from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.events import Column
 from rulefeed.engine.lists import entries
 
 # Each in the order of the calendar year. The German winter semester begins in the autumn.
@@ -83,6 +87,11 @@ def ranks(terms: Sequence[str], term_order: str) -> list[int]:
         raise InputError(_unknown_order(distinct, listed))
     rank = {term: position for position, term in enumerate(ordered)} | {"": -1}
     return [rank[term] for term in terms]
+
+
+def turns(column: Column, term_order: str) -> Ints:
+    """The rank of each event's term."""
+    return np.array(ranks(column.values, term_order), np.int32)[column.codes]
 
 
 def _dated(text: str) -> _Dated | None:

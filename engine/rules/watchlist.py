@@ -4,7 +4,6 @@ import math
 from fractions import Fraction
 
 import numpy as np
-import polars as pl
 
 from rulefeed.engine.arrays import Bytes, Ints, distinct, grown, where
 from rulefeed.engine.itemsets.buffers import EMPTY
@@ -14,6 +13,7 @@ from rulefeed.engine.itemsets.miner import too_many
 from rulefeed.engine.jit import in_parallel
 from rulefeed.engine.results import Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.rules import lattice
+from rulefeed.engine.rules.adoption import adopted
 from rulefeed.engine.rules.lattice import (
     BLOCK,
     DUE,
@@ -116,14 +116,7 @@ class Watchlist:
 
     def adopt(self, published: Published) -> tuple[Rules, Bytes]:
         """Take over what was last sent. Returns the rules that are not watched any more, and why they fail."""
-        watched, sent = self._watched, self._watched.rule[: self.size, SENT:]
-        own = Rules(self.view, watched.sides[: self.size], sent, self.items)
-        old, new = (pl.DataFrame({"id": rules.ids()}).with_row_index() for rules in (published.rules, own))
-        pairs = old.join(new, on="id")
-        kept, places = pairs["index"].to_numpy(), pairs["index_right"].to_numpy()
-        sent[places], watched.seq[places] = published.rules.counts.take(kept, axis=0), published.seq[kept]
-        gone = published.rules.take(np.delete(np.arange(len(old)), kept))
-
+        gone = published.rules.take(~adopted(published, self._watched, self.size))
         reasons = np.where(self.itemsets.count(gone.sides), Op.CONFIDENCE, Op.SUPPORT)
         reasons[(gone.sides < 0).sum(axis=1) > self._settings.max_consequent] = Op.SETTINGS
         reasons[(gone.sides != 0).sum(axis=1) > (self.itemsets.thresholds.length or NEVER)] = Op.SETTINGS

@@ -178,6 +178,8 @@ def test_help(shell):
     assert all(option(declared.name) in page for declared in (*fields(Settings), *fields(Reading)))
 
 
-def test_the_first_help_page_loads_no_heavy_library():
-    script = "import sys, rulefeed.cli as c; c.main(['--help']); assert not {'numba', 'polars'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+def test_reading_results_does_not_wait_for_numba(shell):
+    shell.ok("demo --students 100 --save-records a.csv --state a.db")
+    commands = "inspect a.csv", "rules --state a.db", "subscribe --state a.db --until-caught-up"
+    script = "import sys, rulefeed.cli as c; assert not any(c.main(each.split()) for each in sys.argv[1:]);"
+    subprocess.run([sys.executable, "-c", script + "assert 'numba' not in sys.modules", *commands], check=True)

@@ -4,11 +4,15 @@ import gzip
 import random
 from fractions import Fraction
 
+import numpy as np
 import oracle
 import pytest
 
 import rulefeed
-from rulefeed.engine.itemsets import fufp
+from rulefeed.engine.baskets import plain_baskets
+from rulefeed.engine.itemsets import fufp, miner
+from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.roles import plain_roles
 
 
 def itemsets(baskets, **settings):
@@ -24,6 +28,24 @@ def test_published_itemsets(example, name):
     baskets = [basket["items"] for basket in worked["input"]["transactions"]]
     expected = {frozenset(itemset["items"]): itemset["count"] for itemset in worked["expected"]["itemsets"]}
     assert itemsets(baskets, min_count=worked["parameters"]["min_count"], max_length=0) == expected
+
+
+def test_a_projection_in_parts_equals_one_made_whole(monkeypatch):
+    chance = np.random.default_rng(0)
+    sizes = chance.integers(0, 9, 500)
+    baskets = plain_baskets(np.append(0, sizes.cumsum()), chance.integers(0, 30, sizes.sum(), np.int32), 31)
+    header = Header(baskets.support(31), plain_roles(31), 60)
+    assert 0 < len(header) < 30
+
+    def projected():
+        ranked, bases = miner.project(baskets, header.rank, header.counts)
+        return [[each.items[a:b].tolist() for a, b in zip(*each[1:], strict=True)] for each in (ranked, bases.paths)]
+
+    whole = projected()
+    monkeypatch.setattr(miner, "_MANY", 0)
+    for workers in (1, 2, 7):
+        monkeypatch.setattr(miner, "WORKERS", workers)
+        assert projected() == whole
 
 
 def test_published_rules(example):
