@@ -57,9 +57,9 @@ def from_series(baskets: pl.Series) -> ItemBaskets:
     return _named(sizes, _encoded(baskets.explode(empty_as_null=False, keep_nulls=False)))
 
 
-def from_lines(text: str) -> ItemBaskets:
+def from_lines(data: bytes) -> ItemBaskets:
     """A basket a line, with spaces between its items."""
-    lines = pl.Series([text.rstrip()]).str.split("\n").explode()
+    lines = pl.read_lines(data.rstrip() + b"\n").to_series()
     return from_series(lines.str.extract_all(r"\S+"))
 
 

@@ -44,7 +44,10 @@ _SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
 _WHOLE = re.compile(r"([0-9]+)[.,]00?")
 _EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+)[eE]\+?|[eE]\+)([0-9]{1,2})")
 _LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_USUAL_TIME = re.compile("[0-9]{4}-[-0-9:.+T ]{4,40}[0-9Z]")
+_EPOCH_TIME = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Fault(NamedTuple):
@@ -217,18 +220,21 @@ def _written(value: Any, field: str) -> str:
         raise BadValue(f"the {field} is neither text nor a number", "Give one plain value.")
     if abs(float(value)) >= 2**53:
         raise BadValue(f"the {field} is a number too large to be exact", "Give it as text.")
-    return str(value).removesuffix(".0")
+    return str(value + 0).removesuffix(".0")  # -0.0 is 0
 
 
 def _milliseconds(value: Any) -> int | None:
-    written = text(value, "time")
-    if not written or written in _NOT_AVAILABLE:
-        return None
-    if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", written):
-        return int(written.partition(".")[0])
+    written = value
+    if not (type(value) is str and _USUAL_TIME.fullmatch(value)):  # Each event has its own, so this is worth skipping.
+        written = text(value, "time")
+        if not written or written in _NOT_AVAILABLE:
+            return None
+        if _EPOCH_TIME.fullmatch(written):
+            return int(written.partition(".")[0])
+        written = written.upper().removesuffix(" UTC")
     try:
-        moment = datetime.fromisoformat(written.upper().removesuffix(" UTC"))
+        moment = datetime.fromisoformat(written)
     except ValueError:
         remedy = "Write it as 2024-09-01T12:00:00Z. If the field means something else: --column time="
         raise BadValue("the time is neither ISO 8601 nor epoch milliseconds", remedy) from None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MILLISECOND

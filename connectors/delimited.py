@@ -47,16 +47,17 @@ def find_header(rows: Iterable[Sequence[str | None]], reading: Reading) -> Heade
     return max(headers, key=lambda header: (header.score, header.filled), default=Header(0, 0, 0))
 
 
-def read_delimited(text: str, reading: Reading) -> Grid:
-    """The table in `text`, whose lines end in line feeds. The separator is the one that shows a header."""
-    top = text[: 2**20].split("\n", TITLE_ROWS)[:TITLE_ROWS]
-    headers = {separator: find_header(_loosely(top, separator), reading) for separator in _SEPARATORS}
+def read_delimited(data: bytes, reading: Reading) -> Grid:
+    """The table in `data`, which is UTF-8 with line feeds. The separator is the one that shows a header."""
+    top = data[: 2**20].split(b"\n", TITLE_ROWS)[:TITLE_ROWS]
+    titles = [line.decode(errors="ignore") for line in top]  # The last may be cut inside a character.
+    headers = {separator: find_header(_loosely(titles, separator), reading) for separator in _SEPARATORS}
     separator = max(headers, key=lambda separator: headers[separator][:2])
     above = headers[separator].row
-    body = text[sum(len(line) + 1 for line in top[:above]) :]
-    if body.endswith("\n\n"):
-        body = body.rstrip("\n")
-    return _regular(body, separator, above) or _irregular(body, separator, above)
+    body = data[sum(len(line) + 1 for line in top[:above]) :]
+    if body.endswith(b"\n\n"):
+        body = body.rstrip(b"\n")
+    return _regular(body, separator, above) or _sifted(body, separator, above) or _irregular(body, separator, above)
 
 
 def _loosely(lines: list[str], separator: str) -> list[list[str]]:
@@ -65,29 +66,63 @@ def _loosely(lines: list[str], separator: str) -> list[list[str]]:
     return [next(csv.reader([line[:limit]], delimiter=separator, skipinitialspace=True), []) for line in lines]
 
 
-def _regular(body: str, separator: str, above: int) -> Grid | None:
-    """The table, read by polars, if every line is one row with every field, and quotes enclose whole fields.
+def _regular(body: bytes, separator: str, above: int) -> Grid | None:
+    """The table, if it has no quotes and every line is one row with every field.
 
     polars is much faster than `csv`, but fills short rows silently and cannot say where a fault is.
     """
-    data = body.encode()
+    if b'"' in body:
+        return None
     with suppress(pl.exceptions.PolarsError):
-        frame = pl.read_csv(data, has_header=False, separator=separator, infer_schema=False)
-        separators = frame.width - 1
-        if '"' in body:
-            field = f'(?:"(?:[^"\n]|"")*"|[^"\n{separator}]*)'
-            line = f"{field}(?:[{separator}]{field}){{{separators}}}"
-            is_regular = pl.Series([body]).str.contains(f"^{line}(?:\n{line})*\n?$").item()
-        else:  # polars has refused any row that is too long, so the total shows whether one is short
-            is_regular = np.count_nonzero(np.frombuffer(data, np.uint8) == ord(separator)) == frame.height * separators
-        if is_regular and separators:
-            frame.columns = list(distinct_names(frame.row(0)))
-            return Grid(frame[1:], np.arange(2, frame.height + 1) + above, {})
+        frame = _by_polars(body, separator)
+        # polars has refused any row that is too long, so the total shows whether one is short.
+        separators = np.count_nonzero(np.frombuffer(body, np.uint8) == ord(separator))
+        if separators and separators == (frame.height + 1) * (frame.width - 1):
+            return Grid(frame, np.arange(frame.height) + above + 2, {})
     return None
 
 
-def _irregular(body: str, separator: str, above: int) -> Grid:
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+def _sifted(body: bytes, separator: str, above: int) -> Grid | None:
+    """The table, if quotes enclose whole fields. polars reads each line that is a full row, and `csv` the rest."""
+    field = f'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
+    with suppress(pl.exceptions.PolarsError, InputError):  # `csv` will say where the fault is in the whole file.
+        lines = pl.read_lines(body)
+        width = _by_polars(lines.item(0, 0).encode(), separator).width
+        full = pl.first().str.contains(f"^{field}(?:[{separator}]{field}){{{width - 1}}}$")
+        is_full = lines.select(full).to_series()
+        if lines.filter(~is_full).to_series().str.contains('"', literal=True).any():
+            if not pl.Series([body.decode()]).str.contains(f"^{field}(?:[{separator}\n]{field})*$").item():
+                return None
+            is_full &= lines.to_series().str.count_matches('"', literal=True).cum_sum() % 2 == 0  # not inside a field
+        if width == 1 or not is_full[0]:
+            return None
+        numbers, odd = is_full.arg_true().to_numpy()[1:] + np.int64(above + 1), (~is_full).arg_true().to_numpy()
+        if not len(odd):
+            return Grid(_by_polars(body, separator), numbers, {})
+        places = np.append(0, odd)
+        rest = _irregular(_joined(lines[places]), separator, 0)
+        number = np.append(0, places + above + 1)  # of each line of `rest` in the file
+        numbers = np.append(numbers, number[rest.lines])
+        order = np.argsort(numbers, kind="stable")
+        frame = pl.concat([_by_polars(_joined(lines.filter(is_full)), separator), rest.frame])
+        return Grid(frame[order], numbers[order], {int(number[line]): row for line, row in rest.broken.items()})
+    return None
+
+
+def _by_polars(body: bytes, separator: str) -> pl.DataFrame:
+    """The rows under the first, which names the columns."""
+    frame = pl.read_csv(body, has_header=False, separator=separator, infer_schema=False)
+    frame.columns = list(distinct_names(frame.row(0)))
+    return frame[1:]
+
+
+def _joined(lines: pl.DataFrame) -> bytes:
+    lines.write_csv(text := io.BytesIO(), include_header=False, quote_style="never")
+    return text.getvalue()
+
+
+def _irregular(body: bytes, separator: str, above: int) -> Grid:
+    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, skipinitialspace=True, strict=True)
     chunks, rows, lines, broken = [], list[list[str]](), [], {}
     line = above + 1
     try:

@@ -4,10 +4,8 @@ Addresses, ids and query strings stay in this file: visitors leave it as numbers
 """
 
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -102,13 +100,13 @@ def read_clicks(source: Any, options: LogReading, reading: Reading) -> Clicks:
 def _is_log(part: Any, options: LogReading) -> bool:
     if options.input_format or not isinstance(part, str):
         return isinstance(part, str) and options.input_format == "log"
-    return Path(part.lower().removesuffix(".gz")).suffix[1:] not in files.READERS
+    return files.extension(part) not in files.READERS
 
 
 def _access_log(path: str, _: LogReading, __: Reading) -> tuple[pl.DataFrame, str, dict[int, Fault]]:
     try:
         lines = pl.read_csv(
-            sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(),
+            files.bytes_of(path),
             has_header=False,
             separator="\0",
             quote_char=None,
@@ -116,23 +114,24 @@ def _access_log(path: str, _: LogReading, __: Reading) -> tuple[pl.DataFrame, st
             encoding="utf8-lossy",
             truncate_ragged_lines=True,
             raise_if_empty=False,
-        ).to_series()
-    except (OSError, pl.exceptions.PolarsError) as error:
-        cause = getattr(error, "strerror", None) or "it is damaged, or is not a log"
-        raise InputError(f"It cannot be read: {cause}. Check the path and the file.") from None
+        )
+    except (OSError, pl.exceptions.PolarsError):
+        raise InputError("It is damaged, or is not a log. Check the file.") from None
     requests = (
-        lines.str.extract_groups(_LINE)
-        .struct.unnest()
-        .with_row_index("line", 1)
-        .filter(lines.str.strip_chars() != "")
+        lines.lazy()
+        .with_row_index("number", 1)
+        .filter(pl.col("line").str.strip_chars() != "")
+        .select("number", fields=pl.col("line").str.extract_groups(_LINE))
+        .unnest("fields")
         .with_columns(
             time=_seconds(pl.col("time").str.to_datetime("%d/%b/%Y:%H:%M:%S %z", strict=False)),
             page=pl.col("request").str.extract(r"^(?:GET|POST) (\S+)"),
             seconds=pl.lit(None, pl.Float64),
         )
+        .collect(engine="streaming")  # It matches on every core.
     )
-    unreadable = requests.filter(pl.col("time").is_null())["line"]
-    return requests.drop_nulls("time").drop("line", "request"), "line", dict.fromkeys(unreadable, _NOT_A_LINE)
+    unreadable = requests.filter(pl.col("time").is_null())["number"]
+    return requests.drop_nulls("time").drop("number", "request"), "line", dict.fromkeys(unreadable, _NOT_A_LINE)
 
 
 def _table(part: Any, options: LogReading, reading: Reading) -> tuple[pl.DataFrame, str, dict[int, Fault]]:

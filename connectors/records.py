@@ -1,6 +1,6 @@
 """Events from dicts and frames, as `Engine.apply` and Kafka messages give them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from rulefeed.connectors import debezium, notices
 from rulefeed.connectors.cells import BadValue, Fault, cleaners
+from rulefeed.connectors.json_records import Flat
 from rulefeed.connectors.layout import FIELDS, layout_of, named_columns
 from rulefeed.connectors.parsing import Parsed, concatenated, empty_rows, parse
 from rulefeed.connectors.reading import Reading, split
@@ -43,17 +44,19 @@ def parse_table(table: Table, settings: Settings, reading: Reading) -> Parsed:
     return parsed._replace(bad={row: fault for row, fault in parsed.bad.items() if not empty[row]})
 
 
-def parse_records(records: list[Any], settings: Settings, reading: Reading) -> Parsed:
+def parse_records(records: Sequence[Any], settings: Settings, reading: Reading) -> Parsed:
     """Records that each name their own fields. How one is read does not depend on the others in its batch."""
+    if isinstance(records, Flat):
+        return _parse_alike(from_frame(records.frame()), settings, reading)
     if {dict}.issuperset(map(type, records)) and (keys := set[str]().union(*records)).issubset(FIELDS):
-        return _parse_alike(records, tuple(sorted(keys)), settings, reading)
+        return _parse_alike(from_records(records, tuple(sorted(keys))), settings, reading)
 
     rows, origin, bad = _unwrapped(records, reading)
     shapes: dict[tuple[Any, ...], list[int]] = {}
     for place, row in enumerate(rows):
         shapes.setdefault(tuple(row), []).append(place)
     parts = [
-        _parse_alike([rows[place] for place in places], _names(shape), settings, reading).within(np.array(places))
+        _parse_alike(_table(rows, places, shape), settings, reading).within(np.array(places))
         for shape, places in shapes.items()
     ]
     parsed = parts[0] if len(parts) == 1 else _interleaved(parts)
@@ -61,17 +64,16 @@ def parse_records(records: list[Any], settings: Settings, reading: Reading) -> P
     return parsed._replace(bad=parsed.bad | bad)
 
 
-def _parse_alike(rows: list[dict[str, Any]], names: tuple[str, ...], settings: Settings, reading: Reading) -> Parsed:
-    table = from_records(rows, names)
+def _parse_alike(table: Table, settings: Settings, reading: Reading) -> Parsed:
     try:
         layout = layout_of(table, reading, records=True, attributes=settings.attributes)
     except InputError as error:
-        bad = dict.fromkeys(range(len(rows)), _misfit(error))
-        where = tuple(f"{name}={value}" for name, value in split(reading.where) if named_columns(name, names))
+        bad = dict.fromkeys(range(table.size), _misfit(error))
+        where = tuple(f"{name}={value}" for name, value in split(reading.where) if named_columns(name, table.names))
         if len(where) == len(reading.where):
             return Parsed(concatenated([]), np.zeros(0, np.int64), bad, [], [])
         # A student's erasure need not have the fields that --where looks at.
-        events, places, *_ = _parse_alike(rows, names, settings, replace(reading, where=where))
+        events, places, *_ = _parse_alike(table, settings, replace(reading, where=where))
         erases = (events.kind == Kind.ERASE) & ~events.course.given()
         for place in places[erases].tolist():
             del bad[place]
@@ -79,7 +81,7 @@ def _parse_alike(rows: list[dict[str, Any]], names: tuple[str, ...], settings: S
     return parse(table, layout, cleaners(settings))
 
 
-def _unwrapped(records: list[Any], reading: Reading) -> tuple[list[dict[str, Any]], list[int], dict[int, Fault]]:
+def _unwrapped(records: Sequence[Any], reading: Reading) -> tuple[list[dict[str, Any]], list[int], dict[int, Fault]]:
     """The rows that `records` hold, the record that each came from, and the records that hold none."""
     rows: list[dict[str, Any]] = []
     origin: list[int] = []
@@ -119,8 +121,8 @@ def _interleaved(parts: list[Parsed]) -> Parsed:
     )
 
 
-def _names(keys: tuple[Any, ...]) -> tuple[str, ...]:
-    return tuple(key for key in keys if isinstance(key, str))
+def _table(rows: list[dict[str, Any]], places: list[int], keys: tuple[Any, ...]) -> Table:
+    return from_records([rows[place] for place in places], tuple(key for key in keys if isinstance(key, str)))
 
 
 def _misfit(error: InputError) -> Fault:

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 UNUSABLE = object()
 """Stands for a truth value, a list or the like, none of which any field takes."""
 
-_SMALL = 2_000  # rows below which Python encodes a polars column faster than polars does
+_SMALL = 2_000  # rows below which Python encodes a column faster than polars or pandas does
 _LONG = 100_000
 _PLAIN = {str, type(None)}
+_FACTORISED = {"str", "string", "category", "int32", "int64", "float64"}  # In pandas' others, True may hide behind 1.
 
 
 class Encoded(NamedTuple):
@@ -84,11 +85,7 @@ def from_frame(frame: Any) -> Table:
         if any(name is not None and name not in frame.columns for name in frame.index.names):
             frame = frame.reset_index(allow_duplicates=True)
         names = distinct_names(list(map(str, frame.columns)))
-        return Table(
-            names,
-            len(frame),
-            lambda name: encode(frame.iloc[:, names.index(name)].to_numpy(object, na_value=None).tolist()),
-        )
+        return Table(names, len(frame), lambda name: _encode_pandas(frame.iloc[:, names.index(name)]))
     if type(frame).__name__ == "LazyFrame":
         frame = frame.collect()
     return Table(tuple(frame.columns), frame.height, lambda name: encode_series(frame.get_column(name)))
@@ -131,8 +128,20 @@ def encode_series(series: "pl.Series") -> Encoded:
     elif len(series) < _SMALL or not (dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum)):
         return encode(series.to_list())
     text = series.cast(pl.String).fill_null("")
+    starts = text.ne_missing(text.shift()).arg_true()
+    in_runs = 2 * len(starts) < len(text)  # An export is sorted by something, and a run needs one look-up.
+    text = text.gather(starts) if in_runs else text
     values = text.unique(maintain_order=True)
-    return Encoded(text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32), values.to_list())
+    codes = text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32)
+    return Encoded(codes.repeat(np.diff(starts.to_numpy(), append=len(series))) if in_runs else codes, values.to_list())
+
+
+def _encode_pandas(column: Any) -> Encoded:
+    if len(column) < _SMALL or column.dtype.name.lower() not in _FACTORISED:
+        return encode(column.to_numpy(object, na_value=None).tolist())
+    codes, distinct = column.factorize(use_na_sentinel=False)
+    encoded = encode(distinct.to_series().to_numpy(object, na_value=None).tolist())
+    return Encoded(encoded.codes[codes], encoded.values)
 
 
 def _encode(cells: list[Any]) -> Encoded:

@@ -165,7 +165,7 @@ def test_an_empty_log_gives_an_empty_table(shell, options):
     ("options", "remedy"),
     [
         ("missing.log", "missing.log: It cannot be read"),
-        ("cut.log.gz", "cut.log.gz: It cannot be read"),
+        ("cut.log.gz", "cut.log.gz: The gzip data is damaged"),
         ("cut.jsonl", "cut.jsonl, line 2: it is not valid JSON"),
         ("access.log --drop '('", "regular expression"),
         ("access.log --resolution 0.5", "--fuzzy"),

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from rulefeed.connectors import delimited, table
+from rulefeed.connectors import delimited, json_records, table
 from rulefeed.engine.errors import RulefeedError
 
 CLEAN = "student,course,term,grade\n007,MATH101,Fall 2024,B+\n1001,ÉCO2,Spring 2025,\n1001,MATH101,Fall 2024,W\n"
@@ -231,16 +231,68 @@ def test_fuzz_damaged_files_are_read_or_cleanly_refused(read):
     assert outcomes == {"read", "refused"}
 
 
-def test_fuzz_the_fast_reader_agrees_with_the_careful_one():
+@pytest.mark.parametrize("reader", [delimited._regular, delimited._sifted])
+def test_fuzz_the_fast_readers_agree_with_the_careful_one(reader):
     draw, compared = random.Random(1), 0
-    for _ in range(400):
-        text = damaged(draw.choice([CLEAN, FORMS["quoted.csv"]]).encode(), draw).decode(errors="replace")
-        if fast := delimited._regular(text, ",", 0):
-            careful = delimited._irregular(text, ",", 0)
+    uneven = CLEAN + '\nS3,"a\nb,c,d,e\n",FA24,A\nS4,M\nS5,M,FA24,B,,\n"S6",M,FA24,B,x\nS7,M,FA24,C'
+    for _ in range(600):
+        given = draw.choice([CLEAN, CLEAN, FORMS["quoted.csv"], uneven])
+        data = damaged(given.encode(), draw).decode(errors="replace").encode()
+        if fast := reader(data, ",", 2):
+            careful = delimited._irregular(data, ",", 2)
             cells = [grid.frame.fill_null("").select(pl.all().str.strip_chars()).rows() for grid in (fast, careful)]
-            assert (cells[0], fast.lines.tolist(), {}) == (cells[1], careful.lines.tolist(), careful.broken)
+            assert (cells[0], fast.lines.tolist(), fast.broken) == (cells[1], careful.lines.tolist(), careful.broken)
             compared += 1
     assert compared > 30
+
+
+def test_fuzz_json_lines_mean_the_same_as_a_table_and_one_by_one(read):
+    draw, flat = random.Random(2), 0
+    values = [
+        '"S1"',
+        '" b "',
+        '"\\u00e9"',
+        '"\\u0000"',
+        '""',
+        "null",
+        "85",
+        "85.0",
+        "85.50",
+        "0.0001",
+        "-3",
+        "0",
+        "1e2",
+    ]
+    values += ["0.0", "-0.0", "true", "9999999999.9999", "1700000000000", '"\\ud83d\\ude00"', "[]", '"grade"']
+    for _ in range(150):
+        keys = draw.choice([["student", "course", "section", "grade", "time"], ["Student ID", "course", "seq", "x"]])
+        usual, lines = {"student": "7", "Student ID": "7", "course": '"M1"'}, []
+        for _ in range(3):
+            held = keys if draw.random() < 0.8 else keys[:2]
+            pairs = (
+                f'"{key}": {draw.choice(values) if draw.random() < 0.3 else usual.get(key, "null")}' for key in held
+            )
+            lines.append("{" + ", ".join(pairs) + "}" + "\n" * draw.randint(1, 2))
+        text, results = "".join(lines), []
+        flat += json_records._flat(text.encode()) is not None
+        for given in (text, " " + text):  # The space sends it line by line.
+            events = read.load(given, name="in.jsonl", scale="percent", skip_bad="bad.csv").events
+            bad = Path("bad.csv")
+            results.append((read.rows(events, "student course section grade time"), bad.exists() and bad.read_text()))
+            bad.unlink(missing_ok=True)
+        assert results[0] == results[1], text
+    assert flat > 30
+
+
+@pytest.mark.parametrize("dtype", ["str", "string", "category", "Int64", "float64", "object"])
+@pytest.mark.parametrize("in_runs", [False, True])
+def test_a_long_column_is_encoded_in_order_of_appearance(dtype, in_runs):
+    cycle = [3, None, 1, 2] if dtype in ("Int64", "float64") else ["c", None, "a", "b"]
+    cells = [cell for cell in cycle for _ in range(1000)] if in_runs else cycle * 1000
+    for frame in (pd.DataFrame({"x": pd.Series(cells, dtype=dtype)}), pl.DataFrame({"x": cells})):
+        codes, values = table.from_frame(frame).column("x")
+        assert codes.tolist() == [cycle.index(cell) for cell in cells]
+        assert [str(value or "").removesuffix(".0") for value in values] == [str(cell or "") for cell in cycle]
 
 
 def test_an_error_in_a_grade_cell_is_a_bad_row(read):
