@@ -11,22 +11,19 @@ from contextlib import contextmanager
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO
 
 import polars as pl
 
-from rulefeed.engine.errors import LimitError, RulefeedError, SettingsError
+from rulefeed.engine.errors import RulefeedError, SettingsError
 from rulefeed.results.frames import degrees, whole_rows
 
 Frames = Iterable[pl.DataFrame]
 
 CHUNK = 50_000  # rows made into text at a time
 SEPARATOR = " & "
-SHEET_ROWS = 1_048_575  # Excel's limit, less the heading
-CELL_LENGTH = 32_767
 
-# What a spreadsheet takes for a formula, XlsxWriter for rich text, or a reader for a JSON array.
+# What a spreadsheet takes for a formula or for rich text, or a reader for a JSON array.
 _MISREAD = r"^(?:[=+\-@\[\s]|<r>)"
 
 
@@ -105,32 +102,9 @@ def _parquet(frames: Frames, file: IO[bytes]) -> None:
 
 
 def _xlsx(frames: Frames, file: IO[bytes]) -> None:
-    """Rows past Excel's limit go on to further sheets. Text is written as text, never as a formula."""
-    from xlsxwriter import Workbook
-    from xlsxwriter.exceptions import FileCreateError
+    from rulefeed.results.workbook import workbook  # XlsxWriter is slow to import.
 
-    table = _flat(_joined(frames))
-    if any(table.select(pl.col(pl.String).str.len_chars().gt(CELL_LENGTH).any()).row(0)):
-        raise LimitError(f"A cell would pass Excel's {CELL_LENGTH:,} characters. Write .csv or .parquet.")
-    packed = BytesIO()
-    with TemporaryDirectory() as scratch:
-        book = Workbook(packed, {"constant_memory": True, "use_zip64": True, "tmpdir": scratch})
-        for start in range(0, len(table) or 1, SHEET_ROWS):
-            sheet, rows = book.add_worksheet(), table.slice(start, SHEET_ROWS)
-            sheet.freeze_panes(1, 0)
-            sheet.autofilter(0, 0, len(rows), table.width - 1)
-            sheet.set_column(0, table.width - 1, 18)
-            sheet.write_row(0, 0, table.columns)
-            writers = [sheet.write_string if kind == pl.String else sheet.write_number for kind in table.dtypes]
-            for line, row in enumerate(rows.iter_rows(), 1):
-                for column, value in enumerate(row):
-                    if value is not None:
-                        writers[column](line, column, value)
-        try:
-            book.close()
-        except FileCreateError as error:
-            raise error.args[0] from None
-    file.write(packed.getbuffer())
+    file.write(workbook(_flat(_joined(frames))))
 
 
 WRITERS: dict[str, Callable[[Frames, IO[bytes]], None]] = {

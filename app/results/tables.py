@@ -66,7 +66,8 @@ class Table(ABC):
         frame = self.to_polars()
         lists = [name for name, kind in frame.schema.items() if kind == pl.List]
         # Arrow would give an array in each cell, which compares and prints badly.
-        return frame.to_pandas().assign(**{name: frame[name].to_list() for name in lists})
+        plain = frame.with_columns(pl.lit(None).alias(name) for name in lists).to_pandas()
+        return plain.assign(**{name: frame[name].to_list() for name in lists})
 
     def write(self, path: str | PathLike[str]) -> None:
         """Save every row, in the format of the extension: csv, json, jsonl, parquet or xlsx."""

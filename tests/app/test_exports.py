@@ -1,12 +1,15 @@
 import csv
+import io
 import json
 import zipfile
+from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 import rulefeed
-from rulefeed.results import exports
+from rulefeed.results import exports, workbook
 
 NAMES = ["a,b", 'say "hi"', "x=y", "<b>", "=SUM(A1)", "{=A1}", "@x", "-1", "R & D", "[1]", "<r>x</r>", "Toán\n2"]
 
@@ -41,13 +44,31 @@ def read(path):
 @pytest.mark.parametrize("extension", exports.WRITERS)
 def test_every_rule_and_name_comes_back_whole(rules, extension, tmp_path, monkeypatch):
     monkeypatch.setattr(exports, "CHUNK", 100)
-    monkeypatch.setattr(exports, "SHEET_ROWS", 500)
+    monkeypatch.setattr(workbook, "SHEET_ROWS", 500)
+    monkeypatch.setattr(workbook, "_CHUNK", 200)
     assert len(rules) == 12 * 11 + 12 * 55
     rules.write(path := tmp_path / f"rules.{extension}")
     rows = [(row["id"], row["antecedent"], row["consequent"]) for row in read(path)]
     assert rows == [(rule.id, rule.antecedent, rule.consequent) for rule in rules]
     assert {name for _, _, [name] in rows} == set(NAMES)
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_workbook_is_the_one_that_xlsxwriter_would_write():
+    text = ["a\x01b", "_x0041_", " padded ", "<&>", "line\r\nbreak", "\uffff", None, "é"]
+    table = pl.DataFrame({"text": text, "whole": [None, *range(7)], "part": [1e-300, 0.1, None, 1e21, *[-2.5] * 4]})
+    with xlsxwriter.Workbook(plainly := io.BytesIO(), {"constant_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for line, row in enumerate([table.columns, *table.rows()]):
+            sheet.write_row(line, 0, row)
+
+    def contents(file):
+        root = ElementTree.fromstring(zipfile.ZipFile(file).read("xl/worksheets/sheet1.xml"))
+        cells = [(cell.get("r"), cell.get("t"), "".join(cell.itertext())) for cell in root.findall(".//{*}c")]
+        values = {at: value if kind else float(value) for at, kind, value in cells if at[1:] != "1"}
+        return root.find("{*}dimension").get("ref"), values, pl.read_excel(file).columns
+
+    assert contents(io.BytesIO(workbook.workbook(table))) == contents(plainly)
 
 
 def test_an_empty_result_keeps_its_columns(rules, tmp_path):
