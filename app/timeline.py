@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records import courses
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.records.past import Past
-from rulefeed.engine.results import Published, Rules
+from rulefeed.engine.results import Rules
 from rulefeed.engine.roles import PLAIN
 from rulefeed.engine.rules.measures import COUNTS, measure_names
 from rulefeed.engine.settings import Settings
@@ -22,6 +23,7 @@ from rulefeed.engine.views import VIEWS, view_names
 from rulefeed.engine.views.base import View
 from rulefeed.engine.views.tracing import Sides, trace
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.explore.stored import Stored
 from rulefeed.results import frames
 from rulefeed.results.tables import Record
 from rulefeed.results.term_tables import CHANGES, Comparison, History
@@ -31,7 +33,7 @@ _ID = re.compile("[0-9a-f]{16}")
 _EXAMPLE = "'MATH101=DFW & PHYS101=C => PHYS201=DFW'"
 
 
-class _Named(NamedTuple):
+class Named(NamedTuple):
     view: str | None
     antecedent: Sequence[str]
     consequent: Sequence[str]
@@ -45,21 +47,30 @@ def history(
     `rule` is a record from a table, its JSON object, the id of a current rule, or text such as `A & B => C`. Text
     needs a `view` if several of the state's could have it.
     """
-    is_id = isinstance(rule, str) and bool(_ID.fullmatch(rule))
     measures = measure_names(measures)
-    with Reader(state) as reader:
-        settings, kept, transcripts, published = reader.contents(with_published=is_id)
-    named = _current(rule, published) if is_id else _named(rule)
-    past = Past(transcripts, settings.term_order)
-    if not past.terms:
-        raise SettingsError("This state's records have no terms, so its rules have no history. Use `rules`.")
-    involved = _involved(past, settings, [*named.antecedent, *named.consequent])
-    chosen, sides = _placed(named, view_names(view or named.view or kept), past, settings, involved)
-    counts, shown = trace(past, chosen, sides, involved), chosen.roles.shown
-    row = np.append(shown[sides.antecedent], -shown[sides.consequent])
-    rules = Rules(chosen.name, np.tile(row, (len(counts), 1)), counts, chosen.items)
-    frame = _discreet(rules, measures, settings.min_count)
-    return History(frame.insert_column(0, pl.Series("term", past.terms)), measures)
+    named = identified(rule, state)
+    return Timeline(Stored(state)).history(named, view, measures)
+
+
+class Timeline:
+    """A state's records in term order, which any number of threads may trace rules through."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._settings, self._views = stored.settings, stored.views
+        self._past, self._turn = Past(stored.transcripts, stored.settings.term_order), Lock()
+        if not self._past.terms:
+            raise SettingsError("This state's records have no terms, so its rules have no history. Use `rules`.")
+
+    def history(self, rule: Named, view: Views = None, measures: Sequence[str] = ()) -> History:
+        past, settings = self._past, self._settings
+        with self._turn:  # Tracing moves the past through its terms, and leaves it at the last.
+            involved = _involved(past, settings, [*rule.antecedent, *rule.consequent])
+            chosen, sides = _placed(rule, view_names(view or rule.view or self._views), past, settings, involved)
+            counts, shown = trace(past, chosen, sides, involved), chosen.roles.shown
+        row = np.append(shown[sides.antecedent], -shown[sides.consequent])
+        rules = Rules(chosen.name, np.tile(row, (len(counts), 1)), counts, chosen.items)
+        frame = _discreet(rules, measures, settings.min_count)
+        return History(frame.insert_column(0, pl.Series("term", past.terms)), measures)
 
 
 def compare(
@@ -77,9 +88,8 @@ def compare(
     later term, unless it has vanished.
     """
     measures = measure_names(measures)
-    with Reader(state) as reader:
-        settings, kept, transcripts, _ = reader.contents(with_published=False)
-    views, past = among(view, kept), Past(transcripts, settings.term_order)
+    settings = (stored := Stored(state)).settings
+    views, past = among(view, stored.views), Past(stored.transcripts, settings.term_order)
     if len(past.terms) < 2:
         raise SettingsError("This state has no two terms to compare. Replay more terms into it.")
     after = past.terms[-1] if after is None else past.term(after)
@@ -90,7 +100,8 @@ def compare(
 
     def rules_in(term: str) -> pl.DataFrame:
         past.go_to(term)
-        return rules_of(past.transcripts, views, settings).filter(course=course).with_measures(measures).to_polars()
+        rules = stored.rules(views) if term == past.terms[-1] else rules_of(past.transcripts, views, settings)
+        return rules.filter(course=course).with_measures(measures).to_polars()
 
     old, new = rules_in(before), rules_in(after)
     was = old.select("id", pl.col("count", "antecedent_count", "confidence", "lift").name.suffix("_before"))
@@ -107,7 +118,10 @@ def compare(
     return Comparison(pl.concat(labelled, how="diagonal_relaxed"), before, after, measures)
 
 
-def _named(rule: Any) -> _Named:
+def identified(rule: Any, state: str | os.PathLike[str]) -> Named:
+    """A rule as `history` takes it. An id is looked up among those that the state has published."""
+    if isinstance(rule, str) and _ID.fullmatch(rule):
+        rule = _published(rule, state)
     fields = vars(rule) if isinstance(rule, Record) else rule
     if isinstance(rule, str) and len(halves := re.split("=>|⇒| -> ", rule)) == 2:
         fields = {side: re.split(r"\s&\s", half) for side, half in zip(frames.SIDES, halves, strict=True)}
@@ -115,14 +129,16 @@ def _named(rule: Any) -> _Named:
         sides = [fields.get(side) for side in frames.SIDES]
         left, right = ([str(item).strip() for item in side] if isinstance(side, list | tuple) else [] for side in sides)
         if left and right and all(left + right):
-            return _Named(fields.get("view"), left, right)
+            return Named(fields.get("view"), left, right)
     raise SettingsError(f"A rule is named by its id, or written out in quotes: {_EXAMPLE}.")
 
 
-def _current(rule_id: str, published: Mapping[str, Published]) -> _Named:
-    for rules, _ in published.values():
-        for row in frames.rule_frame(rules.take(rules.ids() == np.uint64(int(rule_id, 16)))).iter_rows(named=True):
-            return _named(row)
+def _published(rule_id: str, state: str | os.PathLike[str]) -> dict[str, Any]:
+    with Reader(state) as reader:
+        parts, _ = reader.snapshot()
+    for rules in (part.rules for part in parts):
+        if len(found := rules.take(rules.ids() == np.uint64(int(rule_id, 16)))):
+            return frames.rule_frame(found).row(0, named=True)
     raise SettingsError(f"No current rule has the id {rule_id}. Write the rule out instead, as in {_EXAMPLE}.")
 
 
@@ -137,7 +153,7 @@ def _involved(past: Past, settings: Settings, items: Sequence[str]) -> Ints | No
 
 
 def _placed(
-    rule: _Named, names: Sequence[str], past: Past, settings: Settings, involved: Ints | None
+    rule: Named, names: Sequence[str], past: Past, settings: Settings, involved: Ints | None
 ) -> tuple[View, Sides]:
     """The one view of these that has the rule's items."""
     views = [VIEWS[name](settings, past.transcripts, Vocabulary()) for name in names]
@@ -157,7 +173,7 @@ def _placed(
     return fitting[0]
 
 
-def _sides(rule: _Named, view: View) -> Sides:
+def _sides(rule: Named, view: View) -> Sides:
     shown, context = view.roles.shown, view.roles.context
     spellings = {folded(name): number for name, number in view.items.items()}
 

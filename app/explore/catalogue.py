@@ -15,14 +15,14 @@ from rulefeed.engine.errors import InputError
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
-from rulefeed.engine.records.transcripts import TERM, Transcripts
+from rulefeed.engine.records.transcripts import TERM
 from rulefeed.engine.results import Rules, joined
 from rulefeed.engine.rules.measures import measure
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.explore.stored import Stored
 from rulefeed.results.tables import RuleTable
-from rulefeed.state.store import Reader
 
 _DATED = re.compile(r"\d{4}")
 _YEAR = re.compile(r"(?:19|20)\d\d")
@@ -46,8 +46,9 @@ def attempted(choice: Choice, students: Ints) -> Attempted:
 class Catalogue:
     """Courses are numbered as in `courses`, after aliases. Results are those of first attempts, as in `outcomes`."""
 
-    def __init__(self, settings: Settings, views: tuple[str, ...], transcripts: Transcripts) -> None:
-        self.settings, self.views, self.transcripts = settings, views, transcripts
+    def __init__(self, stored: Stored) -> None:
+        settings, transcripts = stored.settings, stored.transcripts
+        self.stored, self.settings, self.transcripts = stored, settings, transcripts
         self.attributes, self.grading = entries(settings.attributes), Grading(settings)
         self.dfw = self.grading.bands.index("DFW")
         self._aliases = courses.aliases(settings)
@@ -73,9 +74,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, state: str | PathLike[str]) -> Self:
-        with Reader(state) as reader:
-            settings, views, transcripts, _ = reader.contents(with_published=False)
-        return cls(settings, views, transcripts)
+        return cls(Stored(state))
 
     def spelled(self, typed: str) -> str:
         """The name that a course has here, however it was typed."""
@@ -106,7 +105,7 @@ class Catalogue:
     @cached_property
     def risks(self) -> Rules:
         """The `outcomes` rules that raise a risk of DFW, under the state's settings."""
-        return rules_of(self.transcripts, ["outcomes"], self.settings).filter(risks=True).parts[0]
+        return self.stored.rules(["outcomes"]).filter(risks=True).parts[0]
 
     def paths_with_retakes(self) -> Rules:
         """`paths`, and `X=DFW ⇒ X` for each course that `min_count` students took again after failing it."""

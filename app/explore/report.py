@@ -9,7 +9,6 @@ from string import Template
 import numpy as np
 import polars as pl
 
-from rulefeed.api import rules_of
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
@@ -30,7 +29,7 @@ _HEADINGS = {
 
 def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
     """The risks, the hardest courses, the strongest rules of each view, and the network."""
-    views = rules_of(catalogue.transcripts, catalogue.views, catalogue.settings)
+    views = catalogue.stored.rules(catalogue.stored.views)
     network, least = Network.of(catalogue), catalogue.settings.min_count
     sections = [
         _rules("What raises the risk of DFW in a later course", catalogue.risks, "confidence_low", catalogue, rows),

@@ -17,7 +17,6 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from rulefeed import timeline
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
@@ -26,6 +25,7 @@ from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.wording import ASSOCIATIONS, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import RuleTable, Table
+from rulefeed.timeline import identified
 from rulefeed.web.query import FILTERS, Query
 from rulefeed.web.snapshot import Snapshot, Watch
 
@@ -86,11 +86,11 @@ class Api:
 
     def history(self, request: Request) -> Response:
         Query(request, ("id", "view", *frames.SIDES))
-        named = request.query_params
+        named, snapshot = request.query_params, self._watch.snapshot
         rule = named.get("id") or {"view": named.get("view"), **{side: named.getlist(side) for side in frames.SIDES}}
         with self._long_job():
-            terms = timeline.history(self._watch.state, rule)
-        return json({"terms": _listed(terms, self._watch.snapshot)})
+            terms = snapshot.timeline.history(identified(rule, self._watch.state))
+        return json({"terms": _listed(terms, snapshot)})
 
     def courses(self, _: Request) -> Response:
         return json({"courses": self._watch.snapshot.catalogue.listing().to_dicts()})

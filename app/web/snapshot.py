@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import cached_property
 from os import PathLike
 from threading import Event
 from typing import Any
@@ -9,16 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed.api import rules_of
 from rulefeed.engine.errors import RulefeedError
 from rulefeed.engine.records.courses import folded
 from rulefeed.explore.adviser import Adviser
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
+from rulefeed.explore.stored import Stored
 from rulefeed.replay import POSITION
 from rulefeed.results.tables import RuleTable
 from rulefeed.state.store import LAG, Reader
 from rulefeed.subscription import POLL_SECONDS
+from rulefeed.timeline import Timeline
 
 _REST = 2
 """A refresh is followed by a rest this many times as long, which leaves most of the processor to the engine."""
@@ -28,13 +30,18 @@ class Snapshot:
     """It never changes, so any number of requests may read it."""
 
     def __init__(self, state: str | PathLike[str]) -> None:
-        with Reader(state) as reader:
-            self.checkpoint = reader.checkpoint()  # First: if a batch comes in between, the next look finds it.
-        self.catalogue = catalogue = Catalogue.of(state)
-        self.rules = rules_of(catalogue.transcripts, catalogue.views, catalogue.settings)
+        stored = Stored(state)
+        self.checkpoint, self.catalogue = stored.checkpoint, (catalogue := Catalogue(stored))
+        self.rules = stored.rules(stored.views)
         self.adviser, self.network = Adviser(catalogue), Network.of(catalogue)
         self.adviser.advise(self.adviser.typed(()))  # The first request need not wait for the kernels.
         self._names = pl.Series(list(map(folded, self.rules.parts[0].items.names)))
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        if self.catalogue.unordered:
+            raise self.catalogue.unordered
+        return Timeline(self.catalogue.stored)
 
     def search(self, text: str) -> RuleTable:
         """The rules that have an item holding the text, as `math 101` does, or else one for each of its words."""

@@ -122,3 +122,14 @@ def test_refusals(shell, state):
     shell.ok("replay plain.dat --state plain.db")
     assert "no terms" in shell.refusal("history 'a => b' --state plain.db")
     assert "no two terms" in shell.refusal("history --state plain.db")
+
+
+@pytest.mark.parametrize("settings", [{}, {"window": 2, "attributes": "programme"}, {"views": "ranges"}])
+def test_the_rules_that_a_writer_left_give_the_same_answers_as_a_mine(transcripts, settings, tmp_path):
+    def answers():
+        return rulefeed.compare(state).to_polars(), rulefeed.advise(state, everyone=True).to_polars()
+
+    with rulefeed.Engine(state := tmp_path / "state.db", min_count=5, max_length=2, alpha=1, **settings) as engine:
+        engine.apply(transcripts)
+        mined = answers()
+    assert all(len(one) and one.equals(other) for one, other in zip(mined, answers(), strict=True))

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
@@ -217,3 +218,12 @@ def test_the_demo_plays_into_the_page_and_stops_cleanly(monkeypatch):
             demo.send_signal(signal.SIGTERM)
         assert "Traceback" not in demo.stderr.read()
     assert demo.returncode == 0
+
+
+def test_histories_asked_for_at_once_are_those_of_the_state(client, engine, state):
+    rules = list(engine.rules()[::5]) * 3
+    with ThreadPoolExecutor(3) as pool:
+        answers = pool.map(lambda rule: client.json(f"/api/history?id={rule.id}")["terms"], rules)
+    for rule, terms in zip(rules, answers, strict=True):
+        assert [term["count"] for term in terms] == rulefeed.history(state, rule)["count"].to_list()
+    assert len(rules) > 3
