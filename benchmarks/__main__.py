@@ -15,6 +15,7 @@ PARTS = (
     "condensed",
     "sequences",
     "explorer",
+    "interfaces",
     "plot",
 )
 

@@ -9,6 +9,23 @@ from pathlib import Path
 
 RULEFEED = [str(Path(sys.executable).with_name("rulefeed"))]
 
+_WATCHER = """
+import resource, signal, subprocess, sys, time
+limit, until, *command = sys.argv[1:]
+start, ready = time.perf_counter(), None
+child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+signal.signal(signal.SIGALRM, lambda *_: child.kill())
+signal.alarm(int(limit))
+for line in child.stderr:
+    sys.stderr.write(line)
+    if until and until in line:
+        ready = time.perf_counter()
+        child.terminate()
+child.wait()
+print((ready or time.perf_counter()) - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(child.returncode)
+"""
+
 
 def seconds(function):
     """How long one call takes with the garbage collector off, which flatters the peers, and what it returns."""
@@ -31,17 +48,17 @@ def best(function, patience=2.0):
     return min(times), result
 
 
-def process(command, **environment):
-    """The seconds and the peak bytes of a whole process. It is started by a small one, whose peak it inherits."""
-    watcher = (
-        "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    arguments = [sys.executable, "-c", watcher, *map(str, command)]
+def process(command, *, limit=None, until="", **environment):
+    """The seconds and the peak bytes of a whole process. It is started by a small one, whose peak it inherits.
+
+    A server is stopped when its notices say `until`. After `limit` seconds, this raises `TimeoutError`.
+    """
+    arguments = [sys.executable, "-c", _WATCHER, *map(str, [limit or 86_400, until, *command])]
     done = subprocess.run(arguments, capture_output=True, text=True, env=os.environ | environment)
-    assert done.returncode == 0, done.stderr
     taken, peak = done.stdout.split()
+    if limit and float(taken) >= limit:
+        raise TimeoutError
+    assert done.returncode == 0, done.stderr
     return float(taken), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
 
