@@ -15,6 +15,7 @@ import orjson
 import polars as pl
 
 from rulefeed.api import Views
+from rulefeed.connectors.baskets import check_options
 from rulefeed.connectors.extracts import replacing
 from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.arrays import Longs
@@ -69,8 +70,9 @@ class Replay:
         size = batching.batch_size
         self._digest: str | None = None
         if isinstance(loaded, ItemBaskets):
-            if batching.replace_terms or self._views not in (None, ("courses",)):
-                raise SettingsError("Plain baskets have no terms or grades. Leave out --view and --replace-terms.")
+            check_options(reading, self._views)
+            if batching.replace_terms:
+                raise SettingsError("Plain baskets have no terms. Leave out --replace-terms.")
             self._views = self._views if stored else ("courses",)
             self._digest = _digest(loaded)
             self._plan = _plan_baskets(loaded, size, self._digest[:16])

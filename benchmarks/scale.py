@@ -6,11 +6,12 @@ from pathlib import Path
 
 from benchmarks.timing import RULEFEED, heading, process, row
 from benchmarks.workloads import DEEP, EVERYDAY, campus
+from rulefeed.engine.views import DEFAULT_VIEWS
 
 LIVE = """
 import sys, polars as pl, rulefeed
 rows = pl.read_parquet(sys.argv[1])
-with rulefeed.Engine(sys.argv[2], ["grades"], **{settings}) as engine:
+with rulefeed.Engine(sys.argv[2], **{settings}) as engine:
     engine.apply(rows.head(-20_000))
     for batch in rows.tail(20_000).iter_slices(100):
         engine.apply(batch)
@@ -35,7 +36,7 @@ def main():
             replay = [*RULEFEED, "replay", file, "--state", state(students), *EVERYDAY.options]
             report("`replay`, everyday", students, replay, target)
             for workload, goal in [(EVERYDAY, target), *[(DEEP, "1 GB")] * (not target)]:
-                script = LIVE.format(settings=workload.settings)
+                script = LIVE.format(settings=workload.settings | {"views": ["grades"]})
                 live = [sys.executable, "-c", script, file.with_suffix(".parquet"), state(f"{workload.name}{students}")]
                 report(f"`Engine`: history, then 200 batches, {workload.name}", students, live, goal)
 
@@ -48,3 +49,22 @@ def main():
         first = [*RULEFEED, "replay", small, "--batch-size", 1000]
         report("First `replay`, compiling", 2000, first, "30 s", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
         report("The same again", 2000, first, "", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
+        per_student(folder)
+
+
+def per_student(folder):
+    """What each student beyond the first 50,000 adds, up to 500,000, at default settings."""
+    heading("Cost per student", "Job", "Views", "At 50,000", "At 500,000", "Memory per student", "Time per student")
+
+    def mine(file, views):
+        return [*RULEFEED, "mine", file, *(f"--view={view}" for view in views)]
+
+    def live(file, views):
+        return [sys.executable, "-c", LIVE.format(settings={"views": views}), file, f"{file}{len(views)}.db"]
+
+    for name, job in {"`mine`": mine, "`Engine`": live}.items():
+        for label, views in {"`grades`": ["grades"], "the default four": DEFAULT_VIEWS}.items():
+            small, large = (process(job(Path(folder, f"{students}.parquet"), views)) for students in (50_000, 500_000))
+            taken, peak = ((more - less) / 450_000 for less, more in zip(small, large, strict=True))
+            both = (f"{each:.1f} s, {most / 1e9:.2f} GB" for each, most in (small, large))
+            row(name, label, *both, f"{peak / 1e3:.1f} kB", f"{taken * 1e6:.0f} µs")

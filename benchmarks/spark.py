@@ -16,7 +16,7 @@ from benchmarks.timing import heading, row, seconds
 from benchmarks.workloads import EVERYDAY, baskets, campus, results
 
 STUDENTS = 500_000
-SETTINGS = EVERYDAY._replace(max_length=0, all_rules=True)
+SETTINGS = EVERYDAY._replace(min_support=0.005, max_length=0, all_rules=True)
 
 
 def mllib(frame, total):

@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from rulefeed.engine.arrays import Bytes, Ints, Longs, Words, stacked
 from rulefeed.engine.settings import Thresholds
+from rulefeed.engine.views import VIEWS
 from rulefeed.engine.vocabulary import Vocabulary, name_hash
 
 Rows = NDArray[Any] | slice
 
 
 def scale(view: str) -> int:
-    """What one student adds to a rule's counts: those of a view with degrees are kept in hundredths."""
-    return 100 if view == "fuzzy" else 1
+    """What one student adds to a rule's counts. A table with no rows may have no view."""
+    return VIEWS[view].scale if view in VIEWS else 1
 
 
 class Op(IntEnum):

@@ -60,7 +60,7 @@ def plain_source(starts: Longs, codes: Ints, names: list[str], settings: Setting
 def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> tuple[Itemsets, Summary]:
     """A limit on length leaves out longer closed or maximal itemsets. It does not make their subsets so."""
     view, pool, roles, items = source
-    if roles.context is not None:
+    if VIEWS[view].forward:
         raise SettingsError(f"The view {view} has rules but no itemsets. Use `mine`, or another --view.")
     large, most = thresholds.large(pool.students, roles.layers), thresholds.settings.max_itemsets
     header = Header(pool.support * roles.strongest(pool.support) if roles.rivals else pool.support, roles, large)

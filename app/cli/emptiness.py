@@ -2,24 +2,20 @@
 
 from rulefeed.engine.results import Op, Summary
 from rulefeed.engine.views import VIEWS
-from rulefeed.engine.views.forward import Forward
 from rulefeed.results.display import counted
-
-
-def looks_forward(summary: Summary) -> bool:
-    return issubclass(VIEWS[summary.view], Forward)
 
 
 def why_empty(summary: Summary, noun: str) -> str:
     thresholds, settings = summary.thresholds, summary.thresholds.settings
+    forward = VIEWS[summary.view].forward
     if not summary.total:
         return f"no record counts in this view, so nothing reaches --min-count {settings.min_count}."
     if thresholds.length == 1 and noun == "rule":
         return "a rule has two items at least. Raise --max-length."
     # In a view that looks forward, each rule has a total of its own, and fails on support apart from the others.
-    own_support = f"--min-support {float(thresholds.support):g}" * (looks_forward(summary) and thresholds.support > 0)
+    own_support = f"--min-support {float(thresholds.support):g}" * (forward and thresholds.support > 0)
     match summary.emptied_by:
-        case Op.SUPPORT | Op.CONFIDENCE if looks_forward(summary):
+        case Op.SUPPORT | Op.CONFIDENCE if forward:
             limits = [f"--min-count {settings.min_count}", f"--min-confidence {float(thresholds.confidence):g}"]
             return (
                 f"nothing in an earlier term leads to anything in a later one at {' with '.join(limits)}. "

@@ -5,11 +5,12 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from rulefeed.cli.emptiness import looks_forward, why_empty
+from rulefeed.cli.emptiness import why_empty
 from rulefeed.cli.output import SCREEN_ROWS, Order, Output
 from rulefeed.cli.terminal import draw, notice, say
 from rulefeed.engine.declared import option
 from rulefeed.engine.results import Summary
+from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import RULE, Row, amount, change, counted, grid, sentence
 from rulefeed.results.tables import DeltaTable, ItemsetTable, RuleTable, Table
 
@@ -79,10 +80,10 @@ def _describe(summary: Summary, found: RuleTable | ItemsetTable, output: Output)
     """Say what a view was mined with, and if nothing came out, why."""
     thresholds = summary.thresholds
     among = counted(summary.total, "student")
-    if summary.view == "outcomes":
+    if VIEWS[summary.view].among_takers:
         among = f"the takers of each course, from {among}"
     limits = [f"count at least {amount(summary.large)}"]
-    if looks_forward(summary) and thresholds.support:
+    if VIEWS[summary.view].forward and thresholds.support:
         limits.append(f"support at least {float(thresholds.support) * 100:g}%")
     if isinstance(found, RuleTable):
         limits.append(f"confidence at least {float(thresholds.confidence) * 100:g}%")

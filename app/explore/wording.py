@@ -1,17 +1,13 @@
 """Rules as plain sentences."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import Row, printable
 
 ASSOCIATIONS = "These are associations among earlier students, not causes."
-UNGRADED = ("courses", "next")
-"""The views whose rules say nothing of results."""
-
-_RANGE = re.compile(r"(.*?)([<>]?=)([^=]*)", re.DOTALL)
-_BEYOND = {"=": "", ">=": " or better", "<=": " or worse"}
+UNGRADED = tuple(name for name, view in VIEWS.items() if not view.graded)
 
 
 def _words(rule: Row, attributes: Collection[str]) -> list[str]:
@@ -21,7 +17,7 @@ def _words(rule: Row, attributes: Collection[str]) -> list[str]:
         return ["Students who got DFW in ", rule["consequent"][0], " later took it again"]
     pieces = ["Students who "]
     _append(pieces, view, rule["antecedent"], attributes)
-    pieces[-1] += " later " if view in ("outcomes", "next") else " also "
+    pieces[-1] += " later " if VIEWS[view].forward else " also "
     _append(pieces, view, rule["consequent"], attributes)
     return pieces
 
@@ -44,16 +40,6 @@ def _append(pieces: list[str], view: str, items: Sequence[str], attributes: Coll
         if equals and attribute in attributes:
             pieces[-1] += f"had {attribute} {value}"
         else:
-            verb, course = _deed(view, item)
+            verb, course = VIEWS[view].deed(item)
             pieces[-1] += verb
             pieces += [course, ""]
-
-
-def _deed(view: str, item: str) -> tuple[str, str]:
-    """What was done, and in which course. A course's own name may hold `=` and `>`."""
-    if view in UNGRADED:
-        return "took ", item
-    if view == "ranges" and (parts := _RANGE.fullmatch(item)):
-        return f"got {parts[3]}{_BEYOND[parts[2]]} in ", parts[1]
-    course, _, result = item.rpartition("=")
-    return f"{'scored' if view == 'fuzzy' else 'got'} {result} in ", course

@@ -105,7 +105,10 @@ def _listing(spark: SparkSession, path: str) -> list[_File]:
     frame = spark.read.format("binaryFile").load(path)  # No file is opened unless its content is asked for.
     listed = sorted(_File(*row) for row in frame.select("path", _in_file(frame)[0], "length").collect())
     if not listed:
-        raise InputError("It is empty, or its name begins with _ or ., which Spark passes over. Check the path.")
+        raise InputError(
+            "Spark finds nothing to read there. It passes over empty files, names that begin with _ or a dot, and "
+            "inner folders not named COLUMN=VALUE. Check the path."
+        )
     return [listed[0]._replace(name=path)] if PurePath(listed[0].name).name == PurePath(path).name else listed
 
 

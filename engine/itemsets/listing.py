@@ -37,26 +37,20 @@ def all_itemsets(limits: Limits, baskets: Baskets, header: Header, owners: range
     found, names = search(limits, baskets, header, owners), header.shown
     first = offsets(found.spans[:, 2] - found.spans[:, 1])
     lengths, counts = np.empty(first[-1], np.uint8), np.empty(first[-1], np.int32)
-    in_parallel(_measure, found, first, lengths, counts, worth_it=first[-1] > 50_000)
-    members = np.zeros((first[-1], lengths.max(initial=1)), np.uint8 if names.max(initial=0) < 256 else np.int32)
-    in_parallel(_fill, found, first, lengths, names, members, worth_it=first[-1] > 50_000)
-    return Listed(members, counts)
+
+    def listed(width: int) -> Listed:
+        members = np.zeros((first[-1], width), np.uint8 if names.max(initial=0) < 256 else np.int32)
+        in_parallel(_list, found, first, lengths, names, Listed(members, counts), worth_it=first[-1] > 50_000)
+        return Listed(members, counts)
+
+    listed(0)  # It gives the lengths.
+    return listed(lengths.max(initial=1))
 
 
 @kernel
-def _measure(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes, counts: Ints) -> None:
-    while True:
-        owner = len(found.spans) - 1 - claim(tasks)
-        if owner < 0:
-            return
-        rows, start = found.rows[found.spans[owner, 0]], found.spans[owner, 1]
-        for row in range(start, found.spans[owner, 2]):
-            place, parent = first[owner] + row - start, first[owner] + rows[row, PARENT] - start
-            lengths[place], counts[place] = lengths[parent] + 1 if row > start else 1, rows[row, COUNT]
-
-
-@kernel
-def _fill(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes, names: Ints, members: Ints) -> None:
+def _list(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes, names: Ints, out: Listed) -> None:
+    """An itemset has its parent's names, and one more. They are left out if `out` has no columns for them."""
+    members = out.members
     while True:
         owner = len(found.spans) - 1 - claim(tasks)
         if owner < 0:
@@ -64,6 +58,9 @@ def _fill(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes,
         rows, start = found.rows[found.spans[owner, 0]], found.spans[owner, 1]
         for row in range(start, found.spans[owner, 2]):
             place, parent = unsigned(first[owner] + row - start), unsigned(first[owner] + rows[row, PARENT] - start)
-            for column in range(lengths[place] - 1):
-                members[place, column] = members[parent, column]
-            members[place, lengths[place] - 1] = names[rows[row, ITEM]]
+            shared = lengths[parent] if row > start else 0
+            lengths[place], out.counts[place] = shared + 1, rows[row, COUNT]
+            if members.shape[1]:
+                for column in range(shared):
+                    members[place, column] = members[parent, column]
+                members[place, shared] = names[rows[row, ITEM]]

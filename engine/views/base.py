@@ -9,6 +9,7 @@ import numpy as np
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.lists import entries
+from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings, Thresholds, exact
@@ -27,6 +28,11 @@ class View(ABC):
     """
 
     name: ClassVar[str]
+    title: ClassVar[str]  # a heading for its rules
+    graded: ClassVar[bool] = True  # Its items say something of results.
+    forward: ClassVar[bool] = False  # A rule's consequent comes in a later term than its antecedent.
+    among_takers: ClassVar[bool] = False  # A rule is counted among those who took its consequent's course.
+    scale: ClassVar[int] = 1  # what one student adds to a count as it is kept
     min_support: ClassVar[float] = 0.005
     min_confidence: ClassVar[float] = 0.5
     rule_length: ClassVar[int] = 3
@@ -40,14 +46,14 @@ class View(ABC):
 
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
         self.settings, self.transcripts, self.items = settings, transcripts, items
-        self.choice = self.choose()
+        self.choice = Choice(settings, transcripts, Grading(settings) if self.graded else None, self.retakes())
         self.nodes = self.choice.courses
         self._attributes = list(dict.fromkeys(entries(settings.attributes)))
         self._shown = np.zeros(0, np.int32)
 
-    @abstractmethod
-    def choose(self) -> Choice:
-        """Which attempts count."""
+    def retakes(self) -> str:
+        """Which of a student's attempts at a course counts; see `Choice`."""
+        return self.settings.retakes
 
     @abstractmethod
     def fill(self, students: Ints) -> Baskets:
@@ -76,6 +82,12 @@ class View(ABC):
         """The baskets of all students, by their numbers."""
         self.choice.start_over()
         return self.baskets(self.transcripts.everyone())
+
+    @classmethod
+    def deed(cls, item: str) -> tuple[str, str]:
+        """What an item's holders did, as words that lead up to a course, and that course. Its name may hold `=`."""
+        course, _, result = item.rpartition("=")
+        return (f"got {result} in ", course) if cls.graded else ("took ", item)
 
     @classmethod
     def thresholds(cls, settings: Settings, *, rules: bool = True) -> Thresholds:

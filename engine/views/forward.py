@@ -6,7 +6,7 @@ small database inside the one tree. The first attempt at a course is the one tha
 """
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import CrowdedStudent, LimitError
 from rulefeed.engine.jit import inner_kernel, kernel
-from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import TERM, Transcripts
 from rulefeed.engine.roles import CONTEXT, PLAIN, Roles
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
-from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.views.filling import MAX_ENTRIES
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -37,13 +35,16 @@ class _Numbering(NamedTuple):
 class Forward(View):
     """A transcript takes about its attempts × its terms / 2 items."""
 
+    forward = True
     min_support = 0.0
     min_confidence = 0.2
-    among_takers: ClassVar[bool]
 
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
         super().__init__(settings, transcripts, items)
         self.slots = 2 * len(self.choice.bands) + 1
+
+    def retakes(self) -> str:
+        return "first"
 
     def fill(self, students: Ints) -> Baskets:
         cells, rows = self.choice(students)
@@ -80,21 +81,17 @@ class Outcomes(Forward):
     """Earlier results ⇒ the result in a later course, among that course's takers."""
 
     name = "outcomes"
+    title = "Earlier results and later ones"
     among_takers = True
-
-    def choose(self) -> Choice:
-        return Choice(self.settings, self.transcripts, Grading(self.settings), "first")
 
 
 class Next(Forward):
     """Earlier courses ⇒ a course in a later term, among all who took the earlier ones."""
 
     name = "next"
-    among_takers = False
+    title = "What students take later"
+    graded = False
     rule_length = 2
-
-    def choose(self) -> Choice:
-        return Choice(self.settings, self.transcripts, None, "first")
 
 
 @kernel

@@ -23,6 +23,8 @@ class Fuzzy(WholeTranscript):
     """`MATH101=High`, held to a degree. A mark with no number, such as W, is in no region."""
 
     name = "fuzzy"
+    title = "High and low results that go together"
+    scale = 100
 
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
         super().__init__(settings, transcripts, items)
@@ -44,3 +46,8 @@ class Fuzzy(WholeTranscript):
     def cast(self, shown: Ints) -> Roles:
         rivals = self.slots * (self.settings.regions == "strongest")
         return self.hierarchy.roles(shown, self.items)._replace(width=self.width, layered=True, rivals=rivals)
+
+    @classmethod
+    def deed(cls, item: str) -> tuple[str, str]:
+        course, _, region = item.rpartition("=")
+        return f"scored {region} in ", course

@@ -4,12 +4,10 @@ import numpy as np
 
 from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
-from rulefeed.engine.views.choice import Choice
 from rulefeed.engine.views.taxonomy import Hierarchy, Results
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -20,9 +18,6 @@ class WholeTranscript(View):
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
         super().__init__(settings, transcripts, items)
         self.hierarchy, self.slots = Hierarchy(settings, self.nodes), len(self.choice.bands)
-
-    def choose(self) -> Choice:
-        return Choice(self.settings, self.transcripts, Grading(self.settings), self.settings.retakes)
 
     def results(self, students: Ints) -> Results:
         """Each student's results in the attempts that count, and in the nodes above them."""
@@ -52,13 +47,16 @@ class Courses(WholeTranscript):
     """What is taken together: `MATH101`, for every attempt that is enrolled or graded."""
 
     name = "courses"
+    title = "Courses that go together"
+    graded = False
     rule_length = 2
 
-    def choose(self) -> Choice:
-        return Choice(self.settings, self.transcripts, None, "any")
+    def retakes(self) -> str:
+        return "any"
 
 
 class Grades(WholeTranscript):
     """Which results go together: `MATH101=B`."""
 
     name = "grades"
+    title = "Results that go together"

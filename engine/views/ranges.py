@@ -14,11 +14,14 @@ from rulefeed.engine.views.filling import layered
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
 
+_BEYOND = {">": "or better", "<": "or worse"}
+
 
 class Ranges(WholeTranscript):
     """`MATH101>=B` is B or better, and `MATH101<=C` is C or worse. A band with no place on the scale stays as it is."""
 
     name = "ranges"
+    title = "Ranges of results that go together"
 
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
         super().__init__(settings, transcripts, items)
@@ -44,6 +47,13 @@ class Ranges(WholeTranscript):
         roles = self.hierarchy.roles(shown, self.items)
         parent = roles.kin.parent if roles.kin else np.zeros_like(shown)
         return roles._replace(kin=Kin(parent, _related(shown, self._within), _related(shown, self._within.T)))
+
+    @classmethod
+    def deed(cls, item: str) -> tuple[str, str]:
+        left, _, band = item.rpartition("=")
+        if beyond := _BEYOND.get(left[-1:]):
+            return f"got {band} {beyond} in ", left[:-1]
+        return super().deed(item)
 
 
 def _related(shown: Ints, related: Flags) -> Ints:
