@@ -92,13 +92,14 @@ def test_institutions_do_not_touch_each_other(site, shared):
     south.holds(south.rows + more)
 
 
-def test_what_names_no_institution_reaches_all_on_a_shared_topic(site):
+def test_what_cannot_be_told_apart_reaches_all_on_a_shared_topic(site):
     both = institutions(site, shared=True)
     namesake = both[0].rows[0]["student"]
     for each in both:
         each.send(each.rows)
-    site.send([{"type": "erase", "student": namesake}, stray := both[0].rows[-1]])
+    strays = [b"not JSON", orjson.dumps(both[0].rows[-1]), b'{"institution": "North", "course": "MATH101"}']
+    site.send([{"type": "erase", "student": namesake}, *strays])
     for each in both:
         each.catch_up()
         each.holds(without(namesake, each.rows))
-        assert [orjson.loads(letter["value"]) for letter in each.site.letters()] == [stray]
+        assert [letter["value"].encode() for letter in each.site.letters()] == strays
