@@ -11,7 +11,7 @@ from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.declared import MOST
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.itemsets.groups import owner_groups, portions, united
+from rulefeed.engine.itemsets.groups import Portion, owner_groups, portions, united
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.pool import LocalPool, Part, Search
 from rulefeed.engine.results import scale
@@ -55,16 +55,16 @@ class SparkPool:
         tallies, renumbering = self._shards.notes, partial(_renumbering, self._nodes, self._slots)
         groups = owner_groups(header, sum(tally.baskets for tally in tallies), least=len(tallies))
 
-        def split(shard: Held) -> Iterator[Baskets]:
+        def split(shard: Held) -> Iterator[Portion]:
             items = renumbering(shard.nodes)[shard.baskets.items]
             return portions(shard.baskets._replace(items=items), header, groups, whole)
 
-        def work(group: int, pieces: list[Baskets]) -> tuple[Part, None]:
+        def work(group: int, pieces: list[Portion]) -> tuple[Part, None]:
             baskets = united(pieces)
             return search(baskets, header.counting(baskets), groups[group]), None
 
         if not tallies:
-            return [work(0, [Baskets(*np.zeros((3, 0), np.int32))])[0]]
+            return [work(0, [])[0]]
         return self._shards.regrouped(len(groups), split, work).loads()
 
 

@@ -18,7 +18,6 @@ _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.sources.partitionColumnTypeInference.enabled": "false",  # A folder student=007 keeps its zeros.
 }
-_ON_THIS_MACHINE = {"spark.driver.host": "127.0.0.1"}
 
 
 @contextmanager
@@ -35,12 +34,12 @@ def _started(master: object) -> SparkSession:
         raise SettingsError("--spark is a master's URL, such as 'local[4]' or spark://host:7077, or a SparkSession.")
     if SparkSession.getActiveSession():
         raise SettingsError("A Spark session is running, and a process can have only one. Pass it: spark=session.")
-    is_local = master.startswith("local")
-    if is_local:
+    if master.startswith("local"):
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")  # Else its ports are open to the network.
     builder = SparkSession.Builder().master(master).appName("rulefeed")
     try:
-        return builder.config(map={**_DEFAULTS, **(_ON_THIS_MACHINE if is_local else {})}).getOrCreate()
+        return builder.config(map={**_DEFAULTS}).getOrCreate()
     except (PySparkException, Py4JError) as error:
         remedy = "Check --spark, as in 'local[4]' or spark://host:7077."
         if isinstance(error, PySparkRuntimeError):

@@ -2,55 +2,71 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Ints, Longs, distinct, offsets
+from rulefeed.engine.arrays import Ints, distinct, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.jit import kernel, unsigned
 from rulefeed.engine.views.filling import MAX_ENTRIES
 
 GROUP_ENTRIES = 50_000_000
-"""Items in the pattern bases of one group, unless a single owner has more."""
+"""Items in one group's baskets, unless a single owner has more. There are no more than its pattern bases have."""
 
 
 def owner_groups(header: Header, baskets: int, least: int) -> list[range]:
     """Runs of owners whose pattern bases are of about one size: `least` of them or more, if there are the owners."""
     counts = header.counts.astype(float)
     sizes = (counts * counts.cumsum() / max(baskets, 1))[header.first_owner :]  # as if items were independent
-    groups = max(least, int(sizes.sum() / GROUP_ENTRIES) + 1)
+    groups = max(least, int(sizes.sum() / GROUP_ENTRIES) + 1 if counts.sum() > GROUP_ENTRIES else 1)
     cuts = np.searchsorted(sizes.cumsum(), sizes.sum() * np.arange(1, groups) / groups)
     bounds = header.first_owner + distinct(np.append(cuts, [0, len(sizes)]))
     return [range(*span) for span in pairwise(bounds.tolist())] or [header.owners]
 
 
-def portions(baskets: Baskets, header: Header, groups: Sequence[range], whole: bool) -> Iterator[Baskets]:
+class Portion(NamedTuple):
+    """Baskets end to end, in few bytes, to be sent to another machine."""
+
+    items: NDArray[Any]
+    sizes: Ints
+
+
+def portions(baskets: Baskets, header: Header, groups: Sequence[range], whole: bool) -> Iterator[Portion]:
     """For each group, the baskets that hold one of its owners. Unless they stay `whole`, they end with the last."""
-    ranks, starts, ends = header.paths(baskets)
-    starts, ends = starts[starts < ends], ends[starts < ends]
-    origins, bounds = np.arange(len(starts)) * len(header), offsets(ends - starts)
-    ranks = ranks[_spanned(starts, bounds)]
-    cells, items = origins.repeat(ends - starts) + ranks, header.items[ranks]  # The cells ascend.
+    paths = header.paths(baskets)
+    room = Portion(np.empty_like(paths.items), np.empty_like(paths.starts))
     for owners in groups:
-        first, past = (np.searchsorted(cells, origins + rank) for rank in (owners.start, owners.stop))
-        begins = bounds[:-1][first < past]
-        kept = offsets((bounds[1:] if whole else past)[first < past] - begins)
-        yield _packed(items[_spanned(begins, kept)], kept)
+        size, kept = _cut(paths, owners.start, owners.stop, whole, header.items, room)
+        yield Portion(room.items[:size].astype(np.min_scalar_type(len(header.rank))), room.sizes[:kept].copy())
 
 
-def united(parts: Sequence[Baskets]) -> Baskets:
-    """One group's portions, end to end."""
+def united(parts: Sequence[Portion]) -> Baskets:
+    """One group's baskets."""
     if sum(len(part.items) for part in parts) > MAX_ENTRIES:
         raise LimitError(f"The holders of one item have more than {MAX_ENTRIES:,} items. Mine a part, with --where.")
-    sizes = np.concatenate([part.ends - part.starts for part in parts])
-    return _packed(np.concatenate([part.items for part in parts]), offsets(sizes))
+    nothing = np.zeros(0, np.int32)
+    items = np.concatenate([nothing, *(part.items for part in parts)], dtype=np.int32)
+    bounds = offsets(np.concatenate([nothing, *(part.sizes for part in parts)])).astype(np.int32)
+    return Baskets(items, bounds[:-1], bounds[1:])
 
 
-def _spanned(starts: Ints | Longs, bounds: Longs) -> Longs:
-    """The places in runs that begin at `starts`, and that would lie between `bounds` if they were end to end."""
-    return np.asarray((starts - bounds[:-1]).repeat(np.diff(bounds)) + np.arange(bounds[-1]))
-
-
-def _packed(items: Ints, bounds: Longs) -> Baskets:
-    return Baskets(items, bounds[:-1].astype(np.int32), bounds[1:].astype(np.int32))
+@kernel
+def _cut(paths: Baskets, first: int, past: int, whole: bool, items: Ints, out: Portion) -> tuple[int, int]:
+    """`paths` are sorted ranks, and `items` has the item of each. Returns the numbers of items and of baskets."""
+    size = kept = 0
+    for path in range(len(paths.starts)):
+        start, end = paths.starts[path], paths.ends[path]
+        last = end
+        while last > start and paths.items[last - 1] >= past:
+            last -= 1
+        if last > start and paths.items[last - 1] >= first:
+            for rank in paths.items[start : end if whole else last]:
+                out.items[unsigned(size)] = items[unsigned(rank)]
+                size += 1
+            out.sizes[kept] = (end if whole else last) - start
+            kept += 1
+    return size, kept
