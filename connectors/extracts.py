@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.parsing import concatenated
 from rulefeed.connectors.table import encode_series
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import NO_TIME, Column, Events, Kind
+from rulefeed.engine.events import NO_TIME, Column, Events, Kind, concatenated
 
 MAX_REMOVED = 0.2
 """The share of a term's attempts, or of its grades, that an extract may remove without being forced."""

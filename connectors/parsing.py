@@ -1,6 +1,6 @@
 """From a table to events: the one path that files, frames, dicts and messages share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from rulefeed.connectors import cells, profiles
+from rulefeed.connectors import cells, profiles, times
 from rulefeed.connectors.cells import BadValue, Cleaners, Fault
 from rulefeed.connectors.layout import CHANGE_TYPE, Layout, is_partial
-from rulefeed.connectors.table import Encoded, Table, encode
+from rulefeed.connectors.table import Encoded, Table
 from rulefeed.engine.arrays import Flags, Ints, Longs, offsets
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.events import NO_TIME, Column, Events, Kind
+from rulefeed.engine.events import NO_TIME, Column, Events, Kind, concatenated
 from rulefeed.engine.records.courses import MAX_COURSES
 
 Clean = TypeVar("Clean")
@@ -57,6 +57,9 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     spellings = raw["course"].values if "course" in raw else []
     if len(spellings) > MAX_COURSES:
         raise LimitError(f"There are more than {MAX_COURSES:,} courses. Check the course column.")
+    usual_times: Longs | int = NO_TIME
+    if "time" in raw:
+        usual_times, raw["time"] = times.split_usual(raw["time"])
     fields = _Fields(raw, table.size)
     kind = fields.numbers("type", cleaners.kind, Kind.ROW, np.uint8)
     student, course = fields.text("student", cells.student), fields.text("course", cleaners.course)
@@ -78,7 +81,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
         fields.text("term", cleaners.term),
         fields.text("grade", cleaners.grade),
         fields.text("section", cleaners.section),
-        fields.numbers("time", cells.time, NO_TIME, np.int64),
+        fields.numbers("time", cells.time, NO_TIME, np.int64) + usual_times,
     )
     rows = np.arange(table.size)
     if not (fields.bad or given or layout.where or "status" in raw or "sequence" in raw):
@@ -98,29 +101,6 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
         return Parsed(events.take(order), rows, bad, [layout], spellings)
     events, places = _with_profiles(events, order, given)
     return Parsed(events, rows[places], bad, [layout], spellings)
-
-
-def concatenated(batches: Sequence[Events]) -> Events:
-    """The events of `batches`, one after another, with each value listed once."""
-
-    def column(role: str) -> Column:
-        parts: list[Column] = [getattr(batch, role) for batch in batches]
-        merged = encode([value for part in parts for value in part.values])
-        if len(parts) == 1 and len(merged.values) == len(parts[0].values):
-            return parts[0]
-        starts = offsets(np.array([len(part.values) for part in parts], int))
-        codes = [merged.codes[start:][part.codes] for start, part in zip(starts, parts, strict=False)]
-        return Column(np.concatenate([np.zeros(0, np.int32), *codes]), merged.values)
-
-    return Events(
-        np.concatenate([np.zeros(0, np.uint8), *(batch.kind for batch in batches)]),
-        column("student"),
-        column("course"),
-        column("term"),
-        column("grade"),
-        column("section"),
-        np.concatenate([np.zeros(0, np.int64), *(batch.time for batch in batches)]),
-    )
 
 
 def empty_rows(table: Table) -> Flags:

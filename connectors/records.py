@@ -10,11 +10,11 @@ from rulefeed.connectors import debezium, notices
 from rulefeed.connectors.cells import BadValue, Fault, cleaners
 from rulefeed.connectors.json_records import Flat
 from rulefeed.connectors.layout import FIELDS, layout_of, named_columns
-from rulefeed.connectors.parsing import Parsed, concatenated, empty_rows, parse
+from rulefeed.connectors.parsing import Parsed, empty_rows, parse
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.table import Table, from_frame, from_records, is_frame
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import Events, Kind
+from rulefeed.engine.events import Events, Kind, concatenated
 from rulefeed.engine.settings import Settings
 
 _EXAMPLE = '{"student": "S1", "course": "MATH101", "term": "Fall 2024", "grade": "B+"}'

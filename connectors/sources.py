@@ -11,13 +11,13 @@ import polars as pl
 
 from rulefeed.connectors import baskets, files, notices, problems, profiles
 from rulefeed.connectors.baskets import ItemBaskets
-from rulefeed.connectors.parsing import Parsed, concatenated
+from rulefeed.connectors.parsing import Parsed
 from rulefeed.connectors.problems import BadRows
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.records import parse_records, parse_table
 from rulefeed.connectors.table import Table, from_frame, is_frame
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import Events
+from rulefeed.engine.events import Events, concatenated
 from rulefeed.engine.records import terms
 from rulefeed.engine.settings import Settings
 

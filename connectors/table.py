@@ -125,6 +125,8 @@ def encode_series(series: "pl.Series") -> Encoded:
     dtype = series.dtype
     if dtype == pl.Float32:  # as text, its 3.7 stays 3.7
         series = series.cast(pl.String)
+    elif isinstance(dtype, pl.Datetime) and series.n_unique() >= _SMALL:  # Too many to be terms: these are times.
+        series = series.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     elif len(series) < _SMALL or not (dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum)):
         return encode(series.to_list())
     text = series.cast(pl.String).fill_null("")

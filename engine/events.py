@@ -1,7 +1,10 @@
 """A batch of clean events, as columns. Files, frames, Kafka and Python all arrive in this form."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,3 +70,20 @@ class Events:
         """The events at `rows`: indices, a mask or a slice."""
         student, course, term, grade, section = (column.take(rows) for column in self.columns)
         return Events(self.kind[rows], student, course, term, grade, section, self.time[rows])
+
+
+def concatenated(batches: Sequence[Events]) -> Events:
+    """The events of `batches`, one after another, with each value listed once."""
+
+    def column(parts: list[Column]) -> Column:
+        code: defaultdict[str, int] = defaultdict(count().__next__)
+        renumbered = [np.fromiter(map(code.__getitem__, part.values), np.int32, len(part.values)) for part in parts]
+        if len(parts) == 1 and len(code) == len(parts[0].values):
+            return parts[0]
+        codes = (numbers[part.codes] for numbers, part in zip(renumbered, parts, strict=True))
+        return Column(np.concatenate([np.zeros(0, np.int32), *codes]), list(code))
+
+    student, course, term, grade, section = (column([batch.columns[at] for batch in batches]) for at in range(5))
+    kind = np.concatenate([np.zeros(0, np.uint8), *(batch.kind for batch in batches)])
+    time = np.concatenate([np.zeros(0, np.int64), *(batch.time for batch in batches)])
+    return Events(kind, student, course, term, grade, section, time)

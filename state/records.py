@@ -14,7 +14,7 @@ import numpy as np
 import orjson
 
 from rulefeed.engine.arrays import Ints, distinct, grown, offsets
-from rulefeed.engine.events import Column, Events
+from rulefeed.engine.events import Column, Events, concatenated
 from rulefeed.engine.records.profiles import Profiles
 from rulefeed.engine.records.transcripts import Attempts, Touched, Transcripts
 from rulefeed.engine.vocabulary import Roster
@@ -60,39 +60,35 @@ class StoredRecords:
         horizons = dict(sql.execute("SELECT hash, time FROM horizons"))
         self.transcripts = Transcripts(attempts, students, courses, terms, grades, sections, secret, horizons, profiles)
 
-        self._journal: list[Ints] = []  # the students of each batch
-        self._journal_events = 0
-        for values, codes, clock in sql.execute("SELECT names, codes, times FROM journal ORDER BY id"):
-            kind, *columns = unpack(codes, np.int32).T
-            student, course, term, grade, section = map(Column, columns, orjson.loads(values))
-            events = Events(kind.astype(np.uint8), student, course, term, grade, section, unpack(clock, np.int64))
-            self._note(events, self.transcripts.add(events))
+        journal = [_events(*row) for row in sql.execute("SELECT names, codes, times FROM journal ORDER BY id")]
+        self._journal: list[Ints] = []  # the students of its batches
+        self._journal_batches, self._journal_events = len(journal), sum(map(len, journal))
+        if journal:
+            self._journal.append(self.transcripts.add(concatenated(journal)).students)
 
     def save(self, events: Events, touched: Touched, backfill: bool) -> None:
         for names in self._names:
             names.save()
         self._sql.executemany("REPLACE INTO horizons VALUES (?, ?)", touched.horizons.items())
-        self._note(events, touched)
+        self._journal.append(touched.students)
+        self._journal_batches += 1
+        self._journal_events += len(events)
         leaving = np.append(touched.erased, touched.students[~self.transcripts.held(touched.students)])
         # A backfill's students return in its next batches, so it waits until the journal outweighs the records.
         most = _JOURNAL_EVENTS + 2 * backfill * self.transcripts.attempts.size.sum()
-        if len(leaving) or len(self._journal) > _JOURNAL_BATCHES or self._journal_events > most:
+        if len(leaving) or self._journal_batches > _JOURNAL_BATCHES or self._journal_events > most:
             self._fold(leaving)
         else:
             values = orjson.dumps([column.values for column in events.columns])
             codes = np.array([events.kind, *(column.codes for column in events.columns)]).T
             self._sql.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?)", (values, pack(codes), pack(events.time)))
 
-    def _note(self, events: Events, touched: Touched) -> None:
-        self._journal.append(touched.students)
-        self._journal_events += len(events)
-
     def _fold(self, leaving: Ints) -> None:
         """Write the journal's students as segments, and retire every segment that holds one who is leaving."""
         self._sql.execute("DELETE FROM journal")
         size = self.transcripts.attempts.size
         changed = distinct(np.concatenate(self._journal))
-        self._journal, self._journal_events = [], 0
+        self._journal, self._journal_batches, self._journal_events = [], 0, 0
         self._latest = grown(self._latest, len(size))
         self._latest[changed] = 0
         due = [changed[self.transcripts.held(changed)]]
@@ -122,3 +118,10 @@ class StoredRecords:
         self._segments[self._next], self._latest[students] = students, self._next
         self._copies += len(students)
         self._next += 1
+
+
+def _events(values: bytes, codes: bytes, times: bytes) -> Events:
+    """A batch of the journal."""
+    kind, *columns = unpack(codes, np.int32).T
+    student, course, term, grade, section = map(Column, columns, orjson.loads(values))
+    return Events(kind.astype(np.uint8), student, course, term, grade, section, unpack(times, np.int64))

@@ -12,8 +12,8 @@ from kafka.consumer.fetcher import ConsumerRecord
 
 from rulefeed.connectors.cells import Fault
 from rulefeed.connectors.kafka.messages import MAX_LETTER, Decoded
-from rulefeed.connectors.parsing import concatenated
 from rulefeed.engine.errors import RefusedEvents
+from rulefeed.engine.events import concatenated
 from rulefeed.live import Engine
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.dead_letters import Letter, Mail

@@ -14,13 +14,12 @@ import polars as pl
 from rulefeed.connectors import cells, debezium, notices
 from rulefeed.connectors.cells import BadValue, Fault
 from rulefeed.connectors.layout import layout_of
-from rulefeed.connectors.parsing import concatenated
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.records import parse_records
 from rulefeed.connectors.table import from_records
 from rulefeed.engine.arrays import Longs
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import NO_TIME, Events, Kind
+from rulefeed.engine.events import NO_TIME, Events, Kind, concatenated
 from rulefeed.engine.settings import Settings
 
 MAX_MESSAGE = 2**20

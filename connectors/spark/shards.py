@@ -12,13 +12,12 @@ import numpy as np
 
 from rulefeed.connectors import notices, profiles
 from rulefeed.connectors.notices import Survey
-from rulefeed.connectors.parsing import concatenated
 from rulefeed.connectors.spark.chunks import Chunk, Facts
 from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
 from rulefeed.connectors.spark.stages import Stage
 from rulefeed.engine.arrays import Longs, offsets
 from rulefeed.engine.errors import LimitError, RefusedEvents
-from rulefeed.engine.events import Events
+from rulefeed.engine.events import Events, concatenated
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.past import through
