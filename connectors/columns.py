@@ -31,7 +31,7 @@ def parts(source: Any) -> list[tuple[str, Any]]:
         if all(isinstance(row, Mapping) for row in given):
             return [("the rows", given)]
         if all(isinstance(path, str | os.PathLike) for path in given):
-            return [("standard input" if path == "-" else os.fspath(path), os.fspath(path)) for path in given]
+            return [(files.called(path), path) for path in map(os.fspath, given)]
     raise InputError("The input is a path or several, a frame, or a list of dicts.")
 
 

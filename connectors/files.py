@@ -19,7 +19,7 @@ from rulefeed.connectors.json_records import Records, read_json
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError, SettingsError
 
-__all__ = ["READERS", "Contents", "Records", "Sheet", "bytes_of", "extension", "read"]
+__all__ = ["READERS", "Contents", "Records", "Sheet", "bytes_of", "called", "extension", "read"]
 
 
 class Sheet(NamedTuple):
@@ -48,6 +48,11 @@ def bytes_of(path: str) -> bytes:
         return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
     except (OSError, EOFError, zlib.error):
         raise InputError("The gzip data is damaged or cut short. Copy or export it again.") from None
+
+
+def called(path: str) -> str:
+    """What messages call the file."""
+    return "standard input" if path == "-" else path
 
 
 def extension(path: str) -> str:
