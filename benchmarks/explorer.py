@@ -40,6 +40,8 @@ def main():
         with rulefeed.Engine(state, **SETTINGS) as engine:
             engine.apply(records)
             rules = len(engine.rules())
+            Snapshot(state)  # This loads kernels.
+            while_writing, _ = seconds(lambda: Snapshot(state))
         assert rules >= 100_000, rules
         student = records.group_by("student", maintain_order=True).len().filter(len=20)["student"][0]
         taken = [f"{each['course']}={each['grade']}" for each in records.filter(student=student).iter_rows(named=True)]
@@ -55,7 +57,8 @@ def main():
             connection.close()
         adviser = Adviser(Catalogue.of(state))
         _timed("A stored student's advice, rules loaded", lambda: adviser.advise(adviser.stored(student)))
-        _timed("Refreshing the page's rules", lambda: Snapshot(state), 1, "")
+        _timed("Loading the page's rules, once the writer has closed", lambda: Snapshot(state), 1, "")
+        row("Refreshing them beside a writer", ms(while_writing), "", "")
 
         heading("Advice as a whole process", "Command", "Time", "Target", "Peak memory")
         for name, options, target in [

@@ -29,7 +29,6 @@ from rulefeed.results.exports import WRITERS
 LIMIT = 90  # seconds for a cell
 PATIENCE = 0.3  # A call is repeated until this many seconds have gone.
 TABLE_ROWS = 100_000
-MOST_DICTS = 2_000_000  # More rows than this are several GB as Python objects.
 
 COMMANDS = {
     "--help": lambda *_: ["--help"],
@@ -78,6 +77,7 @@ def _opening(shape, out):
 @lru_cache(maxsize=1)
 def _engine(name, view):
     """An engine in memory that holds the whole of an input. One is kept, for the rows that follow."""
+    _engine.cache_clear()
     shape = SHAPES.get(name, WARM_UP)
     engine = rulefeed.Engine(None, view, **shape.settings)
     engine.apply(shape.rows())
@@ -151,7 +151,7 @@ INPUTS = {
     **{form: _clicks(form) for form in ("log", "clicks.csv")},
     "polars": _loading(lambda shape: shape.rows()),
     "pandas": _loading(lambda shape: shape.rows().to_pandas()),
-    "dicts": _loading(lambda shape: rows.to_dicts() if len(rows := shape.rows()) <= MOST_DICTS else None),
+    "dicts": _loading(lambda shape: shape.rows().to_dicts() if shape.holds("dicts") else None),
 }
 OUTPUTS = {
     "to_polars": lambda shape, _: _table(shape.name).to_polars,
@@ -209,7 +209,7 @@ def _command(name, shape, out):
     taken, peak = process([*RULEFEED, *arguments], limit=LIMIT, until="Ctrl-C stops" * (name == "serve"))
     if name == "replay":
         given.keep_state(out / "state.db")
-    return f"{taken:.1f} s, {peak / 1e9:.1f} GB"
+    return f"{taken:.1f} s, {peak / 1e9:.2f} GB"
 
 
 class _Worker:

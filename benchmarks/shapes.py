@@ -19,6 +19,9 @@ from rulefeed.results.workbook import SHEET_ROWS
 FOLDER = Path("build/inputs")
 OULAD = os.environ.get("RULEFEED_OULAD")
 
+# A sheet holds no more. The others make a Python object for each row, which for more rows takes several GB.
+_MOST_ROWS = {"xlsx": SHEET_ROWS} | dict.fromkeys(["dicts", "json", "timed.jsonl"], 2_000_000)
+
 
 @dataclass
 class Shape:
@@ -49,7 +52,7 @@ class Shape:
         state.rename(self._path("db"))
 
     def holds(self, form):
-        return form != "xlsx" or len(self.rows()) <= SHEET_ROWS
+        return form not in _MOST_ROWS or len(self.rows()) <= _MOST_ROWS[form]
 
     @cached_property
     def student(self):
