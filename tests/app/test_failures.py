@@ -17,7 +17,8 @@ WHOLE_LOG = "subscribe --after 0 --until-caught-up --state"
 
 def start(line, setup="pass", stdout=subprocess.PIPE):
     script = f"import resource, sys, rulefeed.cli; {setup}; sys.exit(rulefeed.cli.main())"
-    return subprocess.Popen([sys.executable, "-c", script, *shlex.split(line)], stdout=stdout, stderr=subprocess.PIPE)
+    python = sys.executable, "-B"  # On a full disk, Python would leave bytecode that is cut short.
+    return subprocess.Popen([*python, "-c", script, *shlex.split(line)], stdout=stdout, stderr=subprocess.PIPE)
 
 
 def out_of_disk(line, room):
