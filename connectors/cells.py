@@ -43,7 +43,7 @@ _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
 _WHOLE = re.compile(r"([0-9]+)[.,]00?")
 _EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+)[eE]\+?|[eE]\+)([0-9]{1,2})")
-_LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
+LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
 _USUAL_TIME = re.compile("[0-9]{4}-[-0-9:.+T ]{4,40}[0-9Z]")
 _EPOCH_TIME = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
@@ -64,7 +64,7 @@ class Fault(NamedTuple):
 class BadValue(Exception):
     def __init__(self, cause: str, remedy: str, value: str = "") -> None:
         # A value in the wrong column may be a student's id.
-        self.fault = Fault(cause, remedy, "" if _LIKE_AN_ID.search(value) else value)
+        self.fault = Fault(cause, remedy, "" if LIKE_AN_ID.search(value) else value)
 
 
 def text(value: Any, field: str) -> str:

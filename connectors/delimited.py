@@ -47,14 +47,18 @@ def find_header(rows: Iterable[Sequence[str | None]], reading: Reading) -> Heade
     return max(headers, key=lambda header: (header.score, header.filled), default=Header(0, 0, 0))
 
 
-def read_delimited(data: bytes, reading: Reading) -> Grid:
-    """The table in `data`, which is UTF-8 with line feeds. The separator is the one that shows a header."""
+def find_top(data: bytes, reading: Reading) -> tuple[str, list[bytes]]:
+    """The separator that shows a header, and the lines above that header. `data` is UTF-8 with line feeds."""
     top = data[: 2**20].split(b"\n", TITLE_ROWS)[:TITLE_ROWS]
     titles = [line.decode(errors="ignore") for line in top]  # The last may be cut inside a character.
     headers = {separator: find_header(_loosely(titles, separator), reading) for separator in _SEPARATORS}
     separator = max(headers, key=lambda separator: headers[separator][:2])
-    above = headers[separator].row
-    body = data[sum(len(line) + 1 for line in top[:above]) :]
+    return separator, top[: headers[separator].row]
+
+
+def read_delimited(data: bytes, reading: Reading) -> Grid:
+    separator, titles = find_top(data, reading)
+    body, above = data[sum(len(line) + 1 for line in titles) :], len(titles)
     if body.endswith(b"\n\n"):
         body = body.rstrip(b"\n")
     return _regular(body, separator, above) or _sifted(body, separator, above) or _irregular(body, separator, above)

@@ -59,7 +59,7 @@ def extension(path: str) -> str:
     return Path(path.lower().removesuffix(".gz")).suffix[1:]
 
 
-def _utf8(data: bytes, reading: Reading) -> bytes:
+def utf8(data: bytes, reading: Reading) -> bytes:
     """`data` in UTF-8, with lines that end in line feeds. A byte-order mark comes before `--encoding`."""
     remedy = "Name the encoding, as in --encoding cp1252 or --encoding utf-16-le."
     try:
@@ -75,7 +75,7 @@ def _utf8(data: bytes, reading: Reading) -> bytes:
 
 
 def _delimited(data: bytes, reading: Reading) -> Sheet:
-    data = _utf8(data, reading)
+    data = utf8(data, reading)
     if not data or data.isspace():
         raise InputError("It is empty, without even a header. Did the export fail?")
     if b"\0" in data[:4]:
@@ -84,7 +84,7 @@ def _delimited(data: bytes, reading: Reading) -> Sheet:
 
 
 def _json(data: bytes, reading: Reading) -> Records:
-    return read_json(_utf8(data, reading))
+    return read_json(utf8(data, reading))
 
 
 def _parquet(data: bytes, _: Reading) -> Sheet:
@@ -102,7 +102,7 @@ def _excel(data: bytes, reading: Reading) -> Sheet:
 
 
 def _dat(data: bytes, reading: Reading) -> ItemBaskets:
-    return from_lines(_utf8(data, reading))
+    return from_lines(utf8(data, reading))
 
 
 READERS: dict[str, Callable[[bytes, Reading], Contents]] = {

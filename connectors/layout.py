@@ -54,7 +54,7 @@ def layout_of(table: Table, reading: Reading, records: bool, attributes: str = "
     """How to read `table`, whose rows are `records` if each names its own fields and may leave some out."""
     layout = _by_names(table.names, reading, records, attributes)
     for role, qualifier in layout.qualifiers.items():
-        if any(is_partial(role, value) for value in _texts(table, layout.columns[role])):
+        if any(is_partial(role, value) for value in table.joined(layout.columns[role]).values):
             layout = replace(layout, columns=layout.columns | {role: (qualifier, *layout.columns[role])})
     # In a registrar's table, a column called type may well say lecture or laboratory.
     if not records and "type" in layout.columns and "type" not in dict(split(reading.column)):
@@ -68,9 +68,12 @@ def layout_of(table: Table, reading: Reading, records: bool, attributes: str = "
 
 
 def is_partial(role: str, value: Any) -> bool:
-    """Whether a course such as 101, H101 or TRNS needs its subject, or a term such as Fall or 02 its year."""
+    """Whether a course such as 101, H101 or TRNS needs its subject, or a term such as Fall or 02 its year.
+
+    A year alone is no term. A subject alone is half of a course, which must not pass for none.
+    """
     if cells.is_blank(value):
-        return True
+        return role == "course"
     if role == "course":
         return bool(_COURSE_NUMBER.match(str(value).strip()))
     return not re.search(r"\d{3}", terms.canonical(str(value)))

@@ -30,6 +30,7 @@ class Parsed(NamedTuple):
     bad: dict[int, Fault]  # by row
     layouts: list[Layout]
     spellings: list[Any]  # the courses as they were given
+    sequence: Longs | None = None  # by event, if a column of that role put them in order
 
     def within(self, origin: Longs) -> "Parsed":
         """The same, for rows that were made from the rows `origin`. One bad piece spoils its whole origin."""
@@ -38,7 +39,8 @@ class Parsed(NamedTuple):
         if not bad:
             return self._replace(rows=rows)
         good = ~np.isin(rows, list(bad))
-        return self._replace(events=self.events.take(good), rows=rows[good], bad=bad)
+        sequence = None if self.sequence is None else self.sequence[good]
+        return self._replace(events=self.events.take(good), rows=rows[good], bad=bad, sequence=sequence)
 
 
 def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
@@ -97,10 +99,10 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     wanted[list(bad)] = False
     rows = rows[wanted]
     order = rows[np.argsort(sequence[rows], kind="stable")]
-    if not given:
-        return Parsed(events.take(order), rows, bad, [layout], spellings)
-    events, places = _with_profiles(events, order, given)
-    return Parsed(events, rows[places], bad, [layout], spellings)
+    events, places = _with_profiles(events, order, given) if given else (events.take(order), slice(None))
+    return Parsed(
+        events, rows[places], bad, [layout], spellings, sequence[order][places] if "sequence" in raw else None
+    )
 
 
 def empty_rows(table: Table) -> Flags:

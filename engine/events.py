@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints, Longs
+from rulefeed.engine.arrays import Bytes, Flags, Ints, Longs, distinct
 
 NO_TIME = 0
 """The `time` of an untimed event. Real times are positive, so it is older than all of them."""
@@ -41,7 +41,8 @@ class Column(NamedTuple):
     def take(self, rows: NDArray[Any] | slice) -> "Column":
         """Those rows, with only the values that they use."""
         codes = self.codes[rows]
-        used = np.flatnonzero(np.bincount(codes, minlength=len(self.values)))
+        are_few = len(codes) < len(self.values)
+        used = distinct(codes) if are_few else np.flatnonzero(np.bincount(codes))
         renumbered = np.empty(len(self.values), np.int32)
         renumbered[used] = np.arange(len(used))
         return Column(renumbered[codes], [self.values[code] for code in used.tolist()])

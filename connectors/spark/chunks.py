@@ -16,6 +16,7 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import from_sheet
 from rulefeed.connectors.spark.scans import Place, Scan, Stretcher
 from rulefeed.connectors.spark.stages import Batches, Stage, stage
+from rulefeed.engine.arrays import Longs
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.settings import Settings
@@ -26,6 +27,7 @@ _FAULTS = 1000  # of a chunk, that the driver is told of
 class Chunk(NamedTuple):
     place: Place
     events: Events
+    sequence: Longs | None
     bad: BadRows
 
 
@@ -62,10 +64,11 @@ def _parsed(
 ) -> Iterator[tuple[Chunk, Facts]]:
     for place, sheet, size, has_head in stretches(batches):
         with problems.about(place.name):
-            (events, _, _, [layout], spellings), bad = from_sheet(place.name, sheet, settings, reading)
+            (events, _, _, [layout], spellings, sequence), bad = from_sheet(place.name, sheet, settings, reading)
         contents = bad.contents() if reading.skip_bad else []
         facts = len(events), layout, events.term.values, spellings, bad.unit, bad.faults[:_FAULTS], len(bad.faults)
-        yield Chunk(place, events, bad._replace(contents=partial(list, contents))), Facts(place, size, has_head, *facts)
+        chunk = Chunk(place, events, sequence, bad._replace(contents=partial(list, contents)))
+        yield chunk, Facts(place, size, has_head, *facts)
 
 
 def _place(facts: Facts) -> Place:
@@ -75,7 +78,10 @@ def _place(facts: Facts) -> Place:
 def _check_alike(file: list[Facts]) -> None:
     """Chunks are read apart, so they must agree on what a reader of the whole file would decide once."""
     if len(file) > 1 and not file[0].has_head:
-        raise InputError("It begins unlike the largest file beside it. Name each kind of file by a path of its own.")
+        raise InputError(
+            "It is cut into parts, so it must begin as the largest file of its path does, and end its lines with line "
+            "feeds. Name it by a path of its own, or save it again."
+        )
     typed = {name for facts in file for name in facts.layout.columns.get("type", ())}
     for name in typed.intersection(name for facts in file for name in facts.layout.unread):
         raise InputError(f"Some types in {name!r} are unknown. If the column means something else: --column type=")

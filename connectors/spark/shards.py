@@ -14,10 +14,11 @@ from rulefeed.connectors import notices, profiles
 from rulefeed.connectors.notices import Survey
 from rulefeed.connectors.spark.chunks import Chunk, Facts
 from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
+from rulefeed.connectors.spark.scans import Place
 from rulefeed.connectors.spark.stages import Stage
 from rulefeed.engine.arrays import Longs, offsets
 from rulefeed.engine.errors import LimitError, RefusedEvents
-from rulefeed.engine.events import Events, concatenated
+from rulefeed.engine.events import Column, Events, concatenated
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.past import through
@@ -38,6 +39,14 @@ class _Plan(NamedTuple):
     until: str | None
     terms: list[str]
     in_file_order: bool
+
+
+class _Piece(NamedTuple):
+    """One shard's part of a chunk."""
+
+    place: Place
+    events: Events
+    sequence: Longs
 
 
 class _Facts(NamedTuple):
@@ -71,19 +80,30 @@ def sources(
         yield source._replace(pool=SparkPool(baskets, source, view.nodes))
 
 
-def _by_student(shards: int, chunk: Chunk) -> Iterable[Chunk]:
+def _by_student(shards: int, chunk: Chunk) -> Iterable[_Piece]:
     codes, students = chunk.events.student
     shard = (np.fromiter(map(crc32, map(str.encode, students)), np.int64, len(students)) % shards)[codes]
     order = np.argsort(shard.astype(np.min_scalar_type(shards)), kind="stable")
     for start, end in pairwise(offsets(np.bincount(shard, minlength=shards))):
-        yield Chunk(chunk.place, chunk.events.take(order[start:end]), chunk.bad._replace(faults=[], contents=list))
+        rows = order[start:end]
+        sequence = np.zeros(len(rows), np.int64) if chunk.sequence is None else chunk.sequence[rows]
+        yield _Piece(chunk.place, chunk.events.take(rows), sequence)
 
 
-def _transcripts(plan: _Plan, _: int, pieces: list[Chunk]) -> tuple[Transcripts, _Facts]:
+def _in_order(pieces: list[_Piece], terms: list[str]) -> Events:
+    """By file, then by any sequence column, then by row. They list all the terms."""
+    pieces, nothing = sorted(pieces, key=lambda piece: piece.place), concatenated([])
+    first = replace(nothing, term=nothing.term._replace(values=terms))
+    events = concatenated([first, *(piece.events for piece in pieces)])
+    if not (sequence := np.concatenate([piece.sequence for piece in pieces])).any():
+        return events
+    file = np.repeat([piece.place.file for piece in pieces], [len(piece.events) for piece in pieces])
+    return replace(events.take(order := np.lexsort((sequence, file))), term=Column(events.term.codes[order], terms))
+
+
+def _transcripts(plan: _Plan, _: int, pieces: list[_Piece]) -> tuple[Transcripts, _Facts]:
     """Every shard knows every term, so that all put them in one order and under one numbering."""
-    settings, nothing = plan.settings, concatenated([])
-    parts: list[Events] = [piece.events for piece in sorted(pieces, key=lambda piece: piece.place)]
-    events = concatenated([replace(nothing, term=nothing.term._replace(values=plan.terms)), *parts])
+    settings, events = plan.settings, _in_order(pieces, plan.terms)
     survey = notices.survey(events)
     events = events if plan.in_file_order else profiles.in_term_order(events, settings)
     transcripts = Transcripts()

@@ -12,7 +12,7 @@ from pyspark.sql.types import ArrayType
 
 from rulefeed.connectors import baskets
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.spark import chunks, scans, shards
+from rulefeed.connectors.spark import chunks, paths, scans, shards
 from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
 from rulefeed.connectors.spark.session import session
 from rulefeed.connectors.spark.stages import Batches, stage
@@ -28,7 +28,7 @@ _BASKETS = 200_000  # in a shard
 def sources(
     source: Any, master: Any, views: tuple[str, ...] | None, until: str | None, settings: Settings, reading: Reading
 ) -> Iterator[Iterable[Source]]:
-    """What they keep on the executors is deleted on leaving."""
+    """What they cache on the executors is deleted on leaving."""
     is_frame = isinstance(source, DataFrame)
     if is_frame and master not in (None, source.sparkSession):
         raise SettingsError("A Spark DataFrame is mined in its own session. Leave out spark=.")
@@ -40,7 +40,7 @@ def sources(
         if is_frame:
             found = [scans.of_frame(source, reading, settings.attributes)]
         else:
-            found = scans.of_paths(spark, source, reading, settings.attributes, kept)
+            found = paths.scans_of(spark, source, reading, settings.attributes, kept)
         yield shards.sources(chunks.read(found, settings, reading, kept), views or DEFAULT_VIEWS, until, settings)
 
 

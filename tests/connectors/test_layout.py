@@ -157,6 +157,11 @@ def test_a_subject_or_a_year_completes_each_value_that_needs_it(read):
     assert read(text, "course term") == [("MATH101", "2023-01"), ("PHYSH101", "2024-01"), ("CS200", "2024-02")]
 
 
+def test_a_year_alone_is_no_term_and_a_subject_alone_is_a_fault(read):
+    assert read("student,course,Year,Semester\n1,A,2023,Fall\n1,B,2024,\n", "term") == [("Fall 2023",), ("",)]
+    assert "part of the course" in read.refusal("type,student,Subject,Course\nenrol,1,CS,CS200\nerase,1,CS,\n")
+
+
 def test_an_event_without_the_named_field_keeps_its_own(read):
     erase = {"type": "erase", "student": "S1", "course": "MATH101"}
     assert read([erase], "kind course", column="course=abbrev+number") == [("erase", "MATH101")]

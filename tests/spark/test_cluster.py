@@ -4,6 +4,7 @@ import gzip
 import pickle
 import re
 import stat
+import traceback
 from pathlib import Path
 
 import polars as pl
@@ -118,6 +119,40 @@ def test_refusals(spark, tmp_path):
             rulefeed.mine(source, **options)
     with pytest.raises(rulefeed.InputError, match="Only mine and itemsets"):
         rulefeed.sequences(frame)
+
+
+def test_paths_mean_what_they_say(spark, tmp_path):
+    """Brackets in a name, zeros in a folder's, and a pattern whose files have one name."""
+    for name, text in {
+        "g[1].csv": "student,course\n1,A\n",
+        "g1.csv": "student,course\n1,WRONG\n",
+        "by/student=007/r.csv": "course,grade\nB,A\n",
+        "by/student=7/r.csv": "course,grade\nC,A\n",
+        "y/1/r.csv": "student,course\n2,D\n",
+        "y/2/r.csv": "student,course\n3,E\n",
+        "bad/student=S123456/r.csv": "course,grade\nA,Q\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    found = rulefeed.itemsets([tmp_path / name for name in ("g[1].csv", "by", "y/*/r.csv")], spark=spark, min_count=1)
+    assert found["items"].to_list() == [[course] for course in "ABCDE"]
+    with pytest.raises(rulefeed.InputError, match="inner folders"):
+        rulefeed.itemsets(tmp_path / "y", spark=spark)
+    with pytest.raises(rulefeed.InputError, match=r"student=\*/r.csv, line 2"):
+        rulefeed.itemsets(tmp_path / "bad", spark=spark)
+    (tmp_path / "two").mkdir()
+    for name in ("grade", "mark"):
+        pl.DataFrame({"student": "1", "course": "A", name: "A"}).write_parquet(tmp_path / f"two/{name}.parquet")
+    with pytest.raises(rulefeed.InputError, match="different columns"):
+        rulefeed.itemsets(tmp_path / "two", spark=spark)
+
+
+def test_a_failed_job_quotes_no_record(spark, capfd):
+    frame = spark.range(1).selectExpr("concat('S12345', id) as id", "'C1' as course")
+    with pytest.raises(rulefeed.InputError, match="CAST_INVALID_INPUT") as refused:
+        rulefeed.mine(frame.select(frame["id"].cast("int").alias("student"), "course"))
+    assert "S12345" not in "".join([*traceback.format_exception_only(refused.value), *capfd.readouterr()])
+    assert refused.value.__suppress_context__
 
 
 def test_the_manuals_python(spark, records, tmp_path, monkeypatch):

@@ -14,8 +14,10 @@ import pytest
 from chances import CHOICES, random_event
 
 import rulefeed
+from rulefeed.connectors import files
 from rulefeed.connectors.delimited import Grid
 from rulefeed.connectors.files import Sheet
+from rulefeed.connectors.reading import Reading
 from rulefeed.engine.scratch import KINDS, mine_itemsets, mine_rules
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS
@@ -97,6 +99,37 @@ def test_itemsets_equal_the_local_ones(spread, view, kind):
         assert ItemsetTable(itemsets).to_polars().equals(local.to_polars()), seed
         found += len(local)
     assert found
+
+
+def test_a_sequence_column_orders_rows_across_chunks(spread):
+    chance = random.Random(0)
+    rows = [(f"S{at % 20}", f"C{at % 3}", chance.choice("ABCF"), chance.randrange(4)) for at in range(300)]
+    frame, options = pl.DataFrame(rows, ["student", "course", "grade", "n"], orient="row"), {"min_count": 1}
+    settings, source = spread(chance, frame, "grades", None, options | {"column": "sequence=n"})
+    found = ItemsetTable(mine_itemsets(source, VIEWS["grades"].thresholds(settings, rules=False))[0]).to_polars()
+    assert found.equals(rulefeed.itemsets(frame, view="grades", column="sequence=n", **options).to_polars())
+    assert not found.equals(rulefeed.itemsets(frame, view="grades", **options).to_polars())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n", "\r"], ids=repr)
+def test_a_csv_files_head_holds_no_row(encoding, end):
+    import pyarrow as pa
+
+    from rulefeed.connectors.spark import lines, scans
+
+    text = end.join(["Results", "", "student,course,note", *(f'S{at},C1,"a{end}b"' for at in range(40)), ""])
+    cut = pl.DataFrame({"c0": 0, "c1": 0, "c2": text.encode(encoding).split(b"\n")})
+    [(_, head)] = lines._head({0: (0, "")}, Reading(), pa.table(cut[:30]).to_batches())
+    assert (head == b"") == (end == "\r")
+    assert "S0".encode(encoding)[-4:] not in head
+    if head:
+        start = cut["c2"].bin.contains("S20".encode(encoding)[-3 * len(encoding[4:]) :]).arg_max()
+        first = lines._stretch(scans.Place(0, 0, 0, ""), cut[:start, 2:], head, {}, Reading())
+        later = lines._stretch(scans.Place(0, 1, 0, ""), cut[start:, 2:], head, {}, Reading())
+        whole = files.READERS["csv"](text.encode(encoding), Reading()).grid
+        assert pl.concat([first.sheet.grid.frame, later.sheet.grid.frame]).equals(whole.frame)
+        assert [*first.sheet.grid.lines, *later.sheet.grid.lines + first.size] == [*whole.lines]
 
 
 def test_the_limit_on_itemsets_counts_all_groups(spread):
