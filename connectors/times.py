@@ -10,7 +10,7 @@ from rulefeed.engine.arrays import Longs
 from rulefeed.engine.events import NO_TIME
 
 _MANY = 5000
-_ISO = r"(?-u)^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)?$"
+_ISO = r"(?-u)^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)?$"
 
 
 def split_usual(column: Encoded) -> tuple[Longs | int, Encoded]:
@@ -28,10 +28,20 @@ def split_usual(column: Encoded) -> tuple[Longs | int, Encoded]:
 
 
 def _milliseconds(text: pl.Series) -> Longs:
+    """By places in the text, which is several times as fast as a format with a fraction and a zone."""
     cell = pl.first()
-    iso = pl.when(cell.str.contains(_ISO)).then(cell.str.replace(" ", "T", literal=True))
-    forms = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f")
-    written = (iso.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("ms") for form in forms)
-    moment = pl.coalesce(pl.when(cell.str.contains("^[0-9]+$")).then(cell.cast(pl.Int64, strict=False)), *written)
+
+    def number(digits: pl.Expr) -> pl.Expr:
+        return digits.cast(pl.Int64, strict=False)
+
+    def part(start: int, length: int = 2) -> pl.Expr:
+        return number(cell.str.slice(start, length))
+
+    day = cell.str.head(10).str.to_date("%Y-%m-%d", strict=False).dt.epoch("ms")
+    fraction = number(cell.str.slice(19).str.extract(r"^\.(\d{1,3})").str.pad_end(3, "0")).fill_null(0)
+    zone = (part(-5) * 60 + part(-2)) * number(cell.str.slice(-6, 1) + "1")
+    minutes = part(11) * 60 + part(14) - pl.when(cell.str.slice(-6, 1).is_in(["+", "-"])).then(zone).otherwise(0)
+    iso = day + (minutes * 60 + part(17)) * 1000 + fraction
+    moment = pl.when(cell.str.contains(_ISO)).then(iso).when(cell.str.contains("^[0-9]+$")).then(number(cell))
     usual = pl.when(moment.is_between(NO_TIME + 1, time.time() * 1000)).then(moment).otherwise(NO_TIME)
     return text.to_frame().lazy().select(usual).collect().to_series().to_numpy()
