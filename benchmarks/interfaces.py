@@ -8,7 +8,6 @@ import multiprocessing
 import shutil
 import sys
 from collections import deque
-from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -98,7 +97,7 @@ def _batches(convert, view=None):
 def _table(name):
     """Rules, repeated or cut to `TABLE_ROWS`, so that the inputs differ in their items alone."""
     shape = SHAPES.get(name, WARM_UP)
-    rules = rulefeed.mine(shape.rows(), view="grades", all_rules=True, **shape.settings)
+    rules = rulefeed.mine(shape.rows(), view="grades", all_rules=True, min_confidence=0, max_length=2, **shape.settings)
     rows = TABLE_ROWS if name in SHAPES else 100
     [part] = rules.parts
     return type(rules)([part.take(pl.int_range(rows, eager=True).to_numpy() % len(part))])
@@ -190,16 +189,18 @@ def main(words=()):
 def _column(table, names, shape):
     if table == "functions":  # Making the state is no part of a cell's time limit.
         SHAPES.get(shape, WARM_UP).file("db")
-    cells = []
-    for name in names:
-        with TemporaryDirectory(dir=FOLDER) as out:
-            cell = f"over {LIMIT} s"
-            with suppress(TimeoutError):
-                cell = (
-                    _command(name, shape, Path(out)) if table == "commands" else _WORKER.call(table, name, shape, out)
-                )
-        cells.append(cell)
-    return cells
+    return [_cell(table, name, shape) for name in names]
+
+
+def _cell(table, name, shape):
+    with TemporaryDirectory(dir=FOLDER) as out:
+        try:
+            return _command(name, shape, Path(out)) if table == "commands" else _WORKER.call(table, name, shape, out)
+        except TimeoutError:
+            return f"over {LIMIT} s"
+        except Exception as error:  # One cell is not worth the whole run.
+            print(f"{name} on {shape}: {error!r}", file=sys.stderr)
+            return "failed"
 
 
 def _command(name, shape, out):
