@@ -60,10 +60,14 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        if self._core and self._on_disk:
-            self._store.leave_rules(self._core)
+        self.leave_rules()
         self._core = None
         self._store.close()
+
+    def leave_rules(self) -> None:
+        """Store the rules' exact counts, so that until the next batch a reader need not mine the records for them."""
+        if self._core and self._on_disk:
+            self._store.leave_rules(self._core)
 
     def apply(self, events: Any) -> DeltaTable:
         """Apply event dicts or a frame as one batch: all or nothing, and durable on return."""
@@ -135,7 +139,7 @@ class Engine:
             "batches": core.checkpoint.batch,
             "seq": core.checkpoint.seq,
             "rules": sum(len(live.watchlist) for live in core.views.values()),
-            "header_items": sum(len(view.header) for view in views),
+            "header_items": sum(int((view.header.counts > 0).sum()) for view in views),
             "tree_nodes": sum(len(view.tree) for view in views),
             "large": large,
             "pre_large": sum(int((view.buffers.counts[1:] >= view.lower).sum()) for view in views) - large,

@@ -21,7 +21,7 @@ from rulefeed.engine.rules.measures import COUNTS, measure_names
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS, view_names
 from rulefeed.engine.views.base import View
-from rulefeed.engine.views.tracing import Sides, trace
+from rulefeed.engine.views.tracing import Sides, totals, trace
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.explore.stored import Stored
 from rulefeed.results import frames
@@ -60,13 +60,19 @@ class Timeline:
         self._past, self._turn = Past(stored.transcripts, stored.settings.term_order), Lock()
         if not self._past.terms:
             raise SettingsError("This state's records have no terms, so its rules have no history. Use `rules`.")
+        self._totals: dict[str, Ints] = {}  # by view
 
     def history(self, rule: Named, view: Views = None, measures: Sequence[str] = ()) -> History:
-        past, settings = self._past, self._settings
+        settings = self._settings
         with self._turn:  # Tracing moves the past through its terms, and leaves it at the last.
-            involved = _involved(past, settings, [*rule.antecedent, *rule.consequent])
-            chosen, sides = _placed(rule, view_names(view or rule.view or self._views), past, settings, involved)
-            counts, shown = trace(past, chosen, sides, involved), chosen.roles.shown
+            past = _narrowed(self._past, settings, [*rule.antecedent, *rule.consequent])
+            chosen, sides = _placed(rule, view_names(view or rule.view or self._views), past, settings)
+            counts, shown = trace(past, chosen, sides), chosen.roles.shown
+            if past is not self._past and not chosen.among_takers:
+                if chosen.name not in self._totals:
+                    whole = VIEWS[chosen.name](settings, self._past.transcripts, Vocabulary())
+                    self._totals[chosen.name] = totals(self._past, whole)
+                counts[:, -1] = self._totals[chosen.name]
         row = np.append(shown[sides.antecedent], -shown[sides.consequent])
         rules = Rules(chosen.name, np.tile(row, (len(counts), 1)), counts, chosen.items)
         frame = _discreet(rules, measures, settings.min_count)
@@ -142,24 +148,23 @@ def _published(rule_id: str, state: str | os.PathLike[str]) -> dict[str, Any]:
     raise SettingsError(f"No current rule has the id {rule_id}. Write the rule out instead, as in {_EXAMPLE}.")
 
 
-def _involved(past: Past, settings: Settings, items: Sequence[str]) -> Ints | None:
-    """The students who took a course that these items name. `None` if others could hold them too."""
+def _narrowed(past: Past, settings: Settings, items: Sequence[str]) -> Past:
+    """Only the rows in the courses that these items name, unless other records bear on who holds them."""
     final = courses.aliases(settings)
     names = [folded(final.get(name, name)) for name in past.transcripts.courses.names]
     meanings = [{folded(item), folded(course_of(item))} for item in items]
-    if settings.taxonomy or settings.subjects or any(meaning.isdisjoint(names) for meaning in meanings):
-        return None
-    return past.takers(np.isin(names, list(set.union(*meanings))))
+    is_wider = settings.taxonomy or settings.subjects or settings.window
+    if is_wider or any(meaning.isdisjoint(names) for meaning in meanings):
+        return past
+    return past.of_courses(np.isin(names, list(set.union(*meanings) - {""})))
 
 
-def _placed(
-    rule: Named, names: Sequence[str], past: Past, settings: Settings, involved: Ints | None
-) -> tuple[View, Sides]:
+def _placed(rule: Named, names: Sequence[str], past: Past, settings: Settings) -> tuple[View, Sides]:
     """The one view of these that has the rule's items."""
     views = [VIEWS[name](settings, past.transcripts, Vocabulary()) for name in names]
     fitting, reasons = [], []
     for view in views:
-        view.baskets(past.transcripts.everyone() if involved is None else involved[:1])  # It learns its items.
+        view.everyone()  # It learns its items.
         try:
             fitting.append((view, _sides(rule, view)))
         except SettingsError as error:

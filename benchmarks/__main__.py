@@ -17,6 +17,7 @@ PARTS = (
     "explorer",
     "interfaces",
     "plot",
+    "spark",
 )
 
 for part in sys.argv[1:] or PARTS:

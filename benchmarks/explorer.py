@@ -53,7 +53,7 @@ def main():
                 _timed(f"`/api/{query}`", lambda query=query: _ask(connection, query))
             _timed("`/api/advice`, 20 courses", lambda: _ask(connection, "advice", orjson.dumps({"taken": taken})))
             for query in ("network.svg", "history?view=next&antecedent=MATH101&consequent=MATH102"):
-                _timed(f"`/api/{query.partition('?')[0]}`", lambda query=query: _ask(connection, query), 3, "")
+                _timed(f"`/api/{query.partition('?')[0]}`", lambda query=query: _ask(connection, query), 9, "")
             connection.close()
         adviser = Adviser(Catalogue.of(state))
         _timed("A stored student's advice, rules loaded", lambda: adviser.advise(adviser.stored(student)))

@@ -105,7 +105,7 @@ def _plain(parts: list[ItemBaskets], reading: Reading) -> ItemBaskets:
 
 
 def _file(path: str, settings: Settings, reading: Reading) -> Input | ItemBaskets:
-    name = "standard input" if path == "-" else path
+    name = files.called(path)
     with problems.about(name):
         contents = files.read(path, reading)
         if isinstance(contents, ItemBaskets):

@@ -119,7 +119,7 @@ def _repeated(value: Any) -> tuple[Any, ...]:
     """One value, several, or a mapping whose lists repeat their key."""
     if isinstance(value, Mapping):
         return tuple(f"{key}={'' if entry is None else entry}" for key in value for entry in _repeated(value[key]))
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def _document(value: Any, refusal: str) -> str:

@@ -1,4 +1,4 @@
-"""The rules with their exact counts as a writer left them on closing, so that a reader need not mine them again."""
+"""The rules with their exact counts as a writer left them, on closing or when idle. A reader need not mine them."""
 
 import sqlite3
 
@@ -28,7 +28,7 @@ def save(sql: sqlite3.Connection, core: Core) -> None:
 def read(
     sql: sqlite3.Connection, batch: int, settings: Settings, items: Vocabulary
 ) -> dict[str, tuple[Rules, Summary]]:
-    """By view. It is empty unless the writer closed after that batch."""
+    """By view. It is empty unless the writer left them after that batch."""
     found = {}
     for _, view, facts, sides, counts in sql.execute("SELECT * FROM closing WHERE batch = ?", (batch,)):
         total, large, emptied_by = orjson.loads(facts)

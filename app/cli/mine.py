@@ -1,6 +1,5 @@
 """`mine` and `itemsets`: from files to results, with no state."""
 
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -8,19 +7,33 @@ from cyclopts import Parameter
 from rulefeed import api
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Order, Output
-from rulefeed.cli.parameters import FILES, Files, Measures, Until, Viewing
+from rulefeed.cli.parameters import FILES, Files, Measures, OptionalState, Until, Viewing
 from rulefeed.cli.showing import show_itemsets, show_rules
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.results.filters import Filter
 
+_OF_STREAMS = ("tolerance", "lower_support", "log_limit")
+_OF_RULES = (
+    *("min_confidence", "max_consequent", "min_improvement", "alpha", "all_rules"),
+    *("min_interest", "antecedents", "consequents"),
+)
+
 Spark = Annotated[
     str | None, Parameter(help="Mine Parquet or CSV paths on this Spark master: 'local[4]', spark://host:7077.")
 ]
 
 
-@takes(settings=(Viewing, Settings), reading=Reading, filters=Filter, order=Order, output=Output, without=["op"])
+@takes(
+    settings=(Viewing, Settings),
+    reading=Reading,
+    filters=Filter,
+    order=Order,
+    output=Output,
+    without=["op"],
+    hidden=_OF_STREAMS,
+)
 def mine(
     files: Files,
     /,
@@ -41,12 +54,14 @@ def mine(
     show_rules(rules, filters, ordering, destination)
 
 
-@takes(settings=Settings, reading=Reading, order=Order, output=Output, without=["sort"])
+@takes(
+    settings=Settings, reading=Reading, order=Order, output=Output, without=["sort"], hidden=(*_OF_STREAMS, *_OF_RULES)
+)
 def itemsets(
     files: Annotated[list[str] | None, FILES] = None,
     /,
     *,
-    state: Annotated[Path | None, Parameter(help="Mine the records of this state, in place of files.")] = None,
+    state: OptionalState = None,
     view: Annotated[str, Parameter(help="The one view to mine.")] = "courses",
     kind: Annotated[
         str, Parameter(help="all, closed or maximal. The last two have no --max-length by default.")

@@ -32,13 +32,18 @@ Declarations = type | Only | tuple[type | Only, ...]
 
 
 def takes(
-    *, without: Sequence[str] = (), helps: Mapping[str, str] = MappingProxyType({}), **groups: Declarations
+    *,
+    without: Sequence[str] = (),
+    hidden: Sequence[str] = (),
+    helps: Mapping[str, str] = MappingProxyType({}),
+    **groups: Declarations,
 ) -> Callable[[Command], Command]:
     """Give a command `--config`, and an option for each field of some dataclasses.
 
     `takes(settings=Settings)` replaces the command's parameter `settings` with those options, and passes it
     what the user named. A field that two dataclasses have belongs to the first. `helps` has the help of the
-    options that mean something else in this command.
+    options that mean something else in this command. Those that are `hidden` change nothing here: they are taken, so
+    that one list of settings serves several commands, but are not shown.
     """
 
     def decorate(command: Command) -> Command:
@@ -46,12 +51,13 @@ def takes(
         owners = dict.fromkeys([*without, *(argument.name for argument in own)], "")
         added = [_option("config", Path | None, None, help="A TOML file of settings. Options override it.")]
         for group, declarations in groups.items():
-            panel = Group.create_ordered(group.title())
+            panel = Group.create_ordered(group.replace("_", " ").capitalize())
             for declared, kind in _fields(declarations):
                 if declared.name not in owners:
                     owners[declared.name] = group
                     if not declared.metadata.get("secret"):
-                        added.append(_declared_option(declared, kind, helps.get(declared.name), panel))
+                        shown = declared.name not in hidden
+                        added.append(_declared_option(declared, kind, helps.get(declared.name), panel, shown))
 
         @functools.wraps(command)
         def run(*files: Any, config: Path | None = None, **typed: Any) -> int | None:
@@ -79,7 +85,7 @@ def _fields(declarations: Declarations) -> Iterator[tuple[Field[Any], Any]]:
                 yield declared, kinds[declared.name]
 
 
-def _declared_option(declared: Field[Any], kind: Any, help: str | None, panel: Group) -> Argument:
+def _declared_option(declared: Field[Any], kind: Any, help: str | None, panel: Group, shown: bool) -> Argument:
     choices = declared.metadata.get("choices")
     help = help or declared.metadata["help"] + (f" [choices: {', '.join(choices)}]" if choices else "")
     if get_origin(kind) in (Sequence, tuple):
@@ -87,7 +93,8 @@ def _declared_option(declared: Field[Any], kind: Any, help: str | None, panel: G
     # A state remembers a setting, so one that is a flag needs a way to be turned off again.
     negative = None if kind is bool and hasattr(Settings, declared.name) else ()
     default = declared.default or None
-    return _option(declared.name, kind, default, help=help, group=panel, negative=negative)
+    metavar = "FILE" if "document" in declared.metadata else None
+    return _option(declared.name, kind, default, help=help, group=panel, negative=negative, show=shown, metavar=metavar)
 
 
 def _option(name: str, kind: Any, default: Any, **appearance: Any) -> Argument:

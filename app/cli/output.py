@@ -3,9 +3,7 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, Self, runtime_checkable
-
-import polars as pl
+from typing import Self
 
 from rulefeed.cli.terminal import notice
 from rulefeed.engine.declared import Declared, declared
@@ -17,13 +15,6 @@ from rulefeed.results.tables import RuleTable, Table
 
 FORMATS = ("table", "jsonl", "json", "csv")
 SCREEN_ROWS = 15  # per view
-
-
-@runtime_checkable
-class _Nested(Protocol):
-    """A table whose rows not every format can hold as they are."""
-
-    def shaped_for(self, format: str) -> pl.DataFrame: ...
 
 
 @dataclass(frozen=True)
@@ -65,7 +56,7 @@ class Output(Declared):
     def export(self, table: Table) -> None:
         """Write every row, unless the results are for the screen."""
         if not self.is_table:
-            self.write([table.shaped_for(self.machine_format) if isinstance(table, _Nested) else table.to_polars()])
+            self.write([table.shaped_for(self.machine_format)])
         if self.output:
             notice(f"Wrote {counted(len(table), table.noun)} to {self.output}.")
 

@@ -13,7 +13,7 @@ from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS
 FILES = Parameter(help="Transcripts or events (CSV, TSV, Excel, Parquet, JSON) or .dat baskets; - is standard input.")
 Files = Annotated[list[str], FILES]
 
-State = Annotated[Path, Parameter(help="The state: a SQLite file that `replay` made.")]
+State = Annotated[Path, Parameter(help="The state: a SQLite file that `replay` or `run` made.")]
 OptionalState = Annotated[Path | None, Parameter(help="Read the records of this state, in place of files.")]
 NewState = Annotated[
     Path | None, Parameter(help="The state: a SQLite file, made if it is missing. Default: keep nothing.")

@@ -22,7 +22,7 @@ from rulefeed.service.loop import Orders, Service
 
 @takes(
     service=Running,
-    orders=Orders,
+    this_run=Orders,
     kafka=Connection,
     settings=(Viewing, Settings),
     reading=Reading,
@@ -32,7 +32,7 @@ def run(
     *,
     state: Annotated[Path, Parameter(help="The state: a SQLite file, made if it is missing.")],
     service: Named,
-    orders: Named,
+    this_run: Named,
     kafka: Named,
     settings: Named,
     reading: Named,
@@ -42,7 +42,7 @@ def run(
     with _stopping() as stop, Engine(state, settings.pop("view", None), **settings, **reading) as engine:
         gc.freeze()  # A full collection of all that is loaded by now would hold up a batch.
         gc.set_threshold(50_000)  # A chunk of messages is then gone before the collector looks at it.
-        Service(engine, state, connection, running, Orders(**orders)).run(stop)
+        Service(engine, state, connection, running, Orders(**this_run)).run(stop)
 
 
 @contextmanager

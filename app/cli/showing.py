@@ -46,10 +46,11 @@ def describe_views(mined: RuleTable, output: Output) -> None:
         _describe(summary, mined.filter(view=summary.view), output)
 
 
-def say_changes(deltas: DeltaTable, indent: str = "") -> None:
-    """A line for each delta, with any measures that were asked for."""
+def say_changes(deltas: DeltaTable, indent: str = "", *, measured: bool = False) -> None:
+    """A line for each delta, with the table's further measures if `measured`."""
     frame = deltas.to_polars()
-    measures = {name: cell for name, cell in deltas.cells(frame).items() if name not in ("Change", "View", *RULE)}
+    cells = deltas.cells(frame) if measured else {}
+    measures = {name: cell for name, cell in cells.items() if name not in ("Change", "View", *RULE)}
 
     def line(delta: Row) -> str:
         figures = "".join(f", {name.lower()} {cell(delta)}" for name, cell in measures.items())

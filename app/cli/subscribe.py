@@ -60,5 +60,5 @@ def _print_lines(batches: Batches) -> None:
     for number, (deltas, (_, seq, batch, term)) in enumerate(batches):
         if number and not len(deltas):  # A live service may end dozens of batches a second.
             continue
-        say_changes(deltas)
+        say_changes(deltas, measured=True)
         say(f"-- batch {batch} ({term or 'no term'}): {counted(len(deltas), 'delta')}, up to seq {seq}", style="dim")

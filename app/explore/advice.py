@@ -1,14 +1,12 @@
 """Advice as a table."""
 
 from collections.abc import Collection
-from os import PathLike
-from pathlib import Path
 
 import polars as pl
 
 from rulefeed.explore.wording import ASSOCIATIONS
-from rulefeed.results import display, exports
-from rulefeed.results.term_tables import Ordered
+from rulefeed.results import display
+from rulefeed.results.tables import Ordered
 
 _FLAT_FORMATS = ("csv", "xlsx")
 
@@ -43,9 +41,6 @@ class Advice(Ordered):
         )
         flags = pl.col(pl.Boolean).cast(pl.String)
         return self.to_polars().with_columns(flags).select(pl.exclude("rules", "risks", "note"), *strongest, "note")
-
-    def write(self, path: str | PathLike[str]) -> None:
-        exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
 
     def _caption(self) -> str:
         return f"{super()._caption()}. {ASSOCIATIONS if len(self) else 'There is no evidence for any course.'}"

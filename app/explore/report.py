@@ -11,6 +11,7 @@ import polars as pl
 
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
+from rulefeed.engine.views import VIEWS
 from rulefeed.explore import drawing
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
@@ -19,12 +20,6 @@ from rulefeed.results.display import RULE, counted, printable, share
 from rulefeed.results.tables import RuleTable
 
 ROWS = 15
-_HEADINGS = {
-    "grades": "Results that go together",
-    "courses": "Courses that go together",
-    "outcomes": "Earlier results and later ones",
-    "next": "What students take later",
-}
 
 
 def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
@@ -34,10 +29,7 @@ def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
     sections = [
         _rules("What raises the risk of DFW in a later course", catalogue.risks, "confidence_low", catalogue, rows),
         _hardest(catalogue, rows),
-        *(
-            _rules(_HEADINGS.get(part.view, f"Rules over {part.view} results"), part, "leverage", catalogue, rows)
-            for part in views.parts
-        ),
+        *(_rules(VIEWS[part.view].title, part, "leverage", catalogue, rows) for part in views.parts),
         _network(network, rows),
     ]
     students = f"{catalogue.students:,}" if catalogue.students >= least else f"Under {least:,}"

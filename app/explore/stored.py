@@ -9,7 +9,7 @@ from rulefeed.state.store import Reader
 
 
 class Stored:
-    """Its records, and its rules, which are mined only if its writer has not closed and left them."""
+    """Its records, and its rules, which are mined only if its writer has not left them since the last batch."""
 
     def __init__(self, state: str | PathLike[str]) -> None:
         with Reader(state) as reader:

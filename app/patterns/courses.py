@@ -70,5 +70,5 @@ def sequences(
     if course:
         each = np.arange(1, len(table.items) + 1, dtype=np.int32)[:, None]
         items = Rules(steps.view, each, np.ones((len(each), 4), np.int32), Vocabulary(table.items))
-        table = table.holding(Filter(course=course).passes(items))
+        table = table.holding(Filter.taken({"course": course}).passes(items))
     return table

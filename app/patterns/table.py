@@ -2,8 +2,6 @@
 
 import math
 from copy import copy
-from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,7 +11,7 @@ from rulefeed.engine.arrays import Flags, Ints, Longs
 from rulefeed.engine.sequences.search import KINDS, Search, mine
 from rulefeed.engine.sequences.steps import COUNT, IS_OF_KIND, Sequences
 from rulefeed.patterns.limits import Basis, Shape
-from rulefeed.results import display, exports
+from rulefeed.results import display
 from rulefeed.results.tables import Table, contenders
 
 _ARROW, _AND = " → ", " & "
@@ -63,9 +61,6 @@ class SequenceTable(Table):
         names = names.zip_with(~names.str.contains('[&→"]'), '"' + names.str.replace_all('"', '""') + '"')
         steps = pl.col(self.field).list.eval(self._step_text)
         return self._named(names).with_columns(steps.list.join(_ARROW))[self._order(len(self))]
-
-    def write(self, path: str | PathLike[str]) -> None:
-        exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         return {"Items": lambda row: display.printable(self._written(row)), "Support": self._support}

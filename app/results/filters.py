@@ -1,54 +1,44 @@
 """Conditions on rules and deltas, declared once for tables, commands and subscribers."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from rulefeed.engine.arrays import Flags, Ints
+from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Deltas, Rules
 from rulefeed.engine.rules.measures import measure
-from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import view_names
 from rulefeed.results.frames import OPS
 
 
-def _condition(default: Any, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
-
-
-@dataclass
-class Filter:
+@dataclass(frozen=True)
+class Filter(Declared):
     """A row passes when it meets every condition. Where a condition lists names, any one of them will do."""
 
-    view: Sequence[str] = _condition((), "Only this view. May be repeated.")
-    course: Sequence[str] = _condition(
+    one_off = True
+
+    view: tuple[str, ...] = declared((), "Only this view. May be repeated.")
+    course: tuple[str, ...] = declared(
         (), "Only rules with this course, or item such as MATH101=DFW, on either side. May be repeated."
     )
-    op: Sequence[str] = _condition((), "Only deltas that are added, changed or removed. May be repeated.")
-    max_length: int | None = _condition(None, "Only rules of at most this many items.")
-    min_count: int | None = _condition(None, "Only rules that at least this many students hold.")
-    min_support: float | None = _condition(None, "Only rules with at least this support.")
-    min_confidence: float | None = _condition(None, "Only rules with at least this confidence.")
-    min_lift: float | None = _condition(None, "Only rules with at least this lift.")
-    risks: bool = _condition(False, "Only rules of outcomes that raise the risk of DFW above the base rate.")
+    op: tuple[str, ...] = declared((), "Only deltas that are added, changed or removed. May be repeated.")
+    max_length: int | None = declared(None, "Only rules of at most this many items.", least=0)
+    min_count: int | None = declared(None, "Only rules that at least this many students hold.", least=1)
+    min_support: float | None = declared(None, "Only rules with at least this support.", share=True)
+    min_confidence: float | None = declared(None, "Only rules with at least this confidence.", share=True)
+    min_lift: float | None = declared(None, "Only rules with at least this lift.", span=(0, 1e9))
+    risks: bool = declared(False, "Only rules of outcomes that raise the risk of DFW above the base rate.")
 
     def __post_init__(self) -> None:
-        self.view, self.course, self.op = (
-            [names] if isinstance(names, str) else list(names) for names in (self.view, self.course, self.op)
-        )
+        super().__post_init__()
         if self.view:
             view_names(self.view)
         if unknown := set(self.op) - set(OPS.values()):
             raise SettingsError(f"--op is added, changed or removed, not {min(unknown)!r}.")
-        if self.min_lift is not None and not 0 <= self.min_lift < math.inf:
-            raise SettingsError(f"--min-lift is a number from 0, not {self.min_lift!r}.")
-        # A condition that has a setting's name has its range too.
-        Settings().changed({name: value for name, value in vars(self).items() if hasattr(Settings, name)})
 
     def passes(self, part: Rules | Deltas) -> Flags:
         rules = part if isinstance(part, Rules) else part.rules

@@ -30,7 +30,27 @@ _NO_RULES = Rules("", np.zeros((0, 0), np.int32), np.zeros((0, 4), np.int32), Vo
 
 
 class Record(SimpleNamespace):
-    """A row of a table. Its attributes are the JSON fields, and `vars(record)` is the JSON object."""
+    """A row of a table. Its attributes are the JSON fields, and `vars(record)` is the JSON object.
+
+    These are the fields of a rule, and then those that a delta adds. Other tables have others.
+    """
+
+    id: str
+    view: str
+    antecedent: list[str]
+    consequent: list[str]
+    count: float
+    antecedent_count: float
+    consequent_count: float
+    total: int
+    support: float
+    confidence: float
+    lift: float
+    op: str
+    seq: int
+    batch: int
+    term: str | None
+    reason: str | None
 
 
 class Table(ABC):
@@ -69,9 +89,13 @@ class Table(ABC):
         plain = frame.with_columns(pl.lit(None).alias(name) for name in lists).to_pandas()
         return plain.assign(**{name: frame[name].to_list() for name in lists})
 
+    def shaped_for(self, format: str) -> pl.DataFrame:
+        """Its rows as a file of that format holds them. A spreadsheet has no lists of lists."""
+        return self.to_polars()
+
     def write(self, path: str | PathLike[str]) -> None:
         """Save every row, in the format of the extension: csv, json, jsonl, parquet or xlsx."""
-        exports.save([self.to_polars()], Path(path))
+        exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
 
     def __iter__(self) -> Iterator[Record]:
         return (Record(**row) for row in frames.rows(self.to_polars()))
@@ -105,6 +129,30 @@ class Table(ABC):
     def _caption(self) -> str:
         left_out = f"; {len(self) - PREVIEW:,} not shown" if len(self) > PREVIEW else ""
         return display.counted(len(self), self.noun) + left_out
+
+
+class Ordered(Table):
+    """A frame that is already in order."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._rows, self.summaries = frame, ()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_polars(self) -> pl.DataFrame:
+        return self._rows.clone()
+
+    def _order(self, first: int) -> Longs:
+        return np.arange(first)
+
+    def _only(self, rows: Longs) -> Self:
+        table = copy(self)
+        table._rows = self._rows[rows]
+        return table
+
+    def _frame(self) -> pl.DataFrame:
+        return self._rows
 
 
 Part = TypeVar("Part", Rules, Deltas)

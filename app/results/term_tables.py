@@ -1,44 +1,18 @@
 """A rule's history and a comparison of two terms, as tables, and the history as a chart."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from os import PathLike
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from rulefeed.engine.arrays import Longs
 from rulefeed.engine.errors import SettingsError
 from rulefeed.results import display, pictures
-from rulefeed.results.tables import Table
+from rulefeed.results.tables import Ordered
 
 CHANGES = ("appeared", "vanished", "moved")
 BAR = 50  # characters for 100%
-
-
-class Ordered(Table):
-    """A frame that is already in order."""
-
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._rows, self.summaries = frame, ()
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def to_polars(self) -> pl.DataFrame:
-        return self._rows.clone()
-
-    def _order(self, first: int) -> Longs:
-        return np.arange(first)
-
-    def _only(self, rows: Longs) -> Self:
-        table = copy(self)
-        table._rows = self._rows[rows]
-        return table
-
-    def _frame(self) -> pl.DataFrame:
-        return self._rows
 
 
 class History(Ordered):

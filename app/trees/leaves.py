@@ -11,7 +11,7 @@ from rulefeed.engine.learning.evidence import Question
 from rulefeed.engine.rules.measures import COUNTS
 from rulefeed.results import display
 from rulefeed.results.frames import SIDES
-from rulefeed.results.term_tables import Ordered
+from rulefeed.results.tables import Ordered
 
 
 class Test(NamedTuple):

@@ -39,6 +39,7 @@ class PreFUFP(LargeItemsets):
 
     def __init__(self, baskets: Baskets, roles: Roles, thresholds: Thresholds, rescans: Rescans, live: bool) -> None:
         self.rescans, self.live = rescans, live
+        self._is_cramped = False  # Pre-large itemsets have passed the limit, so no rescan looks for them again.
         super().__init__(baskets.students(roles.width), baskets.support(len(roles.shown)), roles, thresholds)
         header, self.tree, self.bound = self.header, FUFPTree(), SafetyBound(thresholds.length)
         limit = thresholds.settings.max_itemsets
@@ -135,6 +136,8 @@ class PreFUFP(LargeItemsets):
 
     def _floors(self, owners: Ints) -> Ints:
         """A frequent item gains fast and is dear to rescan, so it gets more room under the large count."""
+        if self._is_cramped:
+            return np.full(len(owners), self.large, np.int32)
         if not self.live or self.thresholds.settings.lower_support is not None:
             return np.full(len(owners), self.lower, np.int32)
         room = np.minimum(0.25 * np.cbrt(self.header.counts[owners] / self.large), 0.3 if self.forward else 0.7)
@@ -152,7 +155,7 @@ class PreFUFP(LargeItemsets):
         except LimitError:  # The pre-large threshold changes cost only, so it must not be what is refused.
             if job.floors.min() == self.large:
                 raise
-            job.floors[:] = self.large
+            job.floors[:], self._is_cramped = self.large, True
             found = miner.mine(job, room)
         self.track(found)
         self.bound.reset(owners, job.floors, len(header))

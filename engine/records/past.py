@@ -1,14 +1,19 @@
 """The records as they stood at the end of an earlier term, with every correction made since."""
 
+from copy import copy
 from dataclasses import replace
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Ints, distinct
+from rulefeed.engine.arrays import Flags, offsets
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.events import Events
 from rulefeed.engine.records import terms
+from rulefeed.engine.records.profiles import Profiles
 from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
+from rulefeed.engine.vocabulary import Roster, Vocabulary
 
 
 def through(events: Events, until: str, term_order: str) -> Events:
@@ -46,10 +51,22 @@ class Past:
             raise SettingsError(f"This state has no term {spelling!r}. {known}")
         return term
 
-    def takers(self, courses: Flags) -> Ints:
-        """The students with a row, in any term, in one of the courses that are flagged."""
-        rows, _, start, _ = self.transcripts.attempts
-        return distinct(np.searchsorted(start[1:], np.flatnonzero(courses[rows[:, COURSE]]), "right").astype(np.int32))
+    def of_courses(self, courses: Flags) -> Self:
+        """The same terms, with only the rows in the flagged courses, and only their students. It has no profiles."""
+        whole, narrow = self.transcripts, copy(self)
+        kept = np.flatnonzero(courses.take(whole.attempts.rows[:, COURSE]))
+        rows, narrow._cells = whole.attempts.rows.take(kept, axis=0), self._cells[kept]
+        rows[:, COURSE] = courses.cumsum()[rows[:, COURSE]]
+        students, sizes = np.unique(narrow._cells // len(whole.terms), return_counts=True)
+        narrow._firsts, size = np.append(0, students * len(whole.terms)), np.append(0, sizes).astype(np.int32)
+        narrow.transcripts = replace(
+            whole,
+            attempts=Attempts(rows, whole.attempts.times.take(kept, axis=0), offsets(size), size),
+            students=Roster(list(map(whole.students.names.__getitem__, students.tolist()))),
+            courses=Vocabulary(list(compress(whole.courses.names, courses))),
+            profiles=Profiles(),
+        )
+        return narrow
 
     def go_to(self, term: str) -> None:
         """Let `transcripts` end with this term."""

@@ -278,14 +278,23 @@ def _improves(trie: Trie, lattice: Lattice, tests: Tests, watched: Watched, rule
         simpler_left = _without(lattice.subsets, node, length, dropped | ~left)
         simpler_both, simpler_antecedent = count[simpler], count[simpler_left]
         gain, scale = both * simpler_antecedent - simpler_both * antecedent, antecedent * simpler_antecedent
-        whole, rest = divmod(np.uint64(scale), np.uint64(denominator))  # numerator × scale could overflow.
-        beyond = gain - numerator * np.int64(whole)
-        if gain <= 0 or beyond < 0 or min(beyond, denominator) * denominator < numerator * np.int64(rest):
+        if gain <= 0 or _is_less(gain, scale, numerator, denominator):
             slack = 1 - (both / antecedent - numerator / denominator) * simpler_antecedent / simpler_both
             _sleep(lattice, tests, watched, rule, 2 * simpler, 2 * simpler_left, min(slack - _ROUNDING, MOST_SLACK))
             return False
         dropped = (dropped - 1) & left
     return True
+
+
+@inner_kernel
+def _is_less(top: int, bottom: int, numerator: int, denominator: int) -> bool:
+    """Whether one fraction is under another, exactly. Floats decide unless it is close: the products could overflow."""
+    left, right = float(top) * denominator, float(bottom) * numerator
+    if abs(left - right) > _ROUNDING * right:
+        return left < right
+    whole, rest = divmod(np.uint64(bottom), np.uint64(denominator))
+    beyond = top - numerator * int(np.int64(whole))
+    return bool(beyond < 0 or min(beyond, denominator) * denominator < numerator * np.int64(rest))
 
 
 @inner_kernel

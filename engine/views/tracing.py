@@ -8,7 +8,6 @@ from rulefeed.engine.arrays import Bytes, Ints, Longs
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.jit import kernel
 from rulefeed.engine.records.past import Past
-from rulefeed.engine.results import scale
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.views.base import View
 
@@ -22,25 +21,25 @@ class Sides(NamedTuple):
     consequent: list[int]
 
 
-def trace(past: Past, view: View, sides: Sides, involved: Ints | None) -> Ints:
-    """A row of counts for each term. `view` reads `past.transcripts`.
-
-    Students who are not `involved` never hold an item of the rule, so they only add to the total. Without a window a
-    basket never empties again, and each of them is read only until it has one.
-    """
-    counts, settled = np.zeros((len(past.terms), 4), np.int32), np.zeros(4, np.int64)
-    waiting = np.delete(past.transcripts.everyone(), slice(None) if involved is None else involved)
+def trace(past: Past, view: View, sides: Sides) -> Ints:
+    """A row of counts for each term. `view` reads `past.transcripts`."""
+    counts = np.zeros((len(past.terms), 4), np.int32)
     for row, term in enumerate(past.terms):
         past.go_to(term)
-        if involved is None or view.settings.window:
-            counts[row] = _counted(view.everyone(), view.roles, sides)
-            continue
+        counts[row] = _counted(view.everyone(), view.roles, sides)
+    return counts * (view.scale // view.roles.layers)
+
+
+def totals(past: Past, view: View) -> Ints:
+    """The view's total in each term. Without a window a basket never empties, so a student is read until it fills."""
+    counts, waiting = np.zeros(len(past.terms), np.int32), past.transcripts.everyone()
+    for row, term in enumerate(past.terms):
+        past.go_to(term)
         due = np.flatnonzero(past.transcripts.attempts.size[waiting])
         baskets, width = view.baskets(waiting[due]), view.roles.width
-        settled += _counted(baskets, view.roles, sides)
         waiting = np.delete(waiting, due[baskets.ends[::width] > baskets.starts[::width]])
-        counts[row] = settled + _counted(view.baskets(involved), view.roles, sides)
-    return counts * (scale(view.name) // view.roles.layers)
+        counts[row] = len(past.transcripts.students.names) - len(waiting)
+    return counts * view.scale
 
 
 def _counted(baskets: Baskets, roles: Roles, sides: Sides) -> Longs:
