@@ -61,6 +61,8 @@ class Engine:
 
     def close(self) -> None:
         self.leave_rules()
+        if self._core and self._on_disk:
+            self._store.settle()
         self._core = None
         self._store.close()
 

@@ -23,6 +23,7 @@ from rulefeed.state.packing import pack, unpack
 
 _SEGMENT = 512  # students
 _JOURNAL_BATCHES, _JOURNAL_EVENTS = 128, 50_000
+_SLOW_TO_READ = 2_000_000  # events, which take about a third of a second
 
 
 class StoredRecords:
@@ -82,6 +83,11 @@ class StoredRecords:
             values = orjson.dumps([column.values for column in events.columns])
             codes = np.array([events.kind, *(column.codes for column in events.columns)]).T
             self._sql.execute("INSERT INTO journal VALUES (NULL, ?, ?, ?)", (values, pack(codes), pack(events.time)))
+
+    def settle(self) -> None:
+        """Fold a journal that a backfill left so long that every reader would wait for it."""
+        if self._journal_events > _SLOW_TO_READ:
+            self._fold(np.zeros(0, np.int32))
 
     def _fold(self, leaving: Ints) -> None:
         """Write the journal's students as segments, and retire every segment that holds one who is leaving."""

@@ -224,6 +224,11 @@ class Writer(_Store):
             self._items.save()
             closing.save(sql, core)
 
+    def settle(self) -> None:
+        """Only just before closing: this too saves readers time, but a failure leaves memory out of step."""
+        with suppress(StateError), self._database.transaction():
+            self._records.settle()
+
     def close(self) -> None:
         self._finish_erasing(wait=5)
         self._erasing = False

@@ -171,3 +171,15 @@ def test_a_refused_opening_leaves_no_state(path):
     with pytest.raises(rulefeed.SettingsError):
         rulefeed.Engine(path, aliases="A=B,B=A")
     assert not list(path.parent.iterdir())
+
+
+def test_closing_folds_a_long_journal(shell, monkeypatch):
+    def journal(state):
+        with closing(sqlite3.connect(state)) as sql:
+            return sql.execute("SELECT count(*) FROM journal").fetchone()[0]
+
+    shell.ok("demo --students 200 --view grades --state short.db")
+    monkeypatch.setattr("rulefeed.state.records._SLOW_TO_READ", 100)
+    shell.ok("demo --students 200 --view grades --state long.db")
+    assert journal("short.db") > journal("long.db") == 0
+    assert shell.records("itemsets --state long.db") == shell.records("itemsets --state short.db") != []
