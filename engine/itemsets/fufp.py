@@ -15,7 +15,7 @@ from rulefeed.engine.jit import WORKERS, claim, in_parallel, inner_kernel, kerne
 
 ROOT = 0  # It is also the end of every list.
 ITEM, PARENT = range(2)
-COUNT, DEPTH, CHILD, SIBLING, PREVIOUS_SIBLING, LINK, PREVIOUS_LINK = range(7)
+COUNT, DEPTH, CHILD, SIBLING, PREVIOUS_SIBLING, LINK, PREVIOUS_LINK, WAITING = range(8)
 TOP, PATH_ITEMS, FIRST_LINK = range(3)
 CHAINS = 8  # An item's nodes are linked in several chains, so that a rescan waits for several cache misses at once.
 _CLIMBERS = 256
@@ -39,12 +39,14 @@ class FUFPTree:
         """The number of nodes, without the root."""
         return int(self.nodes.usage[LIVE])
 
+    def build(self, paths: Baskets, items: int) -> None:
+        """Fill an empty tree with every basket's sorted path."""
+        self._make_room(len(paths.starts), paths, items)
+        _build(self.nodes, paths, np.empty(len(paths.starts), np.int32), np.zeros(items, np.int32))
+
     def replace(self, baskets: Ints, paths: Baskets, items: int) -> None:
         """Insert, modify or delete baskets: each gets a new sorted path, which may be empty."""
-        up, node, header, leaf, usage = self.nodes
-        room = usage[END] + len(paths.items)
-        leaf = grown(leaf, baskets.max(initial=0) + 1)
-        self.nodes = Nodes(grown(up, room), grown(node, room), grown(header, items), leaf, usage)
+        self._make_room(baskets.max(initial=0) + 1, paths, items)
         _replace(self.nodes, baskets, paths)
 
     def bases(self, owners: Ints, counts: Ints) -> Bases:
@@ -56,6 +58,41 @@ class FUFPTree:
         climbers = np.empty((WORKERS, 2, _CLIMBERS + 2 * CHAINS), np.int32)
         in_parallel(_read_bases, self.nodes, owners, room, bases, climbers, worth_it=first[-1] > 4000)
         return bases
+
+    def _make_room(self, baskets: int, paths: Baskets, items: int) -> None:
+        up, node, header, leaf, usage = self.nodes
+        room = usage[END] + len(paths.items)
+        self.nodes = Nodes(grown(up, room), grown(node, room), grown(header, items), grown(leaf, baskets), usage)
+
+
+@kernel
+def _build(nodes: Nodes, paths: Baskets, behind: Ints, newest: Ints) -> None:
+    """Each node in turn hands its baskets on, so no list of children is searched: in a large tree those are long.
+
+    A node's `WAITING` is one of its baskets + 1, and `behind` chains the rest. `newest` has each item's last node.
+    """
+    up, node = nodes.up, nodes.node
+    for basket in range(len(behind)):
+        behind[basket], node[ROOT, WAITING] = node[ROOT, WAITING], basket + 1
+    parent = ROOT
+    while parent < nodes.usage[END]:
+        waiting = node[parent, WAITING]
+        while waiting:
+            basket, waiting = waiting - 1, behind[waiting - 1]
+            rest = paths.items[paths.starts[basket] + node[parent, DEPTH] : paths.ends[basket]]
+            if len(rest) == 0 or node[parent, COUNT] == 1:  # No other basket shares the rest.
+                last = parent
+                for item in rest:
+                    last = _new_child(nodes, last, item)
+                    node[last, COUNT] = 1
+                nodes.leaf[basket] = last
+                continue
+            child = newest[rest[0]]
+            if child == ROOT or up[child, PARENT] != parent:
+                newest[rest[0]] = child = _new_child(nodes, parent, rest[0])
+            node[child, COUNT] += 1
+            behind[basket], node[child, WAITING] = node[child, WAITING], basket + 1
+        parent += 1
 
 
 @kernel
@@ -85,13 +122,15 @@ def _replace(nodes: Nodes, baskets: Ints, paths: Baskets) -> None:
 @inner_kernel
 def _child(nodes: Nodes, parent: int, item: int) -> int:
     """The child of `parent` for `item`, made if it is missing."""
-    up, node, header, _, usage = nodes
-    child = header[item, TOP] if parent == ROOT else node[parent, CHILD]
-    while child != ROOT and up[child, ITEM] != item:
-        child = node[child, SIBLING]
-    if child != ROOT:
-        return int(child)
+    child = nodes.header[item, TOP] if parent == ROOT else nodes.node[parent, CHILD]
+    while child != ROOT and nodes.up[child, ITEM] != item:
+        child = nodes.node[child, SIBLING]
+    return _new_child(nodes, parent, item) if child == ROOT else int(child)
 
+
+@inner_kernel
+def _new_child(nodes: Nodes, parent: int, item: int) -> int:
+    up, node, header, _, usage = nodes
     child = usage[FREE]
     if child == ROOT:
         child = usage[END]

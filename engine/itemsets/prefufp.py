@@ -47,7 +47,7 @@ class PreFUFP(LargeItemsets):
         self.recent = RecentGains(header, thresholds.length, self._room) if live and self.forward else None
         paths, bases = miner.project(baskets, header.rank, header.counts)
         if live:
-            self.tree.replace(np.arange(len(paths.starts), dtype=np.int32), paths, len(header))
+            self.tree.build(paths, len(header))
         self._rescan(self.touched, bases.of(header.owners), miner.room(limit))
         self._first_students, self._first_size = self.students, self.buffers.size
 
