@@ -1,6 +1,7 @@
 import csv
 import json
 from io import StringIO
+from types import SimpleNamespace
 
 import pytest
 
@@ -66,7 +67,7 @@ def test_it_follows_a_writer(shell, records, fold, monkeypatch):
             raise KeyboardInterrupt
         engine.apply(terms.pop(0))
 
-    monkeypatch.setattr(subscription.time, "sleep", write_instead_of_waiting)
+    monkeypatch.setattr(subscription, "time", SimpleNamespace(sleep=write_instead_of_waiting))
     with rulefeed.Engine("campus.db") as engine:
         engine.apply(terms.pop(0))
         ran = shell("subscribe --state campus.db")
