@@ -53,18 +53,19 @@ def main():
 
 
 def per_student(folder):
-    """What each student beyond the first 50,000 adds, up to 500,000, at default settings."""
+    """What each student beyond the first 50,000 adds. `min_count` grows with them, or `outcomes` passes its limit."""
     heading("Cost per student", "Job", "Views", "At 50,000", "At 500,000", "Memory per student", "Time per student")
 
-    def mine(file, views):
-        return [*RULEFEED, "mine", file, *(f"--view={view}" for view in views)]
+    def mine(file, views, min_count):
+        return [*RULEFEED, "mine", file, f"--min-count={min_count}", *(f"--view={view}" for view in views)]
 
-    def live(file, views):
-        return [sys.executable, "-c", LIVE.format(settings={"views": views}), file, f"{file}{len(views)}.db"]
+    def live(file, views, min_count):
+        script = LIVE.format(settings={"views": views, "min_count": min_count})
+        return [sys.executable, "-c", script, file, f"{file}{len(views)}.db"]
 
     for name, job in {"`mine`": mine, "`Engine`": live}.items():
         for label, views in {"`grades`": ["grades"], "the default four": DEFAULT_VIEWS}.items():
-            small, large = (process(job(Path(folder, f"{students}.parquet"), views)) for students in (50_000, 500_000))
+            small, large = (process(job(Path(folder, f"{n}.parquet"), views, n // 5000)) for n in (50_000, 500_000))
             taken, peak = ((more - less) / 450_000 for less, more in zip(small, large, strict=True))
             both = (f"{each:.1f} s, {most / 1e9:.2f} GB" for each, most in (small, large))
             row(name, label, *both, f"{peak / 1e3:.1f} kB", f"{taken * 1e6:.0f} µs")

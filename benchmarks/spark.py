@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from threading import Timer
 
 from pyspark.ml.fpm import FPGrowth
 from pyspark.sql import SparkSession
@@ -16,17 +17,30 @@ from benchmarks.timing import heading, row, seconds
 from benchmarks.workloads import EVERYDAY, baskets, campus, results
 
 STUDENTS = 500_000
-SETTINGS = EVERYDAY._replace(min_support=0.005, max_length=0, all_rules=True)
+SUPPORTS = (0.02, 0.005)
+PATIENCE = 150  # seconds after which MLlib is stopped, and its time is only a lower bound
 
 
-def mllib(frame, total):
-    least = (SETTINGS.large(total) - 0.5) / total  # It rounds the count up.
-    model = FPGrowth(itemsCol="item", minSupport=least, minConfidence=SETTINGS.min_confidence).fit(frame)
-    return model.associationRules.toArrow()
+def mllib(frame, total, workload):
+    """The seconds that it takes and its rules, or `None` for those if it was stopped."""
+    least = (workload.large(total) - 0.5) / total  # It rounds the count up.
+    growth = FPGrowth(itemsCol="item", minSupport=least, minConfidence=workload.min_confidence)
+    alarm = Timer(PATIENCE, frame.sparkSession.sparkContext.cancelAllJobs)
+    alarm.start()
+    try:
+        taken, rules = seconds(lambda: growth.fit(frame).associationRules.toArrow())
+        return taken, sides(rules, total)
+    except Exception:
+        if not alarm.finished.wait(5):
+            raise
+        return PATIENCE, None
+    finally:
+        alarm.cancel()
 
 
-def own(source, **options):
-    return rulefeed.mine(source, **SETTINGS.settings, **options)
+def own(source, workload, total, **options):
+    taken, rules = seconds(lambda: rulefeed.mine(source, **workload.settings, **options))
+    return taken, sides(rules.to_polars().to_arrow(), total)
 
 
 def sides(rules, total):
@@ -45,17 +59,27 @@ def main():
         campus(STUDENTS).write_csv(csv)
         baskets(results(campus(STUDENTS))).to_frame().write_parquet(lists, row_group_size=10_000)
         ready = spark.read.parquet(lists).repartition(8).cache()
-        total, few = ready.count(), ready.limit(20_000).repartition(2)
-        mllib(few, 20_000), own(few)  # Both sides' code is loaded before the clock starts.
+        total, few = ready.count(), ready.limit(5000).repartition(2).cache()
+        workloads = [EVERYDAY._replace(min_support=support, max_length=0, all_rules=True) for support in SUPPORTS]
+        # This also loads both sides' code before the clock starts.
+        assert mllib(few, 5000, workloads[-1])[1] == own(few, workloads[-1], 5000)[1]
 
-        theirs, expected = seconds(lambda: mllib(ready, total))
-        heading(f"Spark, {STUDENTS:,} students", "Input", "Rules", "MLlib", "rulefeed", "Ratio", "Target")
-        for name, job in {
-            "The same cached baskets": lambda: own(ready),
-            "Rows, from Parquet": lambda: own(parquet, spark=spark, view="grades"),
-            "Rows, from CSV": lambda: own(csv, spark=spark, view="grades"),
-            "Rows, from Parquet, without Spark": lambda: own(parquet, view="grades"),
-        }.items():
-            taken, rules = seconds(job)
-            assert sides(rules.to_polars().to_arrow(), total) == sides(expected, total)
-            row(name, f"{len(rules):,}", f"{theirs:.1f} s", f"{taken:.1f} s", f"**{theirs / taken:.1f}×**", "2×")
+        columns = "Support", "Rules", "MLlib", "rulefeed's input", "rulefeed", "Ratio (target 2×)"
+        heading(f"Spark, {STUDENTS:,} students", *columns)
+        on_spark = {"spark": spark, "view": "grades"}
+        jobs = {
+            "The same baskets": (ready, {}),
+            "Rows in Parquet": (parquet, on_spark),
+            "Rows in CSV": (csv, on_spark),
+            "Rows in Parquet, without Spark": (parquet, {"view": "grades"}),
+        }
+        for workload in workloads:
+            found = {name: own(source, workload, total, **options) for name, (source, options) in jobs.items()}
+            theirs, expected = mllib(ready, total, workload)
+            _, local = found["Rows in Parquet, without Spark"]
+            assert local and expected in (None, local)
+            over = "over " * (expected is None)
+            for name, (taken, rules) in found.items():
+                assert rules == local
+                times = f"{over}{theirs:.1f} s", name, f"{taken:.1f} s", f"**{over}{theirs / taken:.1f}×**"
+                row(workload.min_support, f"{len(rules):,}", *times)
