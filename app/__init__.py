@@ -14,15 +14,15 @@ from rulefeed.engine.errors import (
 )
 
 if TYPE_CHECKING:
-    from rulefeed.api import itemsets, mine
-    from rulefeed.explore.adviser import advise
-    from rulefeed.live import Engine
-    from rulefeed.patterns.clicks import paths
-    from rulefeed.patterns.courses import sequences
-    from rulefeed.subscription import subscribe
-    from rulefeed.timeline import compare, history
-    from rulefeed.trees.decision import tree
-    from rulefeed.tuning.learning import tune_membership
+    from rulefeed.advising.adviser import advise
+    from rulefeed.analyses.patterns.clicks import paths
+    from rulefeed.analyses.patterns.courses import sequences
+    from rulefeed.analyses.trees.decision import tree
+    from rulefeed.analyses.tuning.learning import tune_membership
+    from rulefeed.api.mining import itemsets, mine
+    from rulefeed.live.engine import Engine
+    from rulefeed.live.subscription import subscribe
+    from rulefeed.timeline.history import compare, history
 
 __version__: str
 __all__ = [
@@ -47,17 +47,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Engine": "live",
-    "advise": "explore.adviser",
-    "compare": "timeline",
-    "history": "timeline",
-    "itemsets": "api",
-    "mine": "api",
-    "paths": "patterns.clicks",
-    "sequences": "patterns.courses",
-    "subscribe": "subscription",
-    "tree": "trees.decision",
-    "tune_membership": "tuning.learning",
+    "Engine": "live.engine",
+    "advise": "advising.adviser",
+    "compare": "timeline.history",
+    "history": "timeline.history",
+    "itemsets": "api.mining",
+    "mine": "api.mining",
+    "paths": "analyses.patterns.clicks",
+    "sequences": "analyses.patterns.courses",
+    "subscribe": "live.subscription",
+    "tree": "analyses.trees.decision",
+    "tune_membership": "analyses.tuning.learning",
 }
 
 

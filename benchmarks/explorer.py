@@ -11,7 +11,7 @@ import orjson
 import rulefeed
 from benchmarks.timing import RULEFEED, heading, ms, process, row, seconds
 from benchmarks.workloads import campus
-from rulefeed.explore.adviser import Adviser
+from rulefeed.advising.adviser import Adviser
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.web.access import Access
 from rulefeed.web.server import serving

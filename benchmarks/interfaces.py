@@ -17,8 +17,8 @@ import polars as pl
 import rulefeed
 from benchmarks.shapes import FOLDER, SHAPES, WARM_UP
 from benchmarks.timing import RULEFEED, best, heading, ms, process, row
-from rulefeed.connectors.logs import LogReading, read_clicks
-from rulefeed.connectors.plain_sequences import read_plain
+from rulefeed.connectors.formats.logs import LogReading, read_clicks
+from rulefeed.connectors.formats.plain_sequences import read_plain
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import load
 from rulefeed.engine.settings import Settings

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from benchmarks.timing import best, heading, ms, row
-from rulefeed.campus import campus
+from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.records import to_events
 from rulefeed.connectors.sources import load
+from rulefeed.demo.campus import campus
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 

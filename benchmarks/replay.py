@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks import peers
 from benchmarks.timing import RULEFEED, heading, process, row
 from benchmarks.workloads import WORKLOADS, baskets, campus, results
-from rulefeed.api import stored_rules
+from rulefeed.api.mining import stored_rules
 
 
 def main():

@@ -11,7 +11,7 @@ import polars as pl
 import rulefeed
 from benchmarks.timing import best, heading, ms, row, seconds
 from benchmarks.workloads import campus, stream
-from rulefeed import campus as generator
+from rulefeed.demo import campus as generator
 from rulefeed.engine.views import VIEWS
 
 BATCHES, EVENTS = 200, 100

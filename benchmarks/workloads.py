@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rulefeed import campus as generator
+from rulefeed.demo import campus as generator
 
 BANDS = {"A": "A", "B": "B", "C": "C", "D": "DFW", "F": "DFW", "W": "DFW", "P": "Pass"}
 

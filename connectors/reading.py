@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.options import Options, option
 
 ROLES = ("student", "course", "term", "grade", "type", "section", "time", "status", "sequence")
 STATUSES = ("enrolled", "withdrawn", "dropped", "ignored")
@@ -13,35 +13,35 @@ FILE_OPTIONS = ("encoding", "sheet", "skip_bad")
 
 
 @dataclass(frozen=True)
-class Reading(Declared):
+class Reading(Options):
     """The options that turn a file, frame or message into events. A state does not remember them."""
 
-    column: tuple[str, ...] = declared(
+    column: tuple[str, ...] = option(
         (),
         f"ROLE=NAME names a column, course=A+B joins two, and ROLE= reads none. Roles: {', '.join(ROLES)}.",
         form="ROLE=NAME",
     )
-    preset: str = declared(
+    preset: str = option(
         "",
         "The system that wrote the file: banner, peoplesoft, canvas, oneroster, midfield, or none. "
         "Default: known by its columns.",
     )
-    status: tuple[str, ...] = declared(
+    status: tuple[str, ...] = option(
         (), f"CODE=MEANING for the status column. Meanings: {', '.join(STATUSES)}.", form="CODE=MEANING"
     )
-    where: tuple[str, ...] = declared(
+    where: tuple[str, ...] = option(
         (), "COLUMN=VALUE keeps only those rows. Repeat a column to allow more values.", form="COLUMN=VALUE"
     )
-    gradebook: bool = declared(False, "The table has a row per student and a column per course.")
-    ignore: tuple[str, ...] = declared((), "A column to leave unread, such as a gradebook's totals.")
-    input_format: str = declared(
+    gradebook: bool = option(False, "The table has a row per student and a column per course.")
+    ignore: tuple[str, ...] = option((), "A column to leave unread, such as a gradebook's totals.")
+    input_format: str = option(
         "",
         "The format of the input. Default: by its extension, or else its first bytes.",
         choices=("csv", "tsv", "json", "jsonl", "parquet", "xlsx", "dat"),
     )
-    encoding: str = declared("utf-8", "The encoding of text without a byte-order mark, such as cp1252.")
-    sheet: str = declared("", "The sheet of a workbook, by name or by number from 1.")
-    skip_bad: str = declared("", "Go on past bad rows, and write them to this CSV file.")
+    encoding: str = option("utf-8", "The encoding of text without a byte-order mark, such as cp1252.")
+    sheet: str = option("", "The sheet of a workbook, by name or by number from 1.")
+    skip_bad: str = option("", "Go on past bad rows, and write them to this CSV file.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

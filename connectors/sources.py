@@ -9,13 +9,15 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
-from rulefeed.connectors import baskets, files, notices, problems, profiles
-from rulefeed.connectors.baskets import ItemBaskets
-from rulefeed.connectors.parsing import Parsed
-from rulefeed.connectors.problems import BadRows
+from rulefeed.connectors.events import profiles
+from rulefeed.connectors.events.parsing import Parsed
+from rulefeed.connectors.events.records import parse_records, parse_table
+from rulefeed.connectors.feedback import notices, problems
+from rulefeed.connectors.feedback.problems import BadRows
+from rulefeed.connectors.formats import baskets, files
+from rulefeed.connectors.formats.baskets import ItemBaskets
+from rulefeed.connectors.formats.table import Table, from_frame, is_frame
 from rulefeed.connectors.reading import Reading, split
-from rulefeed.connectors.records import parse_records, parse_table
-from rulefeed.connectors.table import Table, from_frame, is_frame
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events, concatenated
 from rulefeed.engine.records import terms

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs
-from rulefeed.engine.jit import kernel, unsigned
+from rulefeed.engine.kernels.arrays import Ints, Longs
+from rulefeed.engine.kernels.jit import kernel, unsigned
 
 
 class Baskets(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import CrowdedStudent, InputError, LimitError, RefusedEvents
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
+from rulefeed.engine.kernels.arrays import Bytes, Ints
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
 from rulefeed.engine.records.transcripts import Touched, Transcripts
@@ -118,7 +118,7 @@ class Core:
     def apply(self, events: Events, backfill: bool) -> Batch:
         """`backfill` says that another large batch follows, so that a tree would not be used."""
         students, places = self.transcripts.register(events)
-        small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.attempts.size.sum() // 40
+        small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
         before = {name: live.before(students) for name, live in self.views.items() if small and live.itemsets.live}
         touched = self.transcripts.apply(events, students, places)
         try:

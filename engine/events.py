@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints, Longs, distinct
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct
 
 NO_TIME = 0
 """The `time` of an untimed event. Real times are positive, so it is older than all of them."""

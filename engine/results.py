@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Ints, Longs, Words, stacked
+from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, Words, stacked
 from rulefeed.engine.settings import Thresholds
 from rulefeed.engine.views import VIEWS
 from rulefeed.engine.vocabulary import Vocabulary, name_hash

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Ints
+from rulefeed.engine.kernels.arrays import Flags, Ints
 
 PLAIN, CONTEXT = 0, -1
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Floats, Ints, Longs, stacked
 from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.itemsets import condensed, listing
@@ -15,6 +14,7 @@ from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.listing import Limits
 from rulefeed.engine.itemsets.miner import too_many
 from rulefeed.engine.itemsets.pool import LocalPool, Pool
+from rulefeed.engine.kernels.arrays import Floats, Ints, Longs, stacked
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Itemsets, Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.roles import Roles, plain_roles
@@ -61,7 +61,7 @@ def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> 
     """A limit on length leaves out longer closed or maximal itemsets. It does not make their subsets so."""
     view, pool, roles, items = source
     if VIEWS[view].forward:
-        raise SettingsError(f"The view {view} has rules but no itemsets. Use `mine`, or another --view.")
+        raise SettingsError(f"The view {view} has rules but no itemsets. Use `mine`, or another `view`.")
     large, most = thresholds.large(pool.students, roles.layers), thresholds.settings.max_itemsets
     header = Header(pool.support * roles.strongest(pool.support) if roles.rivals else pool.support, roles, large)
     lister = listing.all_itemsets if kind == "all" else partial(condensed.mine, maximal=kind == "maximal")

@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Words
+from rulefeed.engine.kernels.arrays import Ints, Words
 
 
 class Vocabulary(dict[str, int]):

@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 from rulefeed.explore.catalogue import Catalogue
 
 FAILING = ("D", "F", "W")

@@ -51,7 +51,7 @@ class Database:
         self._lock: sqlite3.Connection | None = None
         self._file = file = None if path is None else Path(path).resolve()
         if file and not write and not file.is_file():
-            raise StateError(f"There is no state at {self.name}. Make one with `rulefeed replay FILE --state DB`.")
+            raise StateError(f"There is no state at {self.name}. Make one with `rulefeed replay`.")
         with self._explained():
             if file and write and not file.exists():
                 file.touch(0o600)

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from rulefeed.engine.arrays import Longs
 from rulefeed.engine.events import Column, Events, Kind
+from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.state.database import Database
 
 MAX_HELD_BYTES = 2**28
@@ -41,7 +41,7 @@ class Letter(NamedTuple):
     mendable: bool  # whether other settings could make an event of it
 
 
-class Mail(NamedTuple):
+class BatchLetters(NamedTuple):
     """The dead letters that go with a batch.
 
     New messages count their turns from 0. A retry names the letters that it `revives`, and keeps stored turns.
@@ -58,12 +58,12 @@ class DeadLetters:
         with database.transaction():
             self._secret = bytes.fromhex(database.values("meta")["secret"])
 
-    def save(self, events: Events, mail: Mail | None) -> None:
+    def save(self, events: Events, batch_letters: BatchLetters | None) -> None:
         """Part of a batch's transaction. It sees every batch, wherever its events came from."""
         sql = self._database.sql
-        if not (mail and mail.letters) and not sql.execute("SELECT 1 FROM mentions").fetchone():
+        if not (batch_letters and batch_letters.letters) and not sql.execute("SELECT 1 FROM mentions").fetchone():
             return
-        turns, letters, revives = mail or Mail(np.arange(len(events)))
+        turns, letters, revives = batch_letters or BatchLetters(np.arange(len(events)))
         if not revives:
             first = self._database.values("meta").get("turn", 0)
             turns, letters = turns + first, [letter._replace(turn=letter.turn + first) for letter in letters]

@@ -13,10 +13,10 @@ import sqlite3
 import numpy as np
 import orjson
 
-from rulefeed.engine.arrays import Ints, distinct, grown, offsets
 from rulefeed.engine.events import Column, Events, concatenated
+from rulefeed.engine.kernels.arrays import Ints, distinct, grown, offsets
 from rulefeed.engine.records.profiles import Profiles
-from rulefeed.engine.records.transcripts import Attempts, Touched, Transcripts
+from rulefeed.engine.records.transcripts import Registers, Touched, Transcripts
 from rulefeed.engine.vocabulary import Roster
 from rulefeed.state.names import StoredNames
 from rulefeed.state.packing import pack, unpack
@@ -54,12 +54,14 @@ class StoredRecords:
             )
         self._copies = sum(map(len, self._segments.values()))
         self._next = max(self._segments, default=0) + 1
-        attempts = Attempts(np.empty((end, 5), np.int32), np.empty((end, 2), np.int64), start, size)
-        np.concatenate(rows, out=attempts.rows)
-        np.concatenate(times, out=attempts.times)
+        registers = Registers(np.empty((end, 5), np.int32), np.empty((end, 2), np.int64), start, size)
+        np.concatenate(rows, out=registers.rows)
+        np.concatenate(times, out=registers.times)
         courses, terms, grades, sections = (names.load() for names in self._names)
         horizons = dict(sql.execute("SELECT hash, time FROM horizons"))
-        self.transcripts = Transcripts(attempts, students, courses, terms, grades, sections, secret, horizons, profiles)
+        self.transcripts = Transcripts(
+            registers, students, courses, terms, grades, sections, secret, horizons, profiles
+        )
 
         journal = [_events(*row) for row in sql.execute("SELECT names, codes, times FROM journal ORDER BY id")]
         self._journal: list[Ints] = []  # the students of its batches
@@ -76,7 +78,7 @@ class StoredRecords:
         self._journal_events += len(events)
         leaving = np.append(touched.erased, touched.students[~self.transcripts.held(touched.students)])
         # A backfill's students return in its next batches, so it waits until the journal outweighs the records.
-        most = _JOURNAL_EVENTS + 2 * backfill * self.transcripts.attempts.size.sum()
+        most = _JOURNAL_EVENTS + 2 * backfill * self.transcripts.registers.size.sum()
         if len(leaving) or self._journal_batches > _JOURNAL_BATCHES or self._journal_events > most:
             self._fold(leaving)
         else:
@@ -92,7 +94,7 @@ class StoredRecords:
     def _fold(self, leaving: Ints) -> None:
         """Write the journal's students as segments, and retire every segment that holds one who is leaving."""
         self._sql.execute("DELETE FROM journal")
-        size = self.transcripts.attempts.size
+        size = self.transcripts.registers.size
         changed = distinct(np.concatenate(self._journal))
         self._journal, self._journal_batches, self._journal_events = [], 0, 0
         self._latest = grown(self._latest, len(size))

@@ -22,7 +22,7 @@ from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, Su
 from rulefeed.engine.settings import Settings
 from rulefeed.state import closing, log
 from rulefeed.state.database import Database
-from rulefeed.state.dead_letters import DeadLetters, Mail
+from rulefeed.state.dead_letters import BatchLetters, DeadLetters
 from rulefeed.state.names import StoredNames
 from rulefeed.state.records import StoredRecords
 
@@ -36,7 +36,7 @@ _BATCHES_PER_SNAPSHOT = 1000
 _ROWS_PER_CHECKPOINT = 150_000  # events and deltas: about 2 MB
 
 
-class Pulse(NamedTuple):
+class BatchReport(NamedTuple):
     """How the last batch went, for those who watch the writer."""
 
     time: float  # epoch seconds
@@ -107,9 +107,9 @@ class Reader(_Store):
             batch = Checkpoint(*meta["checkpoint"]).batch
             return closing.read(sql, batch, Settings(**meta["settings"]), self._items.load())
 
-    def pulse(self) -> Pulse | None:
+    def batch_report(self) -> BatchReport | None:
         stored = self._values("meta").get("pulse")
-        return Pulse(*stored) if stored else None
+        return BatchReport(*stored) if stored else None
 
     def snapshot(self) -> tuple[list[Deltas], Checkpoint]:
         """The published rules as one batch of additions, each with the `seq` of its last delta, in that order."""
@@ -132,7 +132,7 @@ class Reader(_Store):
                 if not first <= seq <= now.seq:
                     raise StateError(
                         f"The log of {self._database.name} can go on after seq {first} to {now.seq}, not {seq}. "
-                        "Subscribe without --after to start from the current rules."
+                        "Subscribe without `after` to start from the current rules."
                     )
                 parts = log.read(sql, self._items.load(), seq, one_batch=True)
             if not parts:
@@ -176,15 +176,24 @@ class Writer(_Store):
         checkpoint = Checkpoint(*meta["checkpoint"])
         return Core(settings, views, self._records.transcripts, self._items.vocabulary, published, checkpoint, rescans)
 
-    def commit(self, core: Core, batch: Batch, positions: Mapping[str, Any], mail: Mail | None, pulse: Pulse) -> None:
+    def commit(
+        self,
+        core: Core,
+        batch: Batch,
+        positions: Mapping[str, Any],
+        batch_letters: BatchLetters | None,
+        batch_report: BatchReport,
+    ) -> None:
         """Store all that a batch changed, durably, or nothing. After a failure the core must be loaded again."""
         with self._database.transaction() as sql:
             self._records.save(batch.events, batch.touched, batch.backfill)
-            self.dead_letters.save(batch.events, mail)
+            self.dead_letters.save(batch.events, batch_letters)
             self._items.save()
             log.append(sql, batch.deltas)
             self._put_positions(positions)
-            self._database.put("meta", {"checkpoint": list(batch.checkpoint), "pulse": list(pulse), **self._unsaved})
+            self._database.put(
+                "meta", {"checkpoint": list(batch.checkpoint), "pulse": list(batch_report), **self._unsaved}
+            )
             self._bound_log(core)
         self._unsaved, self._unused = {}, False
         self._erasing |= len(batch.touched.erased) > 0

@@ -10,9 +10,9 @@ from manual import PAGES, ROOT
 
 import rulefeed
 from rulefeed.cli import application
+from rulefeed.cli.terminal import flag
 from rulefeed.connectors.kafka.options import Connection, Running
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.declared import option
 from rulefeed.engine.rules.measures import MEASURES
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS
@@ -142,7 +142,7 @@ def test_reading_options_views_and_measures():
 def test_each_command_leads_to_all_its_options(options):
     links = dict(re.findall(r"(?m)^\| \[`([\w-]+).*?\]\((.*?)\)", linked("commands.md")))
     assert links.keys() == options.keys()
-    shared = {name for link in SHARED for name in options_in(linked(link)) | set(map(option, rows(link)))}
+    shared = {name for link in SHARED for name in options_in(linked(link)) | set(map(flag, rows(link)))}
     for command, link in links.items():
         usage = re.search(rf"\[`{command}\b.*?\]", linked("commands.md"))[0]
         assert not options[command] - shared - options_in(usage + linked(link)), command

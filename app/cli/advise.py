@@ -5,12 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.advising import adviser
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Output
 from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.engine.errors import SettingsError
-from rulefeed.explore import adviser
 from rulefeed.explore.wording import ASSOCIATIONS, statement
 from rulefeed.results.display import RULE, Row, counted, percent
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from rulefeed.cli import COMMANDS
-from rulefeed.connectors.documents import with_contents
+from rulefeed.connectors.formats.documents import with_contents
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.declared import Declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.options import Options
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import view_names
 
@@ -43,15 +43,15 @@ def configured(path: Path) -> dict[str, Any]:
     return named
 
 
-def _declarations(keys: Collection[str]) -> list[type[Declared]]:
+def _declarations(keys: Collection[str]) -> list[type[Options]]:
     """Those that a file may speak of. Other commands are imported only while one of the `keys` is unknown."""
     modules = [f"rulefeed.cli.{target.partition(':')[0]}" for target, *_ in COMMANDS]
     while True:
-        loaded = [declaration for declaration in Declared.__subclasses__() if not declaration.one_off]
+        loaded = [declaration for declaration in Options.__subclasses__() if not declaration.one_off]
         if not modules or _keys(loaded).issuperset(keys):
             return loaded
         import_module(modules.pop())
 
 
-def _keys(declarations: list[type[Declared]]) -> set[str]:
+def _keys(declarations: list[type[Options]]) -> set[str]:
     return {each.name for declaration in declarations for each in fields(declaration)}

@@ -10,8 +10,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from rulefeed import api
-from rulefeed.campus import campus
+from rulefeed.api import mining
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.parameters import NewState, Viewing
@@ -19,9 +18,10 @@ from rulefeed.cli.replay import SUREST, delta_frames, summarise
 from rulefeed.cli.serve import Listening, served, wait
 from rulefeed.cli.showing import print_rows, show_rules
 from rulefeed.cli.terminal import notice, say
+from rulefeed.demo.campus import campus
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
-from rulefeed.replay import Batching, Replay
+from rulefeed.live.replay import Batching, Replay
 from rulefeed.results.display import counted
 from rulefeed.results.exports import save
 from rulefeed.results.tables import RuleTable
@@ -63,7 +63,7 @@ def demo(
         return
     with history.open() as engine:
         if "outcomes" in engine.views:
-            _show_risks(api.mine(records, view="outcomes", **asdict(engine.settings)))
+            _show_risks(mining.mine(records, view="outcomes", **asdict(engine.settings)))
         summarise(history, engine)
         show_rules(engine.rules(), {}, Order(), destination, rows=_ROWS)
     say("The base rate is the share who hold the Then: of the course's takers in outcomes, and else of all students.")

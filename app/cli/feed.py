@@ -18,7 +18,7 @@ from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.settings import EVENT_SETTINGS, Settings
-from rulefeed.replay import in_term_order
+from rulefeed.live.replay import in_term_order
 from rulefeed.results.display import counted
 
 _STRIDE = 1000  # events between two moves of the progress bar

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import timeline
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import SCREEN_ROWS, Order, Output, check_plot
 from rulefeed.cli.parameters import Measures, State
@@ -14,6 +13,7 @@ from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.engine.errors import SettingsError
 from rulefeed.results.display import counted
 from rulefeed.results.term_tables import CHANGES, Comparison, History
+from rulefeed.timeline import history as timeline
 
 Rule = Annotated[
     str | None,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.parameters import Files
 from rulefeed.cli.terminal import progress, say
-from rulefeed.connectors.inspection import Inspection, inspected
+from rulefeed.connectors.feedback.inspection import Inspection, inspected
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, read_inputs
 from rulefeed.engine.settings import EVENT_SETTINGS, Settings

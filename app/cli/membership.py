@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.analyses.tuning import learning
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import check_plot, spare
 from rulefeed.cli.parameters import Files
@@ -14,7 +15,6 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
 from rulefeed.results.display import counted
-from rulefeed.tuning import learning
 
 _LINE = "{:<14} {:>8} {:>14} {:>12}"
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed import api
+from rulefeed.api import mining
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.parameters import FILES, Files, Measures, OptionalState, Until, Viewing
@@ -50,7 +50,7 @@ def mine(
     ordering, destination = Order(**order), Output(**output).sparing(*files)
     Filter(**filters)  # A bad one is refused before the work.
     with progress("Mining"):
-        rules = api.mine(files, until=until, spark=spark, measures=measures or (), **settings, **reading)
+        rules = mining.mine(files, until=until, spark=spark, measures=measures or (), **settings, **reading)
     show_rules(rules, filters, ordering, destination)
 
 
@@ -75,5 +75,7 @@ def itemsets(
 ) -> None:
     ordering, destination = Order(**order), Output(**output).sparing(*files or (), state)
     with progress("Mining"):
-        found = api.itemsets(files, state=state, view=view, kind=kind, until=until, spark=spark, **settings, **reading)
+        found = mining.itemsets(
+            files, state=state, view=view, kind=kind, until=until, spark=spark, **settings, **reading
+        )
     show_itemsets(found, ordering, destination)

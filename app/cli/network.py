@@ -10,8 +10,8 @@ from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import SCREEN_ROWS, Output, spare
 from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice, progress, say
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.options import Options, option
 from rulefeed.explore import drawing
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
@@ -20,8 +20,8 @@ from rulefeed.results.display import counted, percent
 
 
 @dataclass(frozen=True)
-class Linking(Declared):
-    strength: str = declared("weak", "The weakest links to keep.", choices=tuple(STRENGTHS))
+class Linking(Options):
+    strength: str = option("weak", "The weakest links to keep.", choices=tuple(STRENGTHS))
 
 
 @takes(links=Linking)

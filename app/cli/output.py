@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from rulefeed.cli.terminal import notice
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.options import Options, option
 from rulefeed.engine.rules.measures import MEASURES
 from rulefeed.results import exports, pictures
 from rulefeed.results.display import counted
@@ -18,13 +18,11 @@ SCREEN_ROWS = 15  # per view
 
 
 @dataclass(frozen=True)
-class Output(Declared):
+class Output(Options):
     one_off = True
 
-    format: str | None = declared(
-        None, "The form of the results.", choices=FORMATS, hint="--output FILE writes others."
-    )
-    output: Path | None = declared(  # noqa: RUF009
+    format: str | None = option(None, "The form of the results.", choices=FORMATS, hint="--output FILE writes others.")
+    output: Path | None = option(  # noqa: RUF009
         None, f"Write every row to a file: .{', .'.join(exports.WRITERS)}.", path=True
     )
 
@@ -62,15 +60,13 @@ class Output(Declared):
 
 
 @dataclass(frozen=True)
-class Order(Declared):
+class Order(Options):
     one_off = True
 
-    sort: str = declared(
+    sort: str = option(
         "lift", f"By a measure: largest first, or the smallest p_value. One of {', '.join(MEASURES)}, count."
     )
-    top: int | None = declared(
-        None, f"Only the first rows. Default: all, and in a table {SCREEN_ROWS} a view.", least=1
-    )
+    top: int | None = option(None, f"Only the first rows. Default: all, and in a table {SCREEN_ROWS} a view.", least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()

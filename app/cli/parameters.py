@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.engine.declared import Declared, declared
+from rulefeed.engine.options import Options, option
 from rulefeed.engine.rules.measures import MEASURES, USUAL
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS
 
@@ -30,7 +30,7 @@ Measures = Annotated[
 
 
 @dataclass(frozen=True)
-class Viewing(Declared):
-    view: tuple[str, ...] = declared(
+class Viewing(Options):
+    view: tuple[str, ...] = option(
         (), f"One of {', '.join(VIEWS)}. May be repeated. Default: {', '.join(DEFAULT_VIEWS)}."
     )

@@ -4,15 +4,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.analyses.patterns import clicks
+from rulefeed.analyses.patterns.limits import Shape
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.patterns import show_patterns
 from rulefeed.cli.terminal import progress
-from rulefeed.connectors.logs import LogReading
+from rulefeed.connectors.formats.logs import LogReading
 from rulefeed.connectors.reading import FILE_OPTIONS, Reading
 from rulefeed.engine.settings import Settings
-from rulefeed.patterns import clicks
-from rulefeed.patterns.limits import Shape
 
 
 @takes(

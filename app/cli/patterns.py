@@ -2,10 +2,10 @@
 
 import math
 
+from rulefeed.analyses.patterns.table import PathTable, SequenceTable
 from rulefeed.cli.output import SCREEN_ROWS, Order, Output
 from rulefeed.cli.showing import announce, print_rows
 from rulefeed.cli.terminal import notice, say
-from rulefeed.patterns.table import PathTable, SequenceTable
 from rulefeed.results.display import amount, counted
 
 

@@ -14,8 +14,8 @@ from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.settings import Settings
-from rulefeed.live import Engine
-from rulefeed.replay import Batching, Replay, Step, by_term
+from rulefeed.live.engine import Engine
+from rulefeed.live.replay import Batching, Replay, Step, by_term
 from rulefeed.results.tables import DeltaTable
 
 _LINE = "{:<{width}} {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}"

@@ -12,16 +12,16 @@ from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import spare
 from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice, progress
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.options import Options, option
 from rulefeed.explore import report as reports
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.results import exports
 
 
 @dataclass(frozen=True)
-class Page(Declared):
-    title: str = declared("Courses and results", "The heading.")
+class Page(Options):
+    title: str = option("Courses and results", "The heading.")
 
 
 @takes(page=Page)

@@ -16,7 +16,7 @@ from rulefeed.cli.terminal import log_as_json
 from rulefeed.connectors.kafka.options import Connection, Running
 from rulefeed.connectors.reading import FILE_OPTIONS, Reading
 from rulefeed.engine.settings import Settings
-from rulefeed.live import Engine
+from rulefeed.live.engine import Engine
 from rulefeed.service.loop import Orders, Service
 
 

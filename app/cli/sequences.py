@@ -4,6 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.analyses.patterns import courses
+from rulefeed.analyses.patterns.limits import Shape
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.parameters import OptionalState, Until
@@ -11,8 +13,6 @@ from rulefeed.cli.patterns import show_patterns
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
-from rulefeed.patterns import courses
-from rulefeed.patterns.limits import Shape
 
 
 @takes(

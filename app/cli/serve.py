@@ -11,16 +11,16 @@ from typing import NoReturn
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.parameters import State
 from rulefeed.cli.terminal import notice
-from rulefeed.engine.declared import Declared, declared
+from rulefeed.engine.options import Options, option
 from rulefeed.extras import require
 from rulefeed.web.access import TOKEN, Access
 
 
 @dataclass(frozen=True)
-class Listening(Declared):
-    port: int = declared(Access.port, "The page's port; 0 takes any free one.", span=(0, 2**16 - 1))
-    host: str = declared(Access.host, f"The address to listen on. All but loopback need {TOKEN}.")
-    allow_host: tuple[str, ...] = declared((), f"A name by which others reach the server. It needs {TOKEN}.")
+class Listening(Options):
+    port: int = option(Access.port, "The page's port; 0 takes any free one.", span=(0, 2**16 - 1))
+    host: str = option(Access.host, f"The address to listen on. All but loopback need {TOKEN}.")
+    allow_host: tuple[str, ...] = option((), f"A name by which others reach the server. It needs {TOKEN}.")
 
     def access(self) -> Access:
         return Access(self.host, self.port, self.allow_host)

@@ -7,8 +7,7 @@ from typing import Any
 
 from rulefeed.cli.emptiness import why_empty
 from rulefeed.cli.output import SCREEN_ROWS, Order, Output
-from rulefeed.cli.terminal import draw, notice, say
-from rulefeed.engine.declared import option
+from rulefeed.cli.terminal import draw, flag, notice, say
 from rulefeed.engine.results import Summary
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import RULE, Row, amount, change, counted, grid, sentence
@@ -22,7 +21,7 @@ def show_rules(
 ) -> None:
     passing = mined.filter(**filters).sort(order.sort)
     if len(mined) and not len(passing):
-        notice(f"None of the {counted(len(mined), 'rule')} passes {' with '.join(map(option, filters))}.")
+        notice(f"None of the {counted(len(mined), 'rule')} passes {' with '.join(map(flag, filters))}.")
     chosen = passing[: order.top] if order.top else passing
     for summary in mined.summaries:
         found, kept, shown = (table.filter(view=summary.view) for table in (mined, passing, chosen))

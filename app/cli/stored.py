@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from rulefeed import api
+from rulefeed.api import mining
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.parameters import Measures, State
@@ -16,7 +16,7 @@ from rulefeed.results.filters import Filter
 def rules(*, state: State, measures: Measures = None, filters: Named, order: Named, output: Named) -> None:
     ordering, destination = Order(**order), Output(**output).sparing(state)
     with progress("Reading"):
-        current = api.stored_rules(state, Filter(**filters).view or None)
+        current = mining.stored_rules(state, Filter(**filters).view or None)
     show_rules(current.with_measures(measures or ()), filters, ordering, destination)
 
 
@@ -24,7 +24,7 @@ def rules(*, state: State, measures: Measures = None, filters: Named, order: Nam
 def verify(*, state: State, output: Named) -> int:
     destination = Output(**output).sparing(state)
     with progress("Mining from scratch"):
-        views = api.verify(state)
+        views = mining.verify(state)
     if not destination.is_table:
         destination.write([pl.DataFrame(views, orient="row")])
     wrong = [view for view in views if view.missing or view.extra or view.stale]

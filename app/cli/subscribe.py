@@ -17,11 +17,11 @@ from rulefeed.connectors.kafka.options import Connection
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.results import Checkpoint
 from rulefeed.engine.rules.measures import measure_names
+from rulefeed.live.subscription import subscription
 from rulefeed.results.display import counted
 from rulefeed.results.filters import Filter
 from rulefeed.results.frames import checkpoint_frame
 from rulefeed.results.tables import DeltaTable
-from rulefeed.subscription import subscription
 
 Batches = Iterable[tuple[DeltaTable, Checkpoint]]
 

@@ -11,6 +11,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
+from rulefeed.engine.options import respelled
 from rulefeed.results.display import UNLIMITED_WIDTH, printable
 
 notice = logging.getLogger("rulefeed").info
@@ -30,6 +31,11 @@ def draw(content: RenderableType) -> None:
         console.print(content, soft_wrap=isinstance(content, Text))
     sys.stdout.write(captured.get().encode(console.encoding, "backslashreplace").decode(console.encoding))
     sys.stdout.flush()
+
+
+def flag(name: str) -> str:
+    """An option as the command line spells it."""
+    return "--" + name.replace("_", "-")
 
 
 def complain(message: str) -> None:
@@ -86,4 +92,4 @@ class _Json(logging.Formatter):
 
 
 def _to_stderr(message: str) -> None:
-    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+    print(*map(printable, respelled(message, flag).split("\n")), sep="\n", file=sys.stderr)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.analyses.trees import decision
+from rulefeed.analyses.trees.targets import Timing
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Output, check_plot
 from rulefeed.cli.parameters import OptionalState
@@ -13,8 +15,6 @@ from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import RECORD_SETTINGS, Settings
 from rulefeed.extras import require
-from rulefeed.trees import decision
-from rulefeed.trees.targets import Timing
 
 
 @takes(growing=(decision.Growing, Timing), settings=Only(Settings, RECORD_SETTINGS), reading=Reading, output=Output)

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from rulefeed.api import rules_of
-from rulefeed.engine.arrays import Ints, offsets
+from rulefeed.api.mining import rules_of
 from rulefeed.engine.errors import InputError
+from rulefeed.engine.kernels.arrays import Ints, offsets
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
@@ -57,7 +57,7 @@ class Catalogue:
             terms.ranks(transcripts.terms.names, settings.term_order)
         except InputError as error:  # A state of `courses` alone takes any terms. Nothing in it is then earlier.
             self.unordered, transcripts.terms = error, Vocabulary()
-            transcripts.attempts.rows[:, TERM] = 0
+            transcripts.registers.rows[:, TERM] = 0
 
         choice, taken = self._everyone(settings, None, "any")
         self.courses = choice.courses
@@ -167,7 +167,7 @@ class Catalogue:
         return choice, attempted(choice, self.transcripts.everyone())
 
     def _when(self, choice: Choice, attempts: Attempted) -> Ints:
-        ranks: Ints = choice.term_ranks[self.transcripts.attempts.rows[attempts.row, TERM]]
+        ranks: Ints = choice.term_ranks[self.transcripts.registers.rows[attempts.row, TERM]]
         return ranks
 
     def _by_course(self, course: Ints) -> Ints:

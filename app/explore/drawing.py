@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 import numpy as np
 import polars as pl
 
-from rulefeed.engine.arrays import Floats
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.kernels.arrays import Floats
 from rulefeed.explore.network import STRENGTHS, Network, among, xml_text
 from rulefeed.results.display import counted, percent
 

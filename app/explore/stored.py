@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 
-from rulefeed.api import rules_of
+from rulefeed.api.mining import rules_of
 from rulefeed.results.tables import RuleTable
 from rulefeed.state.store import Reader
 

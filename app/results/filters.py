@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Ints
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.kernels.arrays import Flags, Ints
+from rulefeed.engine.options import Options, option
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Deltas, Rules
 from rulefeed.engine.rules.measures import measure
@@ -16,22 +16,22 @@ from rulefeed.results.frames import OPS
 
 
 @dataclass(frozen=True)
-class Filter(Declared):
+class Filter(Options):
     """A row passes when it meets every condition. Where a condition lists names, any one of them will do."""
 
     one_off = True
 
-    view: tuple[str, ...] = declared((), "Only this view. May be repeated.")
-    course: tuple[str, ...] = declared(
+    view: tuple[str, ...] = option((), "Only this view. May be repeated.")
+    course: tuple[str, ...] = option(
         (), "Only rules with this course, or item such as MATH101=DFW, on either side. May be repeated."
     )
-    op: tuple[str, ...] = declared((), "Only deltas that are added, changed or removed. May be repeated.")
-    max_length: int | None = declared(None, "Only rules of at most this many items.", least=0)
-    min_count: int | None = declared(None, "Only rules that at least this many students hold.", least=1)
-    min_support: float | None = declared(None, "Only rules with at least this support.", share=True)
-    min_confidence: float | None = declared(None, "Only rules with at least this confidence.", share=True)
-    min_lift: float | None = declared(None, "Only rules with at least this lift.", span=(0, 1e9))
-    risks: bool = declared(False, "Only rules of outcomes that raise the risk of DFW above the base rate.")
+    op: tuple[str, ...] = option((), "Only deltas that are added, changed or removed. May be repeated.")
+    max_length: int | None = option(None, "Only rules of at most this many items.", least=0)
+    min_count: int | None = option(None, "Only rules that at least this many students hold.", least=1)
+    min_support: float | None = option(None, "Only rules with at least this support.", share=True)
+    min_confidence: float | None = option(None, "Only rules with at least this confidence.", share=True)
+    min_lift: float | None = option(None, "Only rules with at least this lift.", span=(0, 1e9))
+    risks: bool = option(False, "Only rules of outcomes that raise the risk of DFW above the base rate.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Ints
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.results import Checkpoint, Deltas, Itemsets, Op, Rules, scale
 from rulefeed.engine.rules.measures import COUNTS, USUAL, measure
 from rulefeed.engine.vocabulary import Vocabulary

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Flags, Floats, Ints, Longs, offsets
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, offsets
 from rulefeed.engine.results import Deltas, Itemsets, Op, Rules, Summary
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, measure_names, rank
 from rulefeed.engine.vocabulary import Vocabulary

@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
-from rulefeed.connectors.cells import Fault
 from rulefeed.connectors.kafka.messages import MAX_LETTER, Decoded
+from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import concatenated
-from rulefeed.live import Engine
+from rulefeed.live.engine import Engine
 from rulefeed.results.tables import DeltaTable
-from rulefeed.state.dead_letters import Letter, Mail
+from rulefeed.state.dead_letters import BatchLetters, Letter
 
 _ORIGIN = attrgetter("topic", "partition", "offset")
 
@@ -52,9 +52,9 @@ class Arrivals:
         events = concatenated([chunk.decoded.events for chunk in self._chunks])
         turns = np.concatenate([chunk.decoded.places + chunk.first for chunk in self._chunks])
         while True:
-            self.events, mail = len(events), Mail(turns, self._letters)
+            self.events, batch_letters = len(events), BatchLetters(turns, self._letters)
             try:
-                return self._engine.commit(events, positions=positions, backfill=backfill, mail=mail)
+                return self._engine.commit(events, positions=positions, backfill=backfill, batch_letters=batch_letters)
             except RefusedEvents as refusal:
                 refused = np.unique(turns[refusal.positions])
                 for turn in refused.tolist():
@@ -85,11 +85,14 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
         events, turns = events.take(kept), turns[kept]
         followers, later = letters.followers(events, turns)
         order = np.argsort(every := np.append(turns, later), kind="stable")
-        batch, mail = concatenated([events, followers]).take(order), Mail(every[order], revives=revives)
+        batch, batch_letters = (
+            concatenated([events, followers]).take(order),
+            BatchLetters(every[order], revives=revives),
+        )
         try:
-            return engine.commit(batch, positions=positions, mail=mail)
+            return engine.commit(batch, positions=positions, batch_letters=batch_letters)
         except RefusedEvents as refusal:
-            refused = set(mail.turns[refusal.positions].tolist()).intersection(revives)
+            refused = set(batch_letters.turns[refusal.positions].tolist()).intersection(revives)
             # If only followers were refused, it is their student's letters that left no room for them.
             student = batch.student.values[batch.student.codes[refusal.positions[0]]]
             failing |= refused or set(turns[events.student.codes == events.student.values.index(student)].tolist())

@@ -6,14 +6,14 @@ import time
 from dataclasses import dataclass, replace
 from threading import Event
 
+from rulefeed.api.loading import State
 from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
 from rulefeed.connectors.kafka.options import DAY, HOUR, Connection, Running
 from rulefeed.connectors.kafka.source import Source
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import BrokerError
-from rulefeed.live import Engine
-from rulefeed.loading import State
+from rulefeed.engine.options import Options, option
+from rulefeed.live.engine import Engine
 from rulefeed.service import intake
 from rulefeed.service.monitor import Monitor
 from rulefeed.service.publisher import INPUT, Publisher
@@ -26,17 +26,15 @@ _log = logging.getLogger("rulefeed")
 
 
 @dataclass(frozen=True)
-class Orders(Declared):
+class Orders(Options):
     """What one run is to do besides following its topics."""
 
     one_off = True
 
-    until_caught_up: bool = declared(False, "Exit at the end of the input as it stands at the start.")
-    retry_dead_letters: bool = declared(False, "First apply the dead letters that the settings can now read.")
-    resync: bool = declared(
-        False, "Take over an output topic that this state did not leave, and publish the difference."
-    )
-    accept_loss: bool = declared(False, "Go on although events that were never read are gone from their topic.")
+    until_caught_up: bool = option(False, "Exit at the end of the input as it stands at the start.")
+    retry_dead_letters: bool = option(False, "First apply the dead letters that the settings can now read.")
+    resync: bool = option(False, "Take over an output topic that this state did not leave, and publish the difference.")
+    accept_loss: bool = option(False, "Go on although events that were never read are gone from their topic.")
 
 
 class Service:

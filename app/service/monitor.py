@@ -12,7 +12,7 @@ from rulefeed.connectors.kafka.cluster import Offsets
 from rulefeed.connectors.kafka.options import Running
 from rulefeed.engine.errors import BrokerError
 from rulefeed.engine.results import Checkpoint
-from rulefeed.live import Engine
+from rulefeed.live.engine import Engine
 from rulefeed.service.endpoint import answering
 from rulefeed.service.intake import Arrivals
 

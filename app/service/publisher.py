@@ -20,12 +20,12 @@ from rulefeed.connectors.kafka.sink import Record, Sink, letter_record
 from rulefeed.connectors.kafka.topics import prepare_topics
 from rulefeed.engine.errors import TopicError
 from rulefeed.engine.results import Checkpoint, Op
-from rulefeed.live import Engine
+from rulefeed.live.engine import Engine
+from rulefeed.live.topic_log import parsed
 from rulefeed.results import frames
 from rulefeed.results.exports import json_lines
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.store import DELIVERED, Reader
-from rulefeed.topic_log import parsed
 
 INPUT, STAMPS, PURGED = "input", "stamps", "purged"
 """The positions of the source, of the last transactions and the next, and the time of the last purge."""

@@ -15,10 +15,10 @@ from starlette.responses import Response, StreamingResponse
 from rulefeed.engine.errors import StateError
 from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.wording import worded
+from rulefeed.live.subscription import POLL_SECONDS, follow
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.store import Reader
-from rulefeed.subscription import POLL_SECONDS, follow
 from rulefeed.web.query import FILTERS, Query, whole
 from rulefeed.web.snapshot import Watch
 

@@ -17,15 +17,15 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
+from rulefeed.advising.adviser import TOP
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
-from rulefeed.explore.adviser import TOP
 from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.wording import ASSOCIATIONS, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import RuleTable, Table
-from rulefeed.timeline import identified
+from rulefeed.timeline.history import identified
 from rulefeed.web.query import FILTERS, Query
 from rulefeed.web.snapshot import Snapshot, Watch
 

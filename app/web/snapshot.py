@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from rulefeed.advising.adviser import Adviser
 from rulefeed.engine.errors import RulefeedError
 from rulefeed.engine.records.courses import folded
-from rulefeed.explore.adviser import Adviser
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
 from rulefeed.explore.stored import Stored
-from rulefeed.replay import POSITION
+from rulefeed.live.replay import POSITION
+from rulefeed.live.subscription import POLL_SECONDS
 from rulefeed.results.tables import RuleTable
 from rulefeed.state.store import LAG, Reader
-from rulefeed.subscription import POLL_SECONDS
-from rulefeed.timeline import Timeline
+from rulefeed.timeline.history import Timeline
 
 _REST = 2
 """A refresh is followed by a rest this many times as long, which leaves most of the processor to the engine."""
@@ -78,7 +78,7 @@ class Watch:
     def health(self) -> dict[str, Any]:
         """The writer's progress as it is now, beside the sizes of the snapshot."""
         with Reader(self.state) as reader:
-            now, pulse, positions = reader.checkpoint(), reader.pulse(), reader.positions()
+            now, batch_report, positions = reader.checkpoint(), reader.batch_report(), reader.positions()
         snapshot, catalogue = self.snapshot, self.snapshot.catalogue
         waiting = [left for _, left, _ in positions.get(POSITION, [])[-1:]] + [positions.get(LAG)] * (LAG in positions)
         return {
@@ -86,7 +86,7 @@ class Watch:
             "shown_batch": snapshot.checkpoint.batch,
             "trouble": self.trouble,
             "lag": sum(waiting) if waiting else None,
-            "last_batch": pulse and pulse._asdict(),
+            "last_batch": batch_report and batch_report._asdict(),
             "students": catalogue.students if catalogue.students >= catalogue.settings.min_count else None,
             "courses": len(snapshot.network.courses),
             "min_count": catalogue.settings.min_count,

@@ -11,15 +11,17 @@ import numpy as np
 import orjson
 import polars as pl
 
-from rulefeed.connectors import cells, debezium, notices
-from rulefeed.connectors.cells import BadValue, Fault
-from rulefeed.connectors.layout import layout_of
+from rulefeed.connectors.columns.layout import layout_of
+from rulefeed.connectors.events import debezium
+from rulefeed.connectors.events.records import parse_records
+from rulefeed.connectors.feedback import notices
+from rulefeed.connectors.formats.table import from_records
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.records import parse_records
-from rulefeed.connectors.table import from_records
-from rulefeed.engine.arrays import Longs
+from rulefeed.connectors.values import cells
+from rulefeed.connectors.values.cells import BadValue, Fault
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import NO_TIME, Events, Kind, concatenated
+from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.settings import Settings
 
 MAX_MESSAGE = 2**20

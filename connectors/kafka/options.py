@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from rulefeed.engine.declared import Declared, declared
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.lists import entries
+from rulefeed.engine.options import Options, option
 
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
@@ -20,21 +20,21 @@ _TOPIC = re.compile(r"(?!\.\.?$)[\w.-]{1,249}", re.ASCII)
 
 
 @dataclass(frozen=True)
-class Connection(Declared):
+class Connection(Options):
     discreet = True
 
-    brokers: str = declared("", "The brokers, as HOST:PORT,HOST:PORT.")
-    broker_timeout: float = declared(20.0, "Seconds to wait for a broker to answer.", span=(1, 300.0))
-    security_protocol: str = declared(
+    brokers: str = option("", "The brokers, as HOST:PORT,HOST:PORT.")
+    broker_timeout: float = option(20.0, "Seconds to wait for a broker to answer.", span=(1, 300.0))
+    security_protocol: str = option(
         "", "Default: SASL_SSL with a user name, SSL with a certificate, or else PLAINTEXT.", choices=PROTOCOLS
     )
-    sasl_mechanism: str = declared("PLAIN", "How to log in.", choices=MECHANISMS)
-    sasl_username: str = declared("", "The user. Its password is sasl_password in --config, or RULEFEED_SASL_PASSWORD.")
-    sasl_password: str = declared("", "The user's password.", secret=True)
-    ssl_cafile: str = declared("", "A PEM file of the authorities to trust. Default: the system's.")
-    ssl_certfile: str = declared("", "A PEM file with this client's certificate.")
-    ssl_keyfile: str = declared("", "A PEM file with its key, unless the certificate's file has it.")
-    ssl_password: str = declared("", "The key's password.", secret=True)
+    sasl_mechanism: str = option("PLAIN", "How to log in.", choices=MECHANISMS)
+    sasl_username: str = option("", "The user. Its password is sasl_password in --config, or RULEFEED_SASL_PASSWORD.")
+    sasl_password: str = option("", "The user's password.", secret=True)
+    ssl_cafile: str = option("", "A PEM file of the authorities to trust. Default: the system's.")
+    ssl_certfile: str = option("", "A PEM file with this client's certificate.")
+    ssl_keyfile: str = option("", "A PEM file with its key, unless the certificate's file has it.")
+    ssl_password: str = option("", "The key's password.", secret=True)
 
     @classmethod
     def of(cls, named: Mapping[str, Any]) -> Self:
@@ -101,19 +101,19 @@ class Connection(Declared):
 
 
 @dataclass(frozen=True)
-class Running(Declared):
-    topics: str = declared("", "The topics of events, as A,B.")
-    output_topic: str = declared("", "The topic for deltas, made if it is missing.")
-    dead_letter_topic: str = declared("", "The topic for unusable messages. Default: the output's, plus .dead-letters.")
-    group: str = declared("", "The consumer group that shows the lag. Default: rulefeed. plus the output topic.")
-    batch_size: int = declared(200_000, "Close a batch when it has this many events.", span=(1, 10**7))
-    batch_ms: float = declared(
+class Running(Options):
+    topics: str = option("", "The topics of events, as A,B.")
+    output_topic: str = option("", "The topic for deltas, made if it is missing.")
+    dead_letter_topic: str = option("", "The topic for unusable messages. Default: the output's, plus .dead-letters.")
+    group: str = option("", "The consumer group that shows the lag. Default: rulefeed. plus the output topic.")
+    batch_size: int = option(200_000, "Close a batch when it has this many events.", span=(1, 10**7))
+    batch_ms: float = option(
         25.0, "Close a batch this long after its first message, unless more are waiting.", span=(0, 60_000.0)
     )
-    dead_letter_days: float = declared(30.0, "Days that a dead letter is kept, and can be retried.", span=(0, 36_500.0))
-    purge_days: float = declared(7.0, "Days that a removed rule stays on the output topic.", span=(0, 36_500.0))
-    metrics_port: int = declared(0, "Serve /metrics and /healthz on this port.", span=(0, 2**16 - 1))
-    metrics_host: str = declared("127.0.0.1", "The address to serve them on; 0.0.0.0 is every address.")
+    dead_letter_days: float = option(30.0, "Days that a dead letter is kept, and can be retried.", span=(0, 36_500.0))
+    purge_days: float = option(7.0, "Days that a removed rule stays on the output topic.", span=(0, 36_500.0))
+    metrics_port: int = option(0, "Serve /metrics and /healthz on this port.", span=(0, 2**16 - 1))
+    metrics_host: str = option("127.0.0.1", "The address to serve them on; 0.0.0.0 is every address.")
 
     def __post_init__(self) -> None:
         super().__post_init__()

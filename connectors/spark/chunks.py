@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 
 from pyspark.errors import AnalysisException
 
-from rulefeed.connectors import notices, problems
-from rulefeed.connectors.cells import Fault
-from rulefeed.connectors.layout import Layout
-from rulefeed.connectors.problems import BadRows
+from rulefeed.connectors.columns.layout import Layout
+from rulefeed.connectors.feedback import notices, problems
+from rulefeed.connectors.feedback.problems import BadRows
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import from_sheet
 from rulefeed.connectors.spark.scans import Place, Scan, Stretcher
 from rulefeed.connectors.spark.stages import Batches, Stage, stage
-from rulefeed.engine.arrays import Longs
+from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
+from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.settings import Settings
 
 _FAULTS = 1000  # of a chunk, that the driver is told of

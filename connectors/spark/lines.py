@@ -10,9 +10,9 @@ from functools import partial
 import polars as pl
 from pyspark.sql import DataFrame
 
-from rulefeed.connectors import files
-from rulefeed.connectors.delimited import TITLE_ROWS, Grid, find_top
-from rulefeed.connectors.files import Sheet
+from rulefeed.connectors.formats import files
+from rulefeed.connectors.formats.delimited import TITLE_ROWS, Grid, find_top
+from rulefeed.connectors.formats.files import Sheet
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.spark.scans import Files, Place, Scan, Stretch, in_file, numbered, placed
 from rulefeed.connectors.spark.stages import Batches, stage

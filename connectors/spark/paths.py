@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import SparkSession
 
-from rulefeed.connectors import problems
-from rulefeed.connectors.cells import LIKE_AN_ID
+from rulefeed.connectors.feedback import problems
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.spark.lines import of_csv
 from rulefeed.connectors.spark.scans import Scan, in_file, tabular
+from rulefeed.connectors.values.cells import LIKE_AN_ID
 from rulefeed.engine.errors import InputError, SettingsError
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "parquet": "parquet"}

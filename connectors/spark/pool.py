@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.connectors.spark.stages import Stage
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.declared import MOST
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.groups import Portion, owner_groups, portions, united
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.pool import LocalPool, Part, Search
+from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.options import MOST
 from rulefeed.engine.results import scale
 from rulefeed.engine.scratch import Source
 from rulefeed.engine.vocabulary import Vocabulary

@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 from pyspark.sql import DataFrame, functions
 
-from rulefeed.connectors import problems
-from rulefeed.connectors.delimited import Grid
-from rulefeed.connectors.files import Sheet
-from rulefeed.connectors.layout import layout_of
+from rulefeed.connectors.columns.layout import layout_of
+from rulefeed.connectors.feedback import problems
+from rulefeed.connectors.formats.delimited import Grid
+from rulefeed.connectors.formats.files import Sheet
+from rulefeed.connectors.formats.table import distinct_names, from_frame
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.spark.stages import Batches
-from rulefeed.connectors.table import distinct_names, from_frame
 
 CHUNK_ROWS = 2_000_000
 """Rows that an executor parses at once, give or take an Arrow batch."""

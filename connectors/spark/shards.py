@@ -10,18 +10,19 @@ from zlib import crc32
 
 import numpy as np
 
-from rulefeed.connectors import notices, profiles
-from rulefeed.connectors.notices import Survey
+from rulefeed.connectors.events import profiles
+from rulefeed.connectors.feedback import notices
+from rulefeed.connectors.feedback.notices import Survey
 from rulefeed.connectors.spark.chunks import Chunk, Facts
 from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
 from rulefeed.connectors.spark.scans import Place
 from rulefeed.connectors.spark.stages import Stage
-from rulefeed.engine.arrays import Longs, offsets
+from rulefeed.engine.analyses.past import through
 from rulefeed.engine.errors import LimitError, RefusedEvents
 from rulefeed.engine.events import Column, Events, concatenated
+from rulefeed.engine.kernels.arrays import Longs, offsets
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.courses import MAX_COURSES
-from rulefeed.engine.records.past import through
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.scratch import Source, source_of
 from rulefeed.engine.settings import Settings
@@ -117,7 +118,7 @@ def _transcripts(plan: _Plan, _: int, pieces: list[_Piece]) -> tuple[Transcripts
         choice = VIEWS[name](settings, transcripts, Vocabulary()).choice
         choice.start_over()
         holders[name] = choice.holders
-    return replace(transcripts, attempts=transcripts.of(transcripts.everyone())), _Facts(survey, holders)
+    return replace(transcripts, registers=transcripts.of(transcripts.everyone())), _Facts(survey, holders)
 
 
 def _baskets(name: str, settings: Settings, holders: Longs | int, transcripts: Transcripts) -> tuple[Held, Tally]:

@@ -10,7 +10,7 @@ import polars as pl
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType
 
-from rulefeed.connectors import baskets
+from rulefeed.connectors.formats import baskets
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.spark import chunks, paths, scans, shards
 from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held

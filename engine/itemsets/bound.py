@@ -13,9 +13,9 @@ Items share counters by rank modulo `_SHARES`. That can only raise a counter, so
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, grown
 from rulefeed.engine.itemsets.changes import GAINED, ITEM, LOST, NEXT, NONE, SIDE, START, Changes
-from rulefeed.engine.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Ints, grown
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 
 _SHARES = 64
 FLOOR, BY_CHANGE, BY_ITEM = range(3)

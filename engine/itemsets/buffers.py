@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Ints, Longs, Words, grown
 from rulefeed.engine.itemsets import changes as cell
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.changes import Changes
 from rulefeed.engine.itemsets.miner import Found
-from rulefeed.engine.jit import WORKERS, claim, in_parallel, inner_kernel, kernel, popcount, prefetch, unsigned
+from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, Words, grown
+from rulefeed.engine.kernels.jit import WORKERS, claim, in_parallel, inner_kernel, kernel, popcount, prefetch, unsigned
 
 EMPTY = 0  # It is also the end of every list.
 ITEM, PARENT, CHILD, SIBLING = range(4)

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, where
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Ints, where
+from rulefeed.engine.kernels.jit import kernel
 
 ITEM, SIDE, START, NEXT = range(4)
 LOST, GAINED, KEPT = 1, 2, 3  # The low bit says that the item was held before, the high bit after.

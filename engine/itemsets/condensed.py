@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.listing import Limits, Listed
-from rulefeed.engine.jit import WORKERS, allocating_kernel, claim, in_parallel, inner_kernel, kernel, popcount
+from rulefeed.engine.kernels.arrays import Ints, Longs, Words, offsets
+from rulefeed.engine.kernels.jit import WORKERS, allocating_kernel, claim, in_parallel, inner_kernel, kernel, popcount
 
 CELLS, ITEMSETS, LONGEST = range(3)
 FIRST, AT, END, DEPTH = range(4)
@@ -95,9 +95,9 @@ def mine(limits: Limits, baskets: Baskets, header: Header, owners: range, *, max
     itemsets, longest = sizes[:, ITEMSETS].sum(), sizes[:, LONGEST].max()
     if itemsets > limit or itemsets * (longest + 2) > room:
         raise LimitError(
-            f"These settings give more {'maximal' if maximal else 'closed'} itemsets than --max-itemsets {limit:,} has "
-            "room for. Raise --min-support or --min-count, or set --max-length. If the machine has the memory, raise "
-            "--max-itemsets."
+            f"These settings give more {'maximal' if maximal else 'closed'} itemsets than `max_itemsets` {limit:,} has "
+            "room for. Raise `min_support` or `min_count`, or set `max_length`. If the machine has the memory, raise "
+            "`max_itemsets`."
         )
     members, counts = np.zeros((itemsets, longest), np.int32), np.empty(itemsets, np.int32)
     _unpack(cells, sizes, header.shown, members, counts)

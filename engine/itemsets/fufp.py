@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs, grown, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.miner import Bases
-from rulefeed.engine.jit import WORKERS, claim, in_parallel, inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Ints, Longs, grown, offsets
+from rulefeed.engine.kernels.jit import WORKERS, claim, in_parallel, inner_kernel, kernel
 
 ROOT = 0  # It is also the end of every list.
 ITEM, PARENT = range(2)

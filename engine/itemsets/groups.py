@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Ints, distinct, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.header import Header
-from rulefeed.engine.jit import kernel, unsigned
+from rulefeed.engine.kernels.arrays import Ints, distinct, offsets
+from rulefeed.engine.kernels.jit import kernel, unsigned
 from rulefeed.engine.views.filling import MAX_ENTRIES
 
 GROUP_ENTRIES = 50_000_000
@@ -47,7 +47,7 @@ def portions(baskets: Baskets, header: Header, groups: Sequence[range], whole: b
 def united(parts: Sequence[Portion]) -> Baskets:
     """One group's baskets."""
     if sum(len(part.items) for part in parts) > MAX_ENTRIES:
-        raise LimitError(f"The holders of one item have more than {MAX_ENTRIES:,} items. Mine a part, with --where.")
+        raise LimitError(f"The holders of one item have more than {MAX_ENTRIES:,} items. Mine a part, with `where`.")
     nothing = np.zeros(0, np.int32)
     items = np.concatenate([nothing, *(part.items for part in parts)], dtype=np.int32)
     bounds = offsets(np.concatenate([nothing, *(part.sizes for part in parts)])).astype(np.int32)

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, grown, where
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets import miner
+from rulefeed.engine.kernels.arrays import Ints, grown, where
 from rulefeed.engine.roles import PLAIN, Roles
 
 OUTSIDE = -1

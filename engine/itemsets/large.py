@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.itemsets.buffers import EMPTY, Buffers
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.miner import Found
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.roles import PLAIN, Roles
 from rulefeed.engine.settings import Thresholds
 

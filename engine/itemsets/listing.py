@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Ints, Longs, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Found, Job, mine, project, room
-from rulefeed.engine.jit import claim, in_parallel, kernel, unsigned
+from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, offsets
+from rulefeed.engine.kernels.jit import claim, in_parallel, kernel, unsigned
 
 
 class Limits(NamedTuple):

@@ -8,10 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.jit import WORKERS, allocating_kernel, claim, in_parallel, inner_kernel, kernel, popcount, unsigned
+from rulefeed.engine.kernels.arrays import Ints, Longs, Words, offsets
+from rulefeed.engine.kernels.jit import (
+    WORKERS,
+    allocating_kernel,
+    claim,
+    in_parallel,
+    inner_kernel,
+    kernel,
+    popcount,
+    unsigned,
+)
 
 PARENT, ITEM, COUNT = range(3)
 _LONGEST = 40  # An itemset this long has more subsets than any limit allows, and they are found first.
@@ -70,8 +79,8 @@ def mine(job: Job, rows: Ints) -> Found:
 
 def too_many(things: str, limit: int) -> LimitError:
     return LimitError(
-        f"These settings give more than {limit:,} {things}. Raise --min-support or --min-count, or lower "
-        "--max-length. If the machine has the memory, raise --max-itemsets."
+        f"These settings give more than {limit:,} {things}. Raise `min_support` or `min_count`, or lower "
+        "`max_length`. If the machine has the memory, raise `max_itemsets`."
     )
 
 

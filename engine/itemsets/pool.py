@@ -7,9 +7,9 @@ group searched on its own, as in parallel FP-growth (Li, Wang, Zhang, Zhang and 
 from collections.abc import Callable, Iterable
 from typing import Protocol, TypeVar
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.header import Header
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.roles import Roles
 
 Part = TypeVar("Part")

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, where
 from rulefeed.engine.baskets import Baskets, tally
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
@@ -16,7 +15,8 @@ from rulefeed.engine.itemsets.changes import changes_between
 from rulefeed.engine.itemsets.fufp import FUFPTree
 from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.recent import RecentGains
-from rulefeed.engine.jit import meanwhile
+from rulefeed.engine.kernels.arrays import Ints, where
+from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Thresholds, exact
 

@@ -7,13 +7,13 @@ alone at the rise that would make one large. If all that they give is tracked, t
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Ints, grown, offsets
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.buffers import CHILD, EMPTY, ITEM, SIBLING, Trie
 from rulefeed.engine.itemsets.header import Header
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Flags, Ints, grown, offsets
+from rulefeed.engine.kernels.jit import kernel
 
 OWNER, START, END = range(3)
 POOL = 2**22  # items; when they are used up, every owner's next rescan is made in full

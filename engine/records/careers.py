@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints, Longs
+from rulefeed.engine.analyses.sequences.steps import Sequences, grouped
 from rulefeed.engine.errors import InputError
+from rulefeed.engine.kernels.arrays import Ints, Longs
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Transcripts
-from rulefeed.engine.sequences.steps import Sequences, grouped
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.choice import Choice
 
@@ -42,7 +42,7 @@ def term_sequences(attempts: Careers, *, graded: bool) -> Sequences:
     """A step for each term in which a student has a course, or if `graded`, a result."""
     student, time, course, band, courses, bands = attempts
     if len(time) and time.max() < 0:
-        raise InputError("The records have no terms, so nothing is earlier or later. Name them: --column term=NAME")
+        raise InputError("The records have no terms, so nothing is earlier or later. Name them: `column` term=NAME")
     counts = (time >= 0) & (band >= 0) if graded else time >= 0
     if graded:
         course, courses = course * len(bands) + band, [f"{name}={result}" for name in courses for result in bands]

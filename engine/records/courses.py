@@ -38,7 +38,7 @@ def folded(name: str) -> str:
 def aliases(settings: Settings) -> dict[str, str]:
     """The final name of each course that has an alias, at the end of any chain of them."""
     spelling = partial(canonical, case_sensitive=settings.case_sensitive)
-    given = pairs(settings.aliases, "--aliases", "MATH100=MATH101", spelling)
+    given = pairs(settings.aliases, "`aliases`", "MATH100=MATH101", spelling)
     successor = {old: spelling(new) for old, new in given.items() if spelling(new) != old}
     final = {}
     for old, new in successor.items():
@@ -46,10 +46,10 @@ def aliases(settings: Settings) -> dict[str, str]:
         while new in successor:
             if new in chain:
                 circle = " = ".join([*chain, new])
-                raise SettingsError(f"--aliases goes in a circle: {circle}. Point them all at one name.")
+                raise SettingsError(f"`aliases` goes in a circle: {circle}. Point them all at one name.")
             chain.append(new)
             new = successor[new]
         if not new:
-            raise SettingsError(f"--aliases gives {chain[-1]} no new name. Write {chain[-1]}=NAME.")
+            raise SettingsError(f"`aliases` gives {chain[-1]} no new name. Write {chain[-1]}=NAME.")
         final[old] = new
     return final

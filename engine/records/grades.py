@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Floats, Ints
 from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.kernels.arrays import Floats, Ints
 from rulefeed.engine.lists import entries, pairs
 from rulefeed.engine.settings import Settings
 
 BANDS = ("A", "B", "C", "Pass", "DFW")
-"""Best first: the order in which `--retakes best` prefers them."""
+"""Best first: the order in which `retakes='best'` prefers them."""
 
 
 class _Grade(NamedTuple):
@@ -24,7 +24,7 @@ class _Grade(NamedTuple):
 
 
 class _Scale(NamedTuple):
-    """Either `letters`, or numbers from `lowest` to `highest` that `cuts` divides, written as `--bands` is."""
+    """Either `letters`, or numbers from `lowest` to `highest` that `cuts` divides, written as `bands` is."""
 
     letters: dict[str, _Grade]
     peaks: tuple[float, float, float] | None  # where a result is wholly Low, Middle and High
@@ -89,7 +89,7 @@ class Grading:
         self._cuts = own if divides_numbers else _cuts(self._scale.cuts)
         self._known = _MARKS | ({} if divides_numbers else self._scale.letters)
 
-        mapped = pairs(settings.grade_map, "--grade-map", "Distinction=A,Fail=DFW", _spelling)
+        mapped = pairs(settings.grade_map, "`grade_map`", "Distinction=A,Fail=DFW", _spelling)
         ranked = _merged(list(BANDS), list(mapped.values()))
         if own:
             needed = {grade.band for grade in self._known.values()} | {cut.band for cut in self._cuts}
@@ -132,10 +132,10 @@ class Grading:
     def remedy(self, grade: str) -> str:
         """How to make an unknown `grade` known."""
         if _number(_spelling(grade)) is None:
-            return "Give each a band with --grade-map, as in 'Merit=B,Deferred=', or choose another --scale."
+            return "Give each a band with `grade_map`, as in 'Merit=B,Deferred=', or choose another `scale`."
         if self._cuts:
-            return "The number is off the scale. Choose another --scale or --bands, or use --grade-map."
-        return "Numbers need --scale (percent, ten, german or gpa4) or your own --bands."
+            return "The number is off the scale. Choose another `scale` or `bands`, or use `grade_map`."
+        return "Numbers need `scale` (percent, ten, german or gpa4) or your own `bands`."
 
     def _between_letters(self) -> list[_Cut]:
         bands = {value: band for band, value in reversed(self._known.values()) if band and value is not None}
@@ -180,15 +180,15 @@ def _cuts(text: str) -> list[_Cut]:
     for entry in entries(text):
         match = _CUT.fullmatch(entry)
         if not match:
-            raise SettingsError(f"--bands cannot read {entry!r}. {example}")
+            raise SettingsError(f"`bands` cannot read {entry!r}. {example}")
         cuts.append(_Cut(match[1], match[2] or "", float(match[3] or 0)))
     if len({cut.band.casefold() for cut in cuts}) < len(cuts):
-        raise SettingsError(f"--bands names a band twice. {example}")
+        raise SettingsError(f"`bands` names a band twice. {example}")
     for better, worse in pairwise(cuts):
         if worse.comparison and (better.comparison[:1] != worse.comparison[0] or better.holds(worse.edge)):
-            raise SettingsError(f"--bands has {worse.band} out of order after {better.band}. {example}")
+            raise SettingsError(f"`bands` has {worse.band} out of order after {better.band}. {example}")
     if any(cut.comparison for cut in cuts) and not all(cut.comparison for cut in cuts[:-1]):
-        raise SettingsError(f"--bands can leave only its last band without a limit. {example}")
+        raise SettingsError(f"`bands` can leave only its last band without a limit. {example}")
     return cuts
 
 

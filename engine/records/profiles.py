@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints, Longs, grown
 from rulefeed.engine.events import NO_TIME, Events, Kind
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, grown
+from rulefeed.engine.kernels.jit import kernel
 
 MAX_ATTRIBUTES = 64
 _KEPT, _ERASED = -2, -1

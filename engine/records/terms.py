@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.events import Column
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.lists import entries
 
 # Each in the order of the calendar year. The German winter semester begins in the autumn.
@@ -76,7 +76,7 @@ def ranks(terms: Sequence[str], term_order: str) -> list[int]:
     distinct = sorted(set(terms) - {""})
     listed = [canonical(entry) for entry in entries(term_order)]
     if len(set(listed)) < len(listed):
-        raise SettingsError("--term-order lists a term twice. List each once, earliest first.")
+        raise SettingsError("`term_order` lists a term twice. List each once, earliest first.")
     if len(distinct) < 2:
         ordered: list[str] | None = distinct
     elif set(distinct) <= set(listed):
@@ -196,7 +196,7 @@ def _unknown_order(terms: list[str], listed: list[str]) -> str:
     examples = list(dict.fromkeys([*kinds.values(), *terms]))
     shown = ", ".join(map(repr, examples[:6])) + (f" and {len(terms) - 6} more" if len(terms) > 6 else "")
     return (
-        f"The order of the terms {shown} cannot be known{' from --term-order as given' if listed else ''}. "
-        "List them all with --term-order, earliest first, or list the seasons of one year as in "
-        "--term-order 'Lent,Easter,Michaelmas'."
+        f"The order of the terms {shown} cannot be known{' from `term_order` as given' if listed else ''}. "
+        "List them all with `term_order`, earliest first, or list the seasons of one year as in "
+        "`term_order` 'Lent,Easter,Michaelmas'."
     )

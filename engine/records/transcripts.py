@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints, Longs, distinct, grown, offsets
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind
-from rulefeed.engine.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct, grown, offsets
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.records.profiles import Profiles
 from rulefeed.engine.vocabulary import Roster, Vocabulary
 
@@ -23,7 +23,7 @@ EVERY_SECTION = -1
 _SPARE_ROWS = 8
 
 
-class Attempts(NamedTuple):
+class Registers(NamedTuple):
     """Student `s` has `size[s]` rows from `start[s]` on, in no order.
 
     An attempt has a row for each section that it is enrolled in. The row of section 0 (none) also holds its
@@ -45,13 +45,13 @@ class Touched(NamedTuple):
     horizons: dict[bytes, int]
 
 
-def _no_attempts() -> Attempts:
-    return Attempts(np.zeros((0, 5), np.int32), np.zeros((0, 2), np.int64), np.zeros(1, int), np.zeros(1, np.int32))
+def _no_registers() -> Registers:
+    return Registers(np.zeros((0, 5), np.int32), np.zeros((0, 2), np.int64), np.zeros(1, int), np.zeros(1, np.int32))
 
 
 @dataclass
 class Transcripts:
-    attempts: Attempts = field(default_factory=_no_attempts)
+    registers: Registers = field(default_factory=_no_registers)
     students: Roster = field(default_factory=Roster)
     courses: Vocabulary = field(default_factory=Vocabulary)
     terms: Vocabulary = field(default_factory=Vocabulary)
@@ -62,8 +62,8 @@ class Transcripts:
     profiles: Profiles = field(default_factory=Profiles)
 
     def __post_init__(self) -> None:
-        self._room = self.attempts.size.copy()
-        self._end = len(self.attempts.rows)
+        self._room = self.registers.size.copy()
+        self._end = len(self.registers.rows)
 
     def everyone(self) -> Ints:
         return np.arange(len(self.students.names), dtype=np.int32)
@@ -71,9 +71,9 @@ class Transcripts:
     def register(self, events: Events) -> tuple[Ints, Ints]:
         """The distinct students of a batch, new ones included, and each event's place among them."""
         students, places = np.unique(self.students.numbers(events.student.values), return_inverse=True)
-        rows, times, start, size = self.attempts
+        rows, times, start, size = self.registers
         known = len(self.students.names)
-        self.attempts = Attempts(rows, times, grown(start, known), grown(size, known))
+        self.registers = Registers(rows, times, grown(start, known), grown(size, known))
         self._room = grown(self._room, known)
         return students, places.astype(np.int32)[events.student.codes]
 
@@ -104,7 +104,7 @@ class Transcripts:
         earlier = horizon.copy()
         self.profiles.apply(events, students, places, earlier)
         batch = _Batch(events.kind, places, course, term, grade, section, events.time)
-        stopped = _apply(self.attempts, batch, students, horizon)
+        stopped = _apply(self.registers, batch, students, horizon)
         if stopped < len(events):
             raise RefusedEvents(
                 np.flatnonzero(places[stopped:] == places[stopped]) + stopped,
@@ -118,20 +118,20 @@ class Transcripts:
 
     def held(self, students: Ints) -> Flags:
         """Of whom anything is kept."""
-        held: Flags = self.attempts.size[students] > 0
+        held: Flags = self.registers.size[students] > 0
         return held | self.profiles.held(students) if self.profiles.columns else held
 
-    def of(self, students: Ints) -> Attempts:
+    def of(self, students: Ints) -> Registers:
         """A packed copy of these students' rows, numbered from 0."""
-        size = self.attempts.size[students]
+        size = self.registers.size[students]
         start = offsets(size)
-        packed = Attempts(np.empty((start[-1], 5), np.int32), np.zeros((start[-1], 2), np.int64), start, size)
-        _copy(self.attempts, students, packed)
+        packed = Registers(np.empty((start[-1], 5), np.int32), np.zeros((start[-1], 2), np.int64), start, size)
+        _copy(self.registers, students, packed)
         return packed
 
     def enrolled(self) -> int:
         """The number of students with an attempt that counts."""
-        return int(_count_students(self.attempts))
+        return int(_count_students(self.registers))
 
     def frame(self) -> pl.DataFrame:
         """The rows that are enrolled or graded, as text."""
@@ -154,7 +154,7 @@ class Transcripts:
 
     def _make_room(self, students: Ints, more: Longs) -> None:
         """Move students who may outgrow their room to the end; if that is full, move everyone to new arrays."""
-        rows, times, start, size = self.attempts
+        rows, times, start, size = self.registers
         needed = np.minimum(size[students] + more, MAX_ATTEMPTS + 2)
         cramped = needed > self._room[students]
         if not cramped.any():
@@ -166,9 +166,9 @@ class Transcripts:
             length = 2 * int(self._room.sum())
             rows, times = np.empty((length, 5), np.int32), np.zeros((length, 2), np.int64)
         places = self._end + offsets(self._room[movers])
-        _copy(self.attempts, movers, Attempts(rows, times, places, size))
+        _copy(self.registers, movers, Registers(rows, times, places, size))
         start[movers], self._end = places[:-1], int(places[-1])
-        self.attempts = Attempts(rows, times, start, size)
+        self.registers = Registers(rows, times, start, size)
 
 
 def _sections(events: Events) -> Column:
@@ -191,7 +191,7 @@ class _Batch(NamedTuple):
 
 
 @kernel
-def _apply(attempts: Attempts, batch: _Batch, students: Ints, horizon: Longs) -> int:
+def _apply(registers: Registers, batch: _Batch, students: Ints, horizon: Longs) -> int:
     """Apply events in order. Returns how many were applied before a student had too many rows."""
     for event in range(len(batch.kind)):
         kind, place, time = batch.kind[event], batch.place[event], batch.time[event]
@@ -206,18 +206,18 @@ def _apply(attempts: Attempts, batch: _Batch, students: Ints, horizon: Longs) ->
             continue
         if kind == Kind.ERASE and course == 0:
             horizon[place] = max(horizon[place], time)
-            _forget(attempts, student, time)
+            _forget(registers, student, time)
         elif kind == Kind.ERASE or (kind == Kind.DROP and section == 0):
-            _drop_every_section(attempts, student, course, term, time)
+            _drop_every_section(registers, student, course, term, time)
         elif kind != Kind.GRADE:
-            _write(attempts, _row(attempts, student, course, term, section), ENROLLED, kind != Kind.DROP, time)
+            _write(registers, _row(registers, student, course, term, section), ENROLLED, kind != Kind.DROP, time)
         if kind == Kind.GRADE or (kind == Kind.ROW and grade != 0):
-            _write(attempts, _row(attempts, student, course, term, 0), GRADE, grade, time)
+            _write(registers, _row(registers, student, course, term, 0), GRADE, grade, time)
         elif kind == Kind.ERASE and course != 0:
-            _write(attempts, _row(attempts, student, course, term, 0), GRADE, 0, time)
+            _write(registers, _row(registers, student, course, term, 0), GRADE, 0, time)
         if kind == Kind.DROP or kind == Kind.ERASE or (kind == Kind.GRADE and grade == 0):
-            _delete_blank_rows(attempts, student)
-        if attempts.size[student] > MAX_ATTEMPTS:
+            _delete_blank_rows(registers, student)
+        if registers.size[student] > MAX_ATTEMPTS:
             return event
     return len(batch.kind)
 
@@ -228,80 +228,80 @@ def _late(time: int, last: int) -> bool:
 
 
 @inner_kernel
-def _write(attempts: Attempts, row: int, register: int, value: int, time: int) -> None:
+def _write(registers: Registers, row: int, register: int, value: int, time: int) -> None:
     """The last write wins. An untimed one applies, and keeps the register's time."""
     clock = GRADED_AT if register == GRADE else ENROLLED_AT
-    if not _late(time, attempts.times[row, clock]):
-        attempts.rows[row, register] = value
-        _stamp(attempts, row, clock, max(attempts.times[row, clock], time))
+    if not _late(time, registers.times[row, clock]):
+        registers.rows[row, register] = value
+        _stamp(registers, row, clock, max(registers.times[row, clock], time))
 
 
 @inner_kernel
-def _stamp(attempts: Attempts, row: int, clock: int, time: int) -> None:
+def _stamp(registers: Registers, row: int, clock: int, time: int) -> None:
     """Most records have no times, and pages of zeros that are never written take no memory."""
-    if attempts.times[row, clock] != time:
-        attempts.times[row, clock] = time
+    if registers.times[row, clock] != time:
+        registers.times[row, clock] = time
 
 
 @inner_kernel
-def _row(attempts: Attempts, student: int, course: int, term: int, section: int) -> int:
+def _row(registers: Registers, student: int, course: int, term: int, section: int) -> int:
     """That row. If it is missing it is added, as last written by the last drop of every section."""
-    rows, start, dropped_at = attempts.rows, attempts.start[student], NO_TIME
-    end = start + attempts.size[student]
+    rows, start, dropped_at = registers.rows, registers.start[student], NO_TIME
+    end = start + registers.size[student]
     for row in range(end - 1, start - 1, -1):
         if rows[row, COURSE] == course and rows[row, TERM] == term:
             if rows[row, SECTION] == section:
                 return row
             if rows[row, SECTION] == EVERY_SECTION:
-                dropped_at = attempts.times[row, ENROLLED_AT]
-    attempts.size[student] += 1
+                dropped_at = registers.times[row, ENROLLED_AT]
+    registers.size[student] += 1
     rows[end, COURSE], rows[end, TERM], rows[end, SECTION] = course, term, section
     rows[end, GRADE] = rows[end, ENROLLED] = 0
-    _stamp(attempts, end, ENROLLED_AT, dropped_at)
-    _stamp(attempts, end, GRADED_AT, NO_TIME)
+    _stamp(registers, end, ENROLLED_AT, dropped_at)
+    _stamp(registers, end, GRADED_AT, NO_TIME)
     return int(end)
 
 
 @inner_kernel
-def _drop_every_section(attempts: Attempts, student: int, course: int, term: int, time: int) -> None:
+def _drop_every_section(registers: Registers, student: int, course: int, term: int, time: int) -> None:
     if time != NO_TIME:
-        _row(attempts, student, course, term, EVERY_SECTION)
-    for row in range(attempts.start[student], attempts.start[student] + attempts.size[student]):
-        if attempts.rows[row, COURSE] == course and attempts.rows[row, TERM] == term:
-            _write(attempts, row, ENROLLED, 0, time)
+        _row(registers, student, course, term, EVERY_SECTION)
+    for row in range(registers.start[student], registers.start[student] + registers.size[student]):
+        if registers.rows[row, COURSE] == course and registers.rows[row, TERM] == term:
+            _write(registers, row, ENROLLED, 0, time)
 
 
 @inner_kernel
-def _forget(attempts: Attempts, student: int, time: int) -> None:
+def _forget(registers: Registers, student: int, time: int) -> None:
     """Blank every register that was not written after `time`."""
-    for row in range(attempts.start[student], attempts.start[student] + attempts.size[student]):
+    for row in range(registers.start[student], registers.start[student] + registers.size[student]):
         for register, clock in ((ENROLLED, ENROLLED_AT), (GRADE, GRADED_AT)):
-            if not _late(time, attempts.times[row, clock]):
-                attempts.rows[row, register] = attempts.times[row, clock] = 0
+            if not _late(time, registers.times[row, clock]):
+                registers.rows[row, register] = registers.times[row, clock] = 0
 
 
 @inner_kernel
-def _delete_blank_rows(attempts: Attempts, student: int) -> None:
-    rows, times, start = attempts.rows, attempts.times, attempts.start[student]
-    for row in range(start + attempts.size[student] - 1, start - 1, -1):
+def _delete_blank_rows(registers: Registers, student: int) -> None:
+    rows, times, start = registers.rows, registers.times, registers.start[student]
+    for row in range(start + registers.size[student] - 1, start - 1, -1):
         if not (rows[row, GRADE] or rows[row, ENROLLED] or times[row, ENROLLED_AT] or times[row, GRADED_AT]):
-            attempts.size[student] -= 1
-            _copy_row(attempts, start + attempts.size[student], attempts, row)
+            registers.size[student] -= 1
+            _copy_row(registers, start + registers.size[student], registers, row)
 
 
 @kernel
-def _count_students(attempts: Attempts) -> int:
+def _count_students(registers: Registers) -> int:
     students = 0
-    for student, start in enumerate(attempts.start):
-        for row in range(start, start + attempts.size[student]):
-            if attempts.rows[row, GRADE] or attempts.rows[row, ENROLLED]:
+    for student, start in enumerate(registers.start):
+        for row in range(start, start + registers.size[student]):
+            if registers.rows[row, GRADE] or registers.rows[row, ENROLLED]:
                 students += 1
                 break
     return students
 
 
 @inner_kernel
-def _copy_row(source: Attempts, row: int, target: Attempts, place: int) -> None:
+def _copy_row(source: Registers, row: int, target: Registers, place: int) -> None:
     for column in range(5):
         target.rows[place, column] = source.rows[row, column]
     for clock in range(2):
@@ -309,7 +309,7 @@ def _copy_row(source: Attempts, row: int, target: Attempts, place: int) -> None:
 
 
 @kernel
-def _copy(source: Attempts, students: Ints, target: Attempts) -> None:
+def _copy(source: Registers, students: Ints, target: Registers) -> None:
     """Copy the rows of `students[k]` to `target.start[k]`."""
     for at, student in enumerate(students):
         for row in range(source.size[student]):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.arrays import Bytes, Floats, Ints, Longs
 from rulefeed.engine.itemsets.buffers import CHILD, EMPTY, ITEM, PARENT, SIBLING, Trie
-from rulefeed.engine.jit import claim, inner_kernel, kernel, prefetch, unsigned
+from rulefeed.engine.kernels.arrays import Bytes, Floats, Ints, Longs
+from rulefeed.engine.kernels.jit import claim, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.results import Op
 
 NEED, DUE, FIRST_RULE, SEEN = range(4)

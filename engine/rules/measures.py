@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Floats
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Floats
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.lists import entries
 from rulefeed.engine.results import Rules, scale
 

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Flags, Floats, Ints, Longs, Words, grown
 from rulefeed.engine.itemsets.buffers import EMPTY, ITEM, PARENT, Trie
 from rulefeed.engine.itemsets.large import LargeItemsets
-from rulefeed.engine.jit import claim, in_parallel, inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, Words, grown
+from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.roles import Kin
 from rulefeed.engine.rules.lattice import ANTECEDENT, ITEMSET, MOST_SLACK, ROUNDED_DOWN, Lattice, Watched

@@ -5,8 +5,8 @@ from fnmatch import translate
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints
 from rulefeed.engine.itemsets.large import LargeItemsets
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Op

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Floats, Ints, Longs
 from rulefeed.engine.itemsets.buffers import EMPTY, Trie
 from rulefeed.engine.itemsets.large import LargeItemsets
-from rulefeed.engine.jit import claim, in_parallel, inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Bytes, Floats, Ints, Longs
+from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.rules.lattice import ANTECEDENT, ITEMSET, Lattice, Watched
 

@@ -11,9 +11,9 @@ In a view that looks forward, all that a rule depends on is owned by its target 
 odometer at 2n + 1 goes up by 1 whenever one of those is touched, and a rule that none explains sleeps for half of that.
 """
 
-from rulefeed.engine.arrays import Ints, Longs
 from rulefeed.engine.itemsets.buffers import Trie
-from rulefeed.engine.jit import claim, inner_kernel, kernel, prefetch
+from rulefeed.engine.kernels.arrays import Ints, Longs
+from rulefeed.engine.kernels.jit import claim, inner_kernel, kernel, prefetch
 from rulefeed.engine.rules.lattice import FIRST_RULE, NEXT_RULE, SEEN, SENT, Lattice, Watched
 
 _BLOCK = 1024

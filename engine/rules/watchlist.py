@@ -5,15 +5,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Ints, distinct, grown, where
 from rulefeed.engine.itemsets.buffers import EMPTY
 from rulefeed.engine.itemsets.header import OUTSIDE
 from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.miner import too_many
-from rulefeed.engine.jit import in_parallel
+from rulefeed.engine.kernels.arrays import Bytes, Ints, distinct, grown, where
+from rulefeed.engine.kernels.jit import in_parallel
 from rulefeed.engine.results import Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.rules import lattice
-from rulefeed.engine.rules.adoption import adopted
 from rulefeed.engine.rules.lattice import (
     BLOCK,
     DUE,
@@ -29,6 +28,7 @@ from rulefeed.engine.rules.lattice import (
     Watched,
 )
 from rulefeed.engine.rules.relatives import Relatives
+from rulefeed.engine.rules.restoring import adopted
 from rulefeed.engine.rules.sides import Sides
 from rulefeed.engine.rules.significance import Significance
 from rulefeed.engine.rules.wakeups import rouse

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts

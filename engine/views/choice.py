@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Floats, Ints, Longs, distinct, grown
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, distinct, grown
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
-from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Attempts, Transcripts
+from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Registers, Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -58,7 +58,7 @@ class Choice:
 
     def values(self, rows: Ints) -> Floats:
         """The number of each chosen attempt's grade, or NaN."""
-        return np.asarray(self._values.take(self._transcripts.attempts.rows[:, GRADE][rows]))
+        return np.asarray(self._values.take(self._transcripts.registers.rows[:, GRADE][rows]))
 
     def ranks(self, names: list[str]) -> list[int]:
         """The terms' places in time, if the choice needs them. `InputError` if they cannot be known."""
@@ -84,7 +84,10 @@ class Choice:
             holder, term = np.arange(len(students)).repeat(sizes)[held], rows[held, TERM]
         else:
             (_, starts, ends), chosen = self._chosen(students, self.tables._replace(inside=np.ones(known, bool)))
-            holder, term = np.arange(len(students)).repeat(ends - starts), self._transcripts.attempts.rows[chosen, TERM]
+            holder, term = (
+                np.arange(len(students)).repeat(ends - starts),
+                self._transcripts.registers.rows[chosen, TERM],
+            )
         self.holders = grown(self.holders, known)[:known]
         self.holders += step * np.bincount(distinct(holder * known + term) % known, minlength=known)
         if step > 0:
@@ -131,22 +134,22 @@ class Choice:
         self.tables = self.tables._replace(turn=turn * weights[0], weight=weights[1], inside=inside)
 
     def _chosen(self, students: Ints, tables: _Tables) -> Chosen:
-        attempts = self._transcripts.attempts
-        cells, rows = np.empty((2, attempts.size[students].sum()), np.int32)
+        registers = self._transcripts.registers
+        cells, rows = np.empty((2, registers.size[students].sum()), np.int32)
         bounds = np.zeros(len(students) + 1, np.int32)
-        _choose(attempts, students, tables, np.full((len(self.courses), 3), -1, np.int32), cells, rows, bounds)
+        _choose(registers, students, tables, np.full((len(self.courses), 3), -1, np.int32), cells, rows, bounds)
         return Chosen(Baskets(cells[: bounds[-1]], bounds[:-1], bounds[1:]), rows[: bounds[-1]])
 
 
 @kernel
 def _choose(
-    attempts: Attempts, students: Ints, tables: _Tables, best: Ints, cells: Ints, chosen: Ints, bounds: Ints
+    registers: Registers, students: Ints, tables: _Tables, best: Ints, cells: Ints, chosen: Ints, bounds: Ints
 ) -> None:
     """`best` has by course the last student who took it, the place of that student's choice, and its turn."""
-    rows = attempts.rows
+    rows = registers.rows
     for basket, student in enumerate(students):
         size, all_inside = bounds[basket], True
-        for row in range(attempts.start[student], attempts.start[student] + attempts.size[student]):
+        for row in range(registers.start[student], registers.start[student] + registers.size[student]):
             band, course, term = tables.band[rows[row, GRADE]], tables.course[rows[row, COURSE]], rows[row, TERM]
             if band < 0 or not (rows[row, ENROLLED] or rows[row, GRADE]):
                 continue

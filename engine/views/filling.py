@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rulefeed.engine.arrays import Bytes, Flags, Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.roles import Roles
 
 MAX_ENTRIES = 500_000_000
@@ -19,7 +19,7 @@ def layered(nodes: Baskets, levels: Bytes, layers: int) -> Baskets:
     once, by falling level, and each basket is a stretch from their start.
     """
     if int(levels.sum(dtype=np.int64)) + len(nodes.starts) * layers > MAX_ENTRIES:
-        raise LimitError("The baskets would be too large. Use a coarser --resolution, or fewer regions or --bands.")
+        raise LimitError("The baskets would be too large. Use a coarser `resolution`, or fewer regions or `bands`.")
     starts, ends = np.empty((2, len(nodes.starts) * layers), np.int32)
     baskets = Baskets(np.empty(np.count_nonzero(levels), np.int32), starts, ends)
     _stack(nodes, levels, np.empty(layers + 1, np.int32), baskets)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import CrowdedStudent, LimitError
-from rulefeed.engine.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.records.transcripts import TERM, Transcripts
 from rulefeed.engine.roles import CONTEXT, PLAIN, Roles
 from rulefeed.engine.settings import Settings
@@ -48,17 +48,17 @@ class Forward(View):
 
     def fill(self, students: Ints) -> Baskets:
         cells, rows = self.choice(students)
-        times = self.choice.term_ranks[self.transcripts.attempts.rows[rows, TERM]]
+        times = self.choice.term_ranks[self.transcripts.registers.rows[rows, TERM]]
         numbering = _Numbering(len(self.choice.bands), self.among_takers)
         width, widest, entries = _sort_by_time(cells, times)
         if width > MAX_TERMS:
-            remedy = "Check the term column, or name other views with --view"
+            remedy = "Check the term column, or name other views with `view`"
             raise CrowdedStudent(
                 students[widest], f"one student would have more than {MAX_TERMS} terms in {self.name}. {remedy}"
             )
         width += not self.among_takers
         if entries + len(students) * width > MAX_ENTRIES:
-            raise LimitError(f"The transcripts have too many terms for {self.name}. Name the other views with --view.")
+            raise LimitError(f"The transcripts have too many terms for {self.name}. Name the other views with `view`.")
         self.width = self.width if width <= self.width else width + 2
         items = np.empty(entries + len(students), np.int32)
         bounds = np.zeros(len(students) * self.width + 1, np.int32)

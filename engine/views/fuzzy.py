@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulefeed.engine.arrays import Ints
 from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from rulefeed.engine.arrays import Bytes, Floats, Ints
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.arrays import Bytes, Floats, Ints
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.records import courses
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
@@ -34,7 +34,7 @@ class Membership:
         for name in given.keys() - shared.keys():
             key = courses.canonical(name, settings.case_sensitive)
             if aliases.get(key, key) in self.own:
-                raise SettingsError(f"--membership gives {key} functions twice. Keep one set.")
+                raise SettingsError(f"`membership` gives {key} functions twice. Keep one set.")
             self.own[aliases.get(key, key)] = _checked(given[name], f" of {name}")
 
     def shared(self) -> Regions:
@@ -43,7 +43,7 @@ class Membership:
             peaks = Grading(self._settings).peaks
             if peaks is None and not self.own:
                 raise SettingsError(
-                    "These numbers have no default regions. Give --membership FILE; `tune-membership` writes one."
+                    "These numbers have no default regions. Give `membership` FILE; `tune-membership` writes one."
                 )
             self._shared = {} if peaks is None else _three(*peaks)
         return self._shared
@@ -78,7 +78,7 @@ def _three(low: float, middle: float, high: float) -> Regions:
 
 def _checked(regions: Mapping[str, Any], owner: str) -> Regions:
     if not 0 < len(regions) <= MAX_REGIONS:
-        raise SettingsError(f"--membership has {len(regions)} regions{owner}. Give 1 to {MAX_REGIONS}: {_EXAMPLE}")
+        raise SettingsError(f"`membership` has {len(regions)} regions{owner}. Give 1 to {MAX_REGIONS}: {_EXAMPLE}")
     for name, points in regions.items():
         fault = None
         if not name.strip() or "=" in name:
@@ -90,7 +90,7 @@ def _checked(regions: Mapping[str, Any], owner: str) -> Regions:
         elif any(left[0] >= right[0] for left, right in pairwise(points)):
             fault = "has values that do not rise"
         if fault:
-            raise SettingsError(f"--membership: the region {name!r}{owner} {fault}. Write it as in {_EXAMPLE}")
+            raise SettingsError(f"`membership`: the region {name!r}{owner} {fault}. Write it as in {_EXAMPLE}")
     return dict(regions)
 
 

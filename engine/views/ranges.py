@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulefeed.engine.arrays import Flags, Ints
 from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.kernels.arrays import Flags, Ints
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Kin, Roles

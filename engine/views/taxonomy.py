@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from rulefeed.engine.arrays import Floats, Ints, grown, where
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.jit import kernel
+from rulefeed.engine.kernels.arrays import Floats, Ints, grown, where
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import courses
 from rulefeed.engine.roles import Kin, Roles
 from rulefeed.engine.settings import Settings
@@ -40,10 +40,10 @@ class Taxonomy:
         self._spellings: dict[str, str] = {}
         for child, parent in sorted(orjson.loads(settings.taxonomy or "{}").items()):
             if not isinstance(parent, str) or not parent.strip() or not child.strip():
-                raise SettingsError(f"--taxonomy gives {child!r} the parent {parent!r}. Both must be names.")
+                raise SettingsError(f"`taxonomy` gives {child!r} the parent {parent!r}. Both must be names.")
             parent = self._spellings.setdefault(self._key(parent), parent.strip())
             if (other := self._parents.setdefault(self._key(child), parent)) != parent:
-                raise SettingsError(f"--taxonomy gives {child} two parents, {other} and {parent}. Keep one.")
+                raise SettingsError(f"`taxonomy` gives {child} two parents, {other} and {parent}. Keep one.")
         for name in self._spellings.values():
             self.lineage(name)
 
@@ -56,9 +56,9 @@ class Taxonomy:
         while parent := self._parent(line[-1]):
             if parent in line:
                 circle = " → ".join([*line[line.index(parent) :], parent])
-                raise SettingsError(f"--taxonomy goes in a circle: {circle}. Remove one of those rows.")
+                raise SettingsError(f"`taxonomy` goes in a circle: {circle}. Remove one of those rows.")
             if len(line) == MAX_DEPTH:
-                raise SettingsError(f"--taxonomy has more than {MAX_DEPTH} levels above {name}. Check its columns.")
+                raise SettingsError(f"`taxonomy` has more than {MAX_DEPTH} levels above {name}. Check its columns.")
             line.append(parent)
         return line[::-1]
 

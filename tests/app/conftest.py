@@ -1,6 +1,6 @@
 import pytest
 
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 from school import MARKUP, ROWS, TERMS, group
 
 import rulefeed
-from rulefeed.campus import campus
-from rulefeed.explore.adviser import Adviser
+from rulefeed.advising.adviser import Adviser
+from rulefeed.demo.campus import campus
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.results.tables import RuleTable
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 import rulefeed
+from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.kafka.messages import encoded
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.records import to_events
 from rulefeed.engine.settings import Settings
 
 ROWS = "student,course,term,Programme\nS1,Y,Fall 2024,CS\nS1,X,Fall 2023,Art\nS2,X,Fall 2023,Art\nS2,Y,Fall 2024,\n"

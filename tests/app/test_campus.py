@@ -1,6 +1,6 @@
 import polars as pl
 
-from rulefeed.campus import campus, prerequisites
+from rulefeed.demo.campus import campus, prerequisites
 from rulefeed.engine.records.terms import ranks
 
 

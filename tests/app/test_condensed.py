@@ -111,7 +111,7 @@ def test_forty_shared_courses_are_one_itemset_with_its_true_count(shell, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_too_many_are_refused(kind):
     baskets = list(map(list, combinations(range(40), 39)))
-    with pytest.raises(rulefeed.LimitError, match=f"{kind} itemsets.*--min-count"):
+    with pytest.raises(rulefeed.LimitError, match=f"{kind} itemsets.*`min_count`"):
         rulefeed.itemsets(baskets, kind=kind, min_count=20, max_itemsets=10_000)
 
 

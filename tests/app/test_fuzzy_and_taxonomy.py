@@ -6,7 +6,7 @@ import orjson
 import pytest
 
 import rulefeed
-from rulefeed.api import verify
+from rulefeed.api.mining import verify
 
 # Hong, "The Application of Fuzzy Sets on Data Mining", with the figures recomputed.
 SCORES = {

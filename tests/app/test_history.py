@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 from rulefeed.engine.rules.measures import COUNTS
 
 RISK = "'MATH101=DFW => MATH102=DFW'"

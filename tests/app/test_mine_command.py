@@ -9,8 +9,8 @@ import pytest
 
 import rulefeed
 from rulefeed.cli import COMMANDS
+from rulefeed.cli.terminal import flag
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.declared import option
 from rulefeed.engine.settings import Settings
 
 
@@ -175,7 +175,7 @@ def test_help(shell):
         name = target.partition(":")[2].replace("_", "-")
         assert f"Example: rulefeed {name}" in shell.ok(f"{name} --help").out
     page = shell.ok("replay --help").out
-    assert all(option(declared.name) in page for declared in (*fields(Settings), *fields(Reading)))
+    assert all(flag(declared.name) in page for declared in (*fields(Settings), *fields(Reading)))
 
 
 def test_reading_results_does_not_wait_for_numba(shell):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus, prerequisites
+from rulefeed.demo.campus import campus, prerequisites
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 

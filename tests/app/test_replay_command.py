@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed import replay
-from rulefeed.live import Engine
+from rulefeed.live import replay
+from rulefeed.live.engine import Engine
 
 REPLAY = "replay records.csv --state campus.db"
 WHOLE_LOG = "subscribe --state campus.db --after 0 --until-caught-up"

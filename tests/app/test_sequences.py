@@ -8,7 +8,7 @@ import pytest
 import sequence_oracle as oracle
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 # Agrawal and Srikant (1995), "Mining Sequential Patterns".
 CUSTOMERS = [[[30], [90]], [[10, 20], [30], [40, 60, 70]], [[30, 50, 70]], [[30], [40, 70], [90]], [[90]]]
@@ -99,7 +99,7 @@ def test_a_shared_curriculum_is_one_closed_pattern_and_too_many_others():
     curriculum = [[f"C{term}{course}" for course in range(5)] for term in range(8)]
     assert counts(rulefeed.sequences([curriculum] * 12, kind="closed")) == {tuple(map(tuple, curriculum)): 12}
     for gap in (0, 1):
-        with pytest.raises(rulefeed.LimitError, match=r"more than 20,000,000 patterns.*--max-length"):
+        with pytest.raises(rulefeed.LimitError, match=r"more than 20,000,000 patterns.*`max_length`"):
             rulefeed.sequences([curriculum] * 12, max_length=0, max_gap=gap)
     with pytest.raises(rulefeed.LimitError, match="more than 8 patterns"):
         rulefeed.sequences(CUSTOMERS, min_count=2, max_itemsets=8)
@@ -112,7 +112,7 @@ def test_patterns_may_be_long():
 
 
 def test_a_setting_that_would_be_ignored_is_refused():
-    with pytest.raises(rulefeed.SettingsError, match="no --retakes"):
+    with pytest.raises(rulefeed.SettingsError, match="no `retakes`"):
         rulefeed.sequences(CUSTOMERS, retakes="best")
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import rulefeed
-from rulefeed import subscription
+from rulefeed.live import subscription
 
 SUBSCRIBE = "subscribe --state campus.db --until-caught-up"
 

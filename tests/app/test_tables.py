@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 from rulefeed.results.display import share
 
 TEXTBOOK = {"min_count": 1, "min_confidence": 0, "all_rules": True}

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.engine.learning import genetic
+from rulefeed.engine.analyses.learning import genetic
 
 QUICK = {"scale": "percent", "min_support": 0.2, "generations": 30}
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from rulefeed.api.keywords import split
 from rulefeed.connectors.sources import load
 from rulefeed.engine.errors import RulefeedError
 from rulefeed.engine.events import Kind
 from rulefeed.engine.settings import Settings
-from rulefeed.options import split
 
 
 class Reader:

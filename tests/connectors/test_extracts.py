@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from rulefeed.connectors.extracts import replacing
+from rulefeed.connectors.events.extracts import replacing
+from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.records import to_events
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings

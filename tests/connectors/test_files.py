@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from rulefeed.connectors import delimited, json_records, table
+from rulefeed.connectors.formats import delimited, json_records, table
 from rulefeed.engine.errors import RulefeedError
 
 CLEAN = "student,course,term,grade\n007,MATH101,Fall 2024,B+\n1001,ÉCO2,Spring 2025,\n1001,MATH101,Fall 2024,W\n"
@@ -127,7 +127,7 @@ def test_a_sheet_is_chosen_where_two_could_be_meant(read):
         ("a.csv", HEADER + f"S1,{'x' * 257},FA24,A\n", "longer than 256"),
         ("a.csv", HEADER + "1.23457E+11,M,FA24,A\n", "lost digits"),
         ("a.csv", HEADER + "S1,#REF!,FA24,A\n", "spreadsheet error"),
-        ("a.csv", HEADER + "S1,M,early,A\nS1,M,late,A\n", "--term-order"),
+        ("a.csv", HEADER + "S1,M,early,A\nS1,M,late,A\n", "`term_order`"),
         ("a.csv.gz", FORMS["packed.csv.gz"][:-9], "cut short"),
         ("a.json", FORMS["array.json"][:-9], "not valid JSON"),
         ("a.jsonl", FORMS["lines.jsonl"][:-9], "line 3: it is not valid JSON"),
@@ -151,7 +151,7 @@ BAD = 'Title\nstudent,course,grade,note\nS1,M,A,"two\nlines"\nS2,M,Z,\n\n,M,A,\n
 def test_bad_rows_are_grouped_by_cause_with_their_lines(read):
     message = read.refusal(BAD)
     assert message.startswith("Found 5 bad rows")
-    assert "in.csv, lines 5, 8, 9: the grade is unknown: 'Z' × 2, 'Y' × 1. Give each a band with --grade-map" in message
+    assert "in.csv, lines 5, 8, 9: the grade is unknown: 'Z' × 2, 'Y' × 1. Give each a band with `grade_map`" in message
     assert "in.csv, line 7: the student is blank" in message
 
 
@@ -197,7 +197,7 @@ def test_notices_of_what_may_be_wrong(read, caplog):
     assert "'math 101' and 'MATH101' are read as one course, MATH101. To keep them apart, use --case-" in caplog.text
     assert "different grades to 1 attempt" in caplog.text
     assert "2 row(s) have no term" in caplog.text
-    assert "Is --scale percent right?" in caplog.text
+    assert "Is `scale` percent right?" in caplog.text
     caplog.clear()
     read(CLEAN)
     assert not caplog.text

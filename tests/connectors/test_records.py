@@ -7,9 +7,9 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from rulefeed.connectors import parsing
+from rulefeed.connectors.events import parsing
+from rulefeed.connectors.events.records import parse_records, to_events
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.records import parse_records, to_events
 from rulefeed.engine.errors import InputError, LimitError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
@@ -63,8 +63,8 @@ def test_times(read):
         ({"student": "a\ud800"}, "control character"),
         ({"course": ""}, "course is blank"),
         ({"type": "erase", "course": ["M"]}, "neither text nor a number"),
-        ({"grade": "Z"}, "grade is unknown \\('Z'\\).*--grade-map"),
-        ({"grade": 3.0}, "--scale"),
+        ({"grade": "Z"}, "grade is unknown \\('Z'\\).*`grade_map`"),
+        ({"grade": 3.0}, "`scale`"),
         ({"type": "update"}, "type is unknown"),
         ({"type": "profile", "attributes": ["CS"]}, "the attributes are not an object"),
         ({"time": "2999-01-01"}, "in the future"),

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 import pytest
 
-from rulefeed.connectors import cells, times
+from rulefeed.connectors.values import cells, times
 
 ODD = [None, "", "NA", 0, "0", 7, " 12 ", "1.5", "2024-09-01", "2024-09-01t10:00:00z", "2024-09-01 10:00:00 UTC"]
 BAD = [

@@ -32,5 +32,5 @@ def test_aliases_lead_to_the_end_of_their_chain():
 
 @pytest.mark.parametrize("text", ["A=B,B=A", "X=A,A=B,B=C,C=A", "A=B,a=C", "A=", "A"])
 def test_malformed_aliases(text):
-    with pytest.raises(SettingsError, match="--aliases"):
+    with pytest.raises(SettingsError, match="`aliases`"):
         aliases(Settings(aliases=text))

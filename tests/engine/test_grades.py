@@ -32,11 +32,11 @@ def test_bands_of_each_scale_and_marks_on_all(scale):
 @pytest.mark.parametrize(
     ("scale", "grade", "remedy"),
     [
-        ("letter", "3.0", "Numbers need --scale"),
-        ("letter", "Merit", "--grade-map"),
-        ("percent", "A", "--grade-map"),
+        ("letter", "3.0", "Numbers need `scale`"),
+        ("letter", "Merit", "`grade_map`"),
+        ("percent", "A", "`grade_map`"),
         ("percent", "101", "off the scale"),
-        ("percent", "nan", "--grade-map"),
+        ("percent", "nan", "`grade_map`"),
         ("ten", "-1", "off the scale"),
         ("german", "0", "off the scale"),
     ],
@@ -73,7 +73,7 @@ def test_a_grade_map_adds_overrides_and_unbands():
     ],
 )
 def test_malformed_settings(settings):
-    with pytest.raises(SettingsError, match=r"--bands|--grade-map"):
+    with pytest.raises(SettingsError, match=r"`bands`|`grade_map`"):
         grading(**settings)
 
 
@@ -90,7 +90,7 @@ def test_fuzz_gives_a_listed_band_or_a_clean_refusal():
             chosen = grading(scale=draw.choice(list(SCALES)), bands=bands, grade_map=mapped)
             band = chosen.band(text(3))
         except RulefeedError as error:
-            assert "--" in str(error)
+            assert "`" in str(error)
         else:
             assert band in (None, *chosen.bands)
             banded += band is not None

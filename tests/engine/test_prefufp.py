@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def test_the_pre_large_threshold_is_not_what_is_refused():
     with rulefeed.Engine(views=["courses"], **settings) as engine:
         engine.apply(events)
         assert len(engine.apply(more)) == 28
-        with pytest.raises(rulefeed.LimitError, match="--min-count"):
+        with pytest.raises(rulefeed.LimitError, match="`min_count`"):
             engine.apply([{"student": 9, "course": f"C{course}"} for course in range(14)])
         assert len(engine.rules()) == 28
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import rulefeed
-from rulefeed.api import verify
+from rulefeed.api.mining import verify
 from rulefeed.engine import core
 from rulefeed.engine.itemsets.bound import SafetyBound
 from rulefeed.engine.views import VIEWS

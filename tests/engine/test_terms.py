@@ -80,7 +80,7 @@ def test_order(terms, term_order):
     ],
 )
 def test_an_order_that_cannot_be_known_is_refused(terms, term_order):
-    with pytest.raises(InputError, match="--term-order"):
+    with pytest.raises(InputError, match="`term_order`"):
         ranks([canonical(term) for term in terms.split("|")], term_order)
 
 
@@ -106,6 +106,6 @@ def test_fuzz_labels_are_stable_and_refusals_clean():
         try:
             first, second = ranks(labels, draw.choice(["", f"{spelling()},{spelling()}"]))
         except RulefeedError as error:
-            assert "--term-order" in str(error)
+            assert "`term_order`" in str(error)
         else:
             assert (first == second) == (labels[0] == labels[1])

@@ -61,7 +61,7 @@ def test_too_many_attempts_refuse_the_whole_batch():
 def test_a_term_that_cannot_be_ordered_is_refused_by_position():
     with rulefeed.Engine(views=["grades"]) as engine:
         engine.apply([event("enrol")])
-        with pytest.raises(rulefeed.InputError, match="--term-order") as refusal:
+        with pytest.raises(rulefeed.InputError, match="`term_order`") as refusal:
             engine.apply([event("enrol", term="Spring 2025"), event("enrol", term="soon")])
         assert refusal.value.positions == [1]
         assert len(engine.attempts()) == 1

@@ -17,8 +17,8 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
 import rulefeed
-from rulefeed.campus import campus
 from rulefeed.connectors.kafka.options import Connection, Running
+from rulefeed.demo.campus import campus
 from rulefeed.service.loop import Orders, Service
 
 VIEWS = ["grades", "courses"]

@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 import pytest
 
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 
 class Institution:

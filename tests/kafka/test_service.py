@@ -19,7 +19,7 @@ from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
 import rulefeed
-from rulefeed.api import stored_rules
+from rulefeed.api.mining import stored_rules
 from rulefeed.connectors.kafka import output, sink
 from rulefeed.engine.views import VIEWS
 from rulefeed.service import monitor

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 
 @pytest.fixture(scope="session", autouse=True)

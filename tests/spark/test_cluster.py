@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.campus import campus
+from rulefeed.demo.campus import campus
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),

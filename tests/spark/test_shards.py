@@ -14,14 +14,14 @@ import pytest
 from chances import CHOICES, random_event
 
 import rulefeed
-from rulefeed.connectors import files
-from rulefeed.connectors.delimited import Grid
-from rulefeed.connectors.files import Sheet
+from rulefeed.api.keywords import split
+from rulefeed.connectors.formats import files
+from rulefeed.connectors.formats.delimited import Grid
+from rulefeed.connectors.formats.files import Sheet
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.scratch import KINDS, mine_itemsets, mine_rules
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS
-from rulefeed.options import split
 from rulefeed.results.tables import ItemsetTable, RuleTable
 
 

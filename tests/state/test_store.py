@@ -6,8 +6,8 @@ from unittest import mock
 import pytest
 
 import rulefeed
-from rulefeed.api import stored_rules, verify
-from rulefeed.campus import campus
+from rulefeed.api.mining import stored_rules, verify
+from rulefeed.demo.campus import campus
 from rulefeed.state import log
 from rulefeed.state.store import DELIVERED, Reader
 
@@ -141,7 +141,7 @@ def test_the_log_is_bounded_but_keeps_what_is_still_to_be_delivered(path, events
         assert sum(len(part) for parts, _ in reader.after(0) for part in parts) == engine.checkpoint.seq
         engine.remember({DELIVERED: engine.checkpoint.seq})
         feed(engine, events[-1000:], 500)
-        with pytest.raises(rulefeed.StateError, match="without --after"):
+        with pytest.raises(rulefeed.StateError, match="without `after`"):
             next(reader.after(0))
         assert list(reader.after(engine.checkpoint.seq - 100))
     assert not any(any(view[2:]) for view in verify(path))

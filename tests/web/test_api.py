@@ -14,9 +14,9 @@ import pytest
 from school import ROWS, group
 
 import rulefeed
-from rulefeed.campus import campus
 from rulefeed.cli import main
-from rulefeed.connectors.records import to_events
+from rulefeed.connectors.events.records import to_events
+from rulefeed.demo.campus import campus
 from rulefeed.web import routes
 from rulefeed.web.access import TOKEN, Access
 

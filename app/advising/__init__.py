@@ -1,0 +1,1 @@
+"""Advice and risks for single students. Only this package's results can hold a student's id."""

@@ -1,0 +1,1 @@
+"""Side analyses, which start from the records each time: sequences, decision trees and fuzzy tuning."""

@@ -1,0 +1,14 @@
+"""Python's keywords, sorted into settings and reading options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rulefeed.connectors.formats.documents import with_contents
+from rulefeed.connectors.reading import Reading
+
+
+def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], Reading]:
+    """The settings that were named, with their files read, and the reading options. A value of `None` names nothing."""
+    named = dict(options)
+    reading = Reading.taken(named)
+    return with_contents(named), reading

@@ -1,0 +1,221 @@
+"""History through an engine, a term at a time, in a way that can be stopped at any moment and run again."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import groupby, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import polars as pl
+
+from rulefeed.api.keywords import split
+from rulefeed.api.mining import Views
+from rulefeed.connectors.events.extracts import replacing
+from rulefeed.connectors.formats.baskets import check_options
+from rulefeed.connectors.sources import ItemBaskets, load
+from rulefeed.engine.errors import SettingsError, StateError
+from rulefeed.engine.events import Column, Events, Kind
+from rulefeed.engine.kernels.arrays import Longs
+from rulefeed.engine.options import Options, option
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.results import Deltas, Op, joined
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.views import view_names
+from rulefeed.live.engine import Engine
+from rulefeed.results.tables import DeltaTable
+from rulefeed.state.store import Reader
+
+POSITION = "replay"
+REMEMBERED = 100  # inputs whose progress a state keeps
+
+
+@dataclass(frozen=True)
+class Batching(Options):
+    one_off = True
+
+    batch_size: int | None = option(
+        None, "Most events in a batch, or baskets of a .dat file. Default: a term.", least=1
+    )
+    replace_terms: bool = option(False, "The input is the whole truth for its terms: remove what it lacks.")
+    force: bool = option(False, "Let --replace-terms remove a share that looks like a truncated file.")
+
+
+class Step(NamedTuple):
+    """One committed batch, or the net effect of those of one term."""
+
+    term: str  # the latest that the input has reached
+    events: int
+    deltas: DeltaTable
+    seconds: float
+    ends_term: bool
+
+
+class Replay:
+    """An input, read and checked in full. Nothing is written before `open`."""
+
+    def __init__(self, source: Any, state: Path | None, batching: Batching, view: Views = None, **options: Any) -> None:
+        self._state, self._options = state, options
+        self._views = None if view is None else view_names(view)
+        named, reading = split(options)
+        stored = _stored_settings(state)
+        settings = (stored or Settings()).changed(named)
+        loaded = load(source, settings, reading)
+        size = batching.batch_size
+        self._digest: str | None = None
+        if isinstance(loaded, ItemBaskets):
+            check_options(reading, self._views)
+            if batching.replace_terms:
+                raise SettingsError("Plain baskets have no terms. Leave out --replace-terms.")
+            self._views = self._views if stored else ("courses",)
+            self._digest = _digest(loaded)
+            self._plan = _plan_baskets(loaded, size, self._digest[:16])
+        elif batching.replace_terms:
+            # This keeps no place: what still differs from the state is what remains to be done.
+            changes = replacing(_stored_attempts(state if stored else None), loaded.events, batching.force)
+            self._plan = _plan_terms(changes, size, settings)
+        else:
+            self._digest = loaded.digest() if state else None
+            events = loaded.events
+            self._plan = _plan_events(events, size) if loaded.in_file_order else _plan_terms(events, size, settings)
+
+    @property
+    def terms(self) -> Sequence[str]:
+        return self._plan.terms
+
+    def open(self) -> Engine:
+        return Engine(self._state, self._views, **self._options)
+
+    def remaining(self, engine: Engine) -> int:
+        """How many events the engine has yet to apply."""
+        for digest, remaining, term_order in engine.positions.get(POSITION, []):
+            # Under another order of terms, the events that were applied are no longer the first ones.
+            if digest == self._digest and (not remaining or term_order == engine.settings.term_order):
+                return int(remaining)
+        return len(self._plan.events)
+
+    def steps(self, engine: Engine) -> Iterator[Step]:
+        """Commit what remains, a batch at a time. Each batch stores how far it got."""
+        events, cuts, term_starts, names = self._plan
+        done = len(events) - self.remaining(engine)
+        if done:
+            _say_resuming(done, len(events))
+        others = [entry for entry in engine.positions.get(POSITION, []) if entry[0] != self._digest]
+        edges = np.unique([done, *cuts[cuts > done], len(events)])
+        reached = np.searchsorted(term_starts, edges[1:]) - 1
+        ends_term = np.diff(reached, append=-1) != 0
+        for (start, stop), term, last in zip(pairwise(edges.tolist()), reached, ends_term.tolist(), strict=True):
+            began = time.perf_counter()
+            entry = [self._digest, len(events) - stop, engine.settings.term_order]
+            positions = {POSITION: [*others, entry][-REMEMBERED:]} if self._digest else {}
+            deltas = engine.commit(events.take(slice(start, stop)), positions=positions, backfill=True)
+            yield Step(names[term], stop - start, deltas, time.perf_counter() - began, last)
+
+
+def by_term(steps: Iterable[Step]) -> Iterator[Step]:
+    """Each term's batches as if they were one, as soon as its last is committed."""
+    held: list[Step] = []
+    for step in steps:
+        held.append(step)
+        if step.ends_term:
+            parts = sorted((part for each in held for part in each.deltas.parts), key=_view)
+            yield step._replace(
+                events=sum(each.events for each in held),
+                deltas=DeltaTable([_net(list(run)) for _, run in groupby(parts, _view)]),
+                seconds=sum(each.seconds for each in held),
+            )
+            held = []
+
+
+def in_term_order(events: Events, settings: Settings) -> Events:
+    rank = terms.turns(events.term, settings.term_order)
+    return events.take(np.argsort(rank, kind="stable")) if (np.diff(rank) < 0).any() else events
+
+
+class _Plan(NamedTuple):
+    events: Events  # in the order in which they are applied
+    cuts: Longs  # where batches start
+    term_starts: Longs  # where each term is first met
+    terms: list[str]
+
+
+def _plan_terms(events: Events, size: int | None, settings: Settings) -> _Plan:
+    """Transcript rows go in term order, and no batch holds two terms."""
+    events = in_term_order(events, settings)
+    starts, names = _first_meetings(events.term)
+    spans = pairwise([*starts, len(events)])
+    cuts = [np.arange(start, stop, size or len(events)) for start, stop in spans]
+    return _Plan(events, np.concatenate([starts, *cuts]), starts, names)
+
+
+def _plan_events(events: Events, size: int | None) -> _Plan:
+    """Typed events keep their order. With no batch size, a batch ends where a new term first appears."""
+    starts, names = _first_meetings(events.term)
+    return _Plan(events, np.arange(0, len(events), size) if size else starts, starts, names)
+
+
+def _plan_baskets(baskets: ItemBaskets, size: int | None, prefix: str) -> _Plan:
+    """Each basket enrols a student of its own. Other content has another `prefix`, and so adds to these."""
+    sizes, count = np.diff(baskets.starts), len(baskets.items)
+    names = (f"{prefix}:" + pl.int_range(len(sizes), eager=True).cast(pl.String)).to_list()
+    student = Column(np.arange(len(sizes), dtype=np.int32).repeat(sizes), names)
+    absent = Column(np.zeros(count, np.int32), [""])
+    kind, time = np.full(count, Kind.ENROL, np.uint8), np.zeros(count, np.int64)
+    events = Events(kind, student, Column(baskets.items, baskets.names), absent, absent, absent, time)
+    return _Plan(events, baskets.starts[:: size or len(baskets.starts)], *_first_meetings(absent))
+
+
+def _digest(baskets: ItemBaskets) -> str:
+    return sha256(orjson.dumps(tuple(baskets), option=orjson.OPT_SERIALIZE_NUMPY)).hexdigest()
+
+
+def _first_meetings(term: Column) -> tuple[Longs, list[str]]:
+    first: dict[str, int] = {}
+    for row in pl.Series(term.codes).arg_unique().sort():
+        first.setdefault(term.values[term.codes[row]], row)
+    return np.array(list(first.values()), np.int64), list(first)
+
+
+def _view(deltas: Deltas) -> str:
+    return deltas.rules.view
+
+
+def _net(parts: list[Deltas]) -> Deltas:
+    """A delta for each rule that these batches of one view moved, but none for one that came and went."""
+    if len(parts) == 1:
+        return parts[0]
+    rules, op = joined([part.rules for part in parts]), np.concatenate([part.op for part in parts])
+    rows = pl.DataFrame({"id": rules.ids()}).with_row_index().group_by("id")
+    first, last = rows.agg(first=pl.first("index"), last=pl.last("index")).drop("id").to_numpy().T
+    is_new, is_current = op[first] == Op.ADDED, op[last] <= Op.CHANGED
+    net = np.where(is_current, np.where(is_new, Op.ADDED, Op.CHANGED), op[last]).astype(np.uint8)
+    seq = np.concatenate([part.seq for part in parts])[last]
+    return Deltas(rules.take(last), net, seq, parts[-1].batch, parts[-1].term).take(is_current | ~is_new)
+
+
+def _stored_settings(state: Path | None) -> Settings | None:
+    """`None` for a state that is yet to be made. Opening the engine says what is wrong with any other."""
+    if state:
+        with suppress(StateError), Reader(state) as reader:
+            return reader.settings
+    return None
+
+
+def _stored_attempts(state: Path | None) -> pl.DataFrame:
+    if state is None:
+        return Transcripts().frame()
+    with Reader(state) as reader:
+        return reader.contents(with_published=False).transcripts.frame()
+
+
+def _say_resuming(done: int, total: int) -> None:
+    message = f"Going on after the {done:,} of {total:,} events that this state already has."
+    if done == total:
+        message = "This state already has all of this input."
+    logging.getLogger("rulefeed").info(message)

@@ -1,0 +1,1 @@
+"""Stage 2: which column of a table plays which role."""

@@ -1,0 +1,1 @@
+"""Stage 4: rows of clean values become events."""

@@ -1,0 +1,58 @@
+"""Attributes of students, from `profile` events and from the columns that `attributes` names."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import orjson
+import polars as pl
+
+from rulefeed.connectors.formats.table import Pairs
+from rulefeed.connectors.values import cells
+from rulefeed.connectors.values.cells import BadValue
+from rulefeed.engine.events import Events, Kind
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
+from rulefeed.engine.settings import Settings
+
+_REMEDY = 'Write them as {"programme": "CS", "cohort": 2024}; null clears one.'
+
+
+def from_object(value: Any) -> tuple[str, ...]:
+    """`name=value` for each entry of an event's `attributes`. In a table they may be JSON text."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = Pairs.of(loaded) if isinstance(loaded := orjson.loads(value), dict) else value
+    if not isinstance(value, Pairs):
+        if cells.is_blank(value):
+            return ()
+        raise BadValue("the attributes are not an object", _REMEDY)
+    names = [cells.text(name, "name of an attribute") for name, _ in value]
+    if not all(names) or any("=" in name or "," in name for name in names):
+        raise BadValue("the name of an attribute is blank, or holds '=' or ','", _REMEDY)
+    if len(names) > MAX_ATTRIBUTES:
+        raise BadValue(f"there are more than {MAX_ATTRIBUTES} attributes", "Send only those that you mine.")
+    return tuple(f"{name}={cells.code(entry, 'attribute')}" for name, (_, entry) in zip(names, value, strict=True))
+
+
+def from_cell(name: str, value: Any) -> tuple[str, ...]:
+    """The same for a cell of the attribute's own column. An empty one says nothing."""
+    text = cells.code(value, "attribute")
+    return (f"{name}={text}",) if text else ()
+
+
+def in_term_order(events: Events, settings: Settings) -> Events:
+    """Transcript rows, then the attributes that they give: once each, and the latest term's last.
+
+    Rows may be applied a term at a time or all at once, and a student's attributes must not depend on which.
+    """
+    is_profile = events.kind == Kind.PROFILE
+    if not is_profile.any():
+        return events
+    rank = terms.turns(events.term, settings.term_order)
+    writes = pl.DataFrame(
+        {"rank": rank, "student": events.student.codes, "pair": events.section.codes, "time": events.time}
+    )
+    writes = writes.with_row_index().filter(is_profile)
+    writes = writes.unique(["rank", "student", "pair", "time"], keep="last").sort("rank", "index")
+    return events.take(np.append(np.flatnonzero(~is_profile), writes["index"].to_numpy()))

@@ -1,0 +1,66 @@
+"""How an input is understood, as facts for `rulefeed inspect` to show."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from rulefeed.connectors.columns.layout import Layout
+from rulefeed.connectors.feedback.notices import Repeats, repeats
+from rulefeed.connectors.feedback.problems import report
+from rulefeed.connectors.sources import Input, gathered
+from rulefeed.engine.errors import InputError
+from rulefeed.engine.events import Column, Kind
+from rulefeed.engine.records import terms
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.settings import Settings
+
+
+class Inspection(NamedTuple):
+    """What the good rows hold, and what would stop a run."""
+
+    layouts: list[tuple[str, Layout]]  # by input
+    kinds: dict[str, int]
+    students: int
+    courses: int
+    terms: dict[str, int]  # with their rows, in order of time if that is known
+    grades: dict[str | None, dict[str, int]]  # with their rows, by band, best first
+    repeats: Repeats
+    problems: list[str]
+
+
+def inspected(inputs: list[Input], settings: Settings) -> Inspection:
+    events = gathered(inputs, settings)
+    bad = [rows for _, rows in inputs if rows.faults]
+    problems = [f"Found {report(bad)}"] if bad else []
+
+    rows_by_term = _counts(events.term)
+    try:
+        rank = dict(zip(rows_by_term, terms.ranks(list(rows_by_term), settings.term_order), strict=True))
+        rows_by_term = {term: rows_by_term[term] for term in sorted(rank, key=rank.__getitem__)}
+    except InputError as error:
+        problems.append(str(error))
+
+    grading = Grading(settings)
+    grades: dict[str | None, dict[str, int]] = {band: {} for band in (*grading.bands, None)}
+    for grade, count in Counter(_counts(events.grade)).most_common():
+        grades[grading.band(grade)][grade] = count
+
+    kinds = np.bincount(events.kind, minlength=len(Kind))
+    return Inspection(
+        list(
+            {(rows.source, str(one)): (rows.source, one) for parsed, rows in inputs for one in parsed.layouts}.values()
+        ),
+        {kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]},
+        len(_counts(events.student)),
+        len(_counts(events.course)),
+        rows_by_term,
+        {band: counts for band, counts in grades.items() if counts},
+        repeats(events),
+        problems,
+    )
+
+
+def _counts(column: Column) -> dict[str, int]:
+    counts = np.bincount(column.codes, minlength=len(column.values)).tolist()
+    return {value: count for value, count in zip(column.values, counts, strict=True) if value and count}

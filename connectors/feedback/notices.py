@@ -1,0 +1,149 @@
+"""What a person should know about how their input was read."""
+
+import logging
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from rulefeed.connectors.columns.layout import Layout, plain
+from rulefeed.connectors.values import cells
+from rulefeed.engine.events import Events, Kind
+from rulefeed.engine.lists import entries
+from rulefeed.engine.records import courses
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.views.membership import Membership
+from rulefeed.engine.views.taxonomy import Taxonomy
+
+log = logging.getLogger("rulefeed")
+
+
+class Repeats(NamedTuple):
+    rows: int  # transcript rows whose attempt an earlier row has too
+    regraded: int  # attempts to which rows give different grades
+
+
+class Survey(NamedTuple):
+    """What some students' events hold that may call for a warning."""
+
+    courses: set[str]
+    grades: set[str]
+    attributes: set[str]
+    regraded: int
+    termless: int  # rows with no term, where others have one
+
+    def merged(self, other: "Survey") -> "Survey":
+        """With the survey of other students."""
+        names = self.courses | other.courses, self.grades | other.grades, self.attributes | other.attributes
+        return Survey(*names, self.regraded + other.regraded, self.termless + other.termless)
+
+
+def tell_layouts(source: str, layouts: Iterable[Layout]) -> None:
+    """Say which columns were chosen, unless their names say it, and which unread ones may matter."""
+    for layout in list({str(layout): layout for layout in layouts}.values())[:3]:
+        if layout.unread or layout.gradebook or any(names != (role,) for role, names in layout.columns.items()):
+            log.info("%s: reading %s.", source, layout)
+        for name, role in _telling(layout):
+            _warn_unread(source, name, role)
+
+
+def tell_stream(layouts: Iterable[Layout]) -> None:
+    """Of a stream's batches, say only which unread fields may matter, and each once."""
+    for layout in layouts:
+        for name, role in _telling(layout):
+            _warn_unread_once("the events", name, role)
+
+
+def _telling(layout: Layout) -> Iterator[tuple[str, str]]:
+    for name in layout.unread if not layout.preset else ():
+        role = "status" if plain(name).endswith("status") else plain(name)
+        if role in ("status", "type") and role not in layout.columns:
+            yield name, role
+
+
+def _warn_unread(source: str, name: str, role: str) -> None:
+    log.warning(
+        "%s: the column %r is not read, so every row counts as an enrolment. "
+        "If it marks drops, add --column %s; if not, --ignore %s.",
+        *(source, name, shlex.quote(f"{role}={name}"), shlex.quote(name)),
+    )
+
+
+_warn_unread_once = lru_cache(maxsize=256)(_warn_unread)
+
+
+def survey(events: Events) -> Survey:
+    """The events must list each value once."""
+    termless = 0
+    if "" in events.term.values and len(events.term.values) > 1:
+        termless = int(((events.term.codes == events.term.values.index("")) & (events.kind < Kind.ERASE)).sum())
+    pairs = events.section.take(events.kind == Kind.PROFILE).values
+    names = set(events.course.values), set(events.grade.values), {pair.partition("=")[0] for pair in pairs}
+    return Survey(*names, repeats(events).regraded, termless)
+
+
+def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings) -> None:
+    """Warn of what was read without fault, but perhaps not as it was meant."""
+    if merged := _merged(spellings, settings):
+        course, written = next(iter(merged.items()))
+        log.warning(
+            "%s are read as one course, %s%s. To keep them apart, use --case-sensitive.",
+            " and ".join(map(repr, written[:3])),
+            course,
+            f", and likewise for {len(merged) - 1:,} more" if len(merged) > 1 else "",
+        )
+    if found.regraded:
+        log.warning("Rows give different grades to %s attempt(s). The later row wins.", f"{found.regraded:,}")
+    if found.termless:
+        log.warning("%s row(s) have no term, so they are neither earlier nor later.", f"{found.termless:,}")
+    _tell_unknown_names(found, settings)
+    if settings.scale == "percent":
+        numbers = [value for value in map(Grading(settings).value, found.grades) if value is not None]
+        if numbers and max(numbers) <= 10:
+            log.warning("No grade is above 10. Is --scale percent right?")
+
+
+def repeats(events: Events) -> Repeats:
+    """Count the attempts that transcript rows repeat. The events must list each value once."""
+    rows = events.kind == Kind.ROW
+    attempt = events.student.codes.astype(np.int64)
+    for column in (events.course, events.term):
+        attempt = attempt * len(column.values) + column.codes
+    ordered = np.sort(attempt[rows])
+    again = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not again.size:
+        return Repeats(0, 0)
+    spelt = [grade.upper() for grade in events.grade.values]
+    graded = pl.DataFrame({"attempt": attempt, "grade": pl.Series(spelt).gather(events.grade.codes)})
+    graded = graded.filter(pl.Series(rows), pl.col("attempt").is_in(pl.Series(again).implode()), pl.col("grade") != "")
+    return Repeats(again.size, graded.unique().group_by("attempt").len().filter(pl.col("len") > 1).height)
+
+
+def _tell_unknown_names(found: Survey, settings: Settings) -> None:
+    """They are no fault: a catalogue lists courses that nobody took, and a stream may bring them later."""
+    taxonomy, unknown = Taxonomy(settings), {}
+    if settings.taxonomy:
+        unknown["taxonomy"] = taxonomy.unknown(found.courses)
+    if settings.membership:
+        unknown["membership"] = sorted(Membership(settings).own.keys() - taxonomy.reached(found.courses))
+    if settings.attributes:
+        unknown["attributes"] = [name for name in entries(settings.attributes) if name not in found.attributes]
+    for setting, names in unknown.items():
+        if names:
+            listed = ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+            log.warning("`%s` names what this input does not have: %s. Check the spelling.", setting, listed)
+
+
+def _merged(spellings: Iterable[Any], settings: Settings) -> dict[str, list[str]]:
+    """The courses that were written in more than one way, with those ways."""
+    written: dict[str, dict[str, None]] = {}
+    for spelling in spellings:
+        with suppress(cells.BadValue):
+            name = cells.course_as_written(spelling)
+            written.setdefault(courses.canonical(name, settings.case_sensitive), {})[name] = None
+    return {course: list(names) for course, names in written.items() if len(names) > 1}

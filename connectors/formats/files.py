@@ -1,0 +1,115 @@
+"""Files and standard input: their bytes, their format, and the rows or records in them."""
+
+import codecs
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import webencodings
+
+from rulefeed.connectors.formats.baskets import ItemBaskets, from_lines
+from rulefeed.connectors.formats.delimited import Grid, read_delimited
+from rulefeed.connectors.formats.json_records import Records, read_json
+from rulefeed.connectors.reading import Reading
+from rulefeed.engine.errors import InputError, SettingsError
+
+__all__ = ["READERS", "Contents", "Records", "Sheet", "bytes_of", "called", "extension", "read"]
+
+
+class Sheet(NamedTuple):
+    grid: Grid
+    unit: str  # what its `lines` count
+
+
+Contents = Sheet | Records | ItemBaskets
+
+
+def read(path: str, reading: Reading) -> Contents:
+    """What the file at `path` holds. `-` is standard input."""
+    data = bytes_of(path)
+    by_start = (name for start, name in _STARTS.items() if data.startswith(start))
+    name = reading.input_format or (extension(path) if extension(path) in READERS else next(by_start, "csv"))
+    return READERS[name](data, reading)
+
+
+def bytes_of(path: str) -> bytes:
+    """The file, unpacked if it is gzipped."""
+    try:
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        raise InputError(f"It cannot be read: {getattr(error, 'strerror', error)}. Check the path.") from None
+    try:
+        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    except (OSError, EOFError, zlib.error):
+        raise InputError("The gzip data is damaged or cut short. Copy or export it again.") from None
+
+
+def called(path: str) -> str:
+    """What messages call the file."""
+    return "standard input" if path == "-" else path
+
+
+def extension(path: str) -> str:
+    return Path(path.lower().removesuffix(".gz")).suffix[1:]
+
+
+def utf8(data: bytes, reading: Reading) -> bytes:
+    """`data` in UTF-8, with lines that end in line feeds. A byte-order mark comes before `--encoding`."""
+    remedy = "Name the encoding, as in --encoding cp1252 or --encoding utf-16-le."
+    try:
+        codec = codecs.lookup(reading.encoding)
+        if not (codec.name == "utf-8" and data.isascii()):
+            data = webencodings.decode(data, webencodings.Encoding(codec.name, codec), errors="strict")[0].encode()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"Line {line:,} is not {error.encoding} text. {remedy}") from None
+    except (LookupError, ValueError):
+        raise SettingsError(f"--encoding does not know {reading.encoding!r}. {remedy}") from None
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _delimited(data: bytes, reading: Reading) -> Sheet:
+    data = utf8(data, reading)
+    if not data or data.isspace():
+        raise InputError("It is empty, without even a header. Did the export fail?")
+    if b"\0" in data[:4]:
+        raise InputError("It is not text in this encoding. Check --input-format, or try --encoding utf-16-le.")
+    return Sheet(read_delimited(data, reading), "line")
+
+
+def _json(data: bytes, reading: Reading) -> Records:
+    return read_json(utf8(data, reading))
+
+
+def _parquet(data: bytes, _: Reading) -> Sheet:
+    try:
+        frame = pl.read_parquet(io.BytesIO(data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise InputError("It is not Parquet, or is cut short. Check --input-format, or export it again.") from None
+    return Sheet(Grid(frame, np.arange(1, frame.height + 1), {}), "row")
+
+
+def _excel(data: bytes, reading: Reading) -> Sheet:
+    from rulefeed.connectors.formats.workbooks import read_workbook  # Its libraries are slow to import.
+
+    return Sheet(read_workbook(data, reading), "row")
+
+
+def _dat(data: bytes, reading: Reading) -> ItemBaskets:
+    return from_lines(utf8(data, reading))
+
+
+READERS: dict[str, Callable[[bytes, Reading], Contents]] = {
+    **dict.fromkeys(["csv", "tsv"], _delimited),
+    **dict.fromkeys(["json", "jsonl", "ndjson"], _json),
+    **dict.fromkeys(["xlsx", "xlsm", "xlsb", "xls", "ods"], _excel),
+    "parquet": _parquet,
+    "dat": _dat,
+}
+_STARTS = {b"{": "json", b"[": "json", b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}

@@ -1,0 +1,240 @@
+"""One raw value to one clean field of an event, or to the reason why it cannot be."""
+
+import re
+import time as clock
+import unicodedata
+from collections.abc import Callable
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import lru_cache, partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from rulefeed.connectors.formats.table import Joined
+from rulefeed.engine.errors import InputError
+from rulefeed.engine.events import NO_TIME, Kind
+from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.settings import Settings
+
+MAX_FIELD = 256
+"""Characters in a field that is read."""
+
+MAX_DAYS_AHEAD = 30
+"""A later time would shut out every honest write to its register until then."""
+
+KINDS = {
+    "": Kind.ROW,
+    "enrol": Kind.ENROL,
+    "enroll": Kind.ENROL,
+    "drop": Kind.DROP,
+    "grade": Kind.GRADE,
+    "erase": Kind.ERASE,
+    "profile": Kind.PROFILE,
+}
+
+# What databases and data frames write for a missing value. NA is apart, as it is also a grade in some places.
+_NULLS = frozenset(["NULL", "null", "NaN", "nan", "NaT", "None", "<NA>", "\\N"])
+_NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "#N/A"])
+_NO_STUDENT = _NULLS | _NOT_AVAILABLE | {"", "inf", "-inf", "Inf", "Infinity"}
+
+_PADDING = "\0\ufeff\u200b\u200e\u200f" + "".join(filter(str.isspace, map(chr, range(0x3001))))
+_CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
+_WHOLE = re.compile(r"([0-9]+)[.,]00?")
+_EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+)[eE]\+?|[eE]\+)([0-9]{1,2})")
+LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
+_USUAL_TIME = re.compile("[0-9]{4}-[-0-9:.+T ]{4,40}[0-9Z]")
+_EPOCH_TIME = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Fault(NamedTuple):
+    """Why a row is bad. Rows are grouped by `cause` and `remedy`."""
+
+    cause: str
+    remedy: str
+    value: str = ""  # empty unless it is safe to show
+
+    def __str__(self) -> str:
+        return f"{self.cause}{f' ({self.value!r})' if self.value else ''}. {self.remedy}"
+
+
+class BadValue(Exception):
+    def __init__(self, cause: str, remedy: str, value: str = "") -> None:
+        # A value in the wrong column may be a student's id.
+        self.fault = Fault(cause, remedy, "" if LIKE_AN_ID.search(value) else value)
+
+
+def text(value: Any, field: str) -> str:
+    """`value` as trimmed text. What stands for a missing value is empty."""
+    if isinstance(value, Joined):
+        return " ".join(filter(None, (code(part, field) for part in value)))
+    trimmed = (value if isinstance(value, str) else _written(value, field)).strip(_PADDING)
+    if len(trimmed) > MAX_FIELD:
+        raise BadValue(f"the {field} is longer than {MAX_FIELD} characters", "Look for a stray quote.")
+    if not trimmed.isalnum():
+        if _CONTROL.search(trimmed):
+            raise BadValue(f"the {field} holds a control character", "Remove it, or check --encoding.")
+        if _SHEET_ERROR.fullmatch(trimmed):
+            raise BadValue(f"the {field} is a spreadsheet error", "Mend the cell.", trimmed)
+        if len(trimmed) > 2 and trimmed[:2] == '="' and trimmed[-1] == '"':  # keeps zeros safe from Excel
+            trimmed = trimmed[2:-1].strip(_PADDING)
+    return "" if trimmed in _NULLS else trimmed
+
+
+def code(value: Any, field: str) -> str:
+    """`text`, with what a spreadsheet does to a code undone: 1001.0 and 1.001E+03 are 1001."""
+    name = text(value, field)
+    if name in _NOT_AVAILABLE:
+        return ""
+    if not name.isascii():
+        return unicodedata.normalize("NFKC" if name.isdecimal() else "NFC", name)
+    if match := _WHOLE.fullmatch(name):
+        return match[1]
+    if match := _EXPONENT.fullmatch(name):
+        digits, length = match[1] + (match[2] or ""), int(match[3]) + 1
+        if len(digits) < length or digits[length:].strip("0"):
+            remedy = "It may have lost digits: export the column as text."
+            raise BadValue(f"the {field} is a number in exponent notation", remedy)
+        return digits[:length]
+    return name
+
+
+def is_blank(value: Any) -> bool:
+    try:
+        return not text(value, "cell")
+    except BadValue:
+        return False
+
+
+def student(value: Any) -> str:
+    name = value
+    if not (type(name) is str and name.isascii() and name.isalnum() and len(name) <= MAX_FIELD):
+        name = code(value, "student")
+    if name in _NO_STUDENT:
+        raise BadValue("the student is blank", "Every event needs one.")
+    return name
+
+
+def section(value: Any) -> str:
+    name = code(value, "section")
+    return (name.lstrip("0") or "0") if name.isdecimal() else name
+
+
+def kind(value: Any) -> int:
+    name = text(value, "type")
+    if name.lower() not in KINDS:
+        remedy = (
+            "The types are enrol, drop, grade, erase and profile. If the field means something else: --column type="
+        )
+        raise BadValue("the type is unknown", remedy, name)
+    return KINDS[name.lower()]
+
+
+def time(value: Any) -> int:
+    """Epoch milliseconds, from those or from ISO 8601."""
+    milliseconds = value if type(value) is int else _milliseconds(value)
+    if milliseconds is None:
+        return NO_TIME
+    if milliseconds < 0:
+        raise BadValue("the time is before 1970", "Leave it empty where it is not known.")
+    if milliseconds > (clock.time() + MAX_DAYS_AHEAD * 86_400) * 1000:
+        remedy = "Check the sender's clock, and that a number counts milliseconds."
+        raise BadValue(f"the time is more than {MAX_DAYS_AHEAD} days in the future", remedy)
+    return max(milliseconds, NO_TIME + 1)
+
+
+def sequence(value: Any) -> int:
+    number = code(value, "sequence")
+    if not re.fullmatch("[0-9]{0,18}", number):
+        raise BadValue("the sequence is not a whole number", "To leave it unread: --column sequence=")
+    return int(number or 0)
+
+
+def course_as_written(value: Any) -> str:
+    """A course's name before its case and spacing are unified."""
+    parts = [code(part, "course") for part in value] if isinstance(value, Joined) else [code(value, "course")]
+    if not all(parts) and any(parts):
+        raise BadValue("a part of the course is blank", "Fill in both its subject and its number.")
+    name = parts[0]
+    for part in parts[1:]:
+        name += " " + part if name[-1:].isdigit() else part
+    return name
+
+
+class Cleaners(NamedTuple):
+    """A function for each field that repeats from batch to batch, with its answers remembered.
+
+    Students are not among them: nothing of an erased student may stay in memory.
+    """
+
+    course: Callable[[Any], str]
+    term: Callable[[Any], str]
+    grade: Callable[[Any], str]
+    section: Callable[[Any], str]
+    kind: Callable[[Any], int]
+
+
+@lru_cache(maxsize=8)
+def cleaners(settings: Settings) -> Cleaners:
+    remembered = lru_cache(maxsize=2**15)
+    return Cleaners(
+        remembered(partial(_course, settings.case_sensitive)),
+        remembered(_term),
+        remembered(partial(_grade, Grading(settings))),
+        remembered(section),
+        remembered(kind),
+    )
+
+
+def _course(case_sensitive: bool, value: Any) -> str:
+    return courses.canonical(course_as_written(value), case_sensitive)
+
+
+def _term(value: Any) -> str:
+    return terms.canonical(code(value, "term"))
+
+
+def _grade(grading: Grading, value: Any) -> str:
+    grade = text(value, "grade")
+    try:
+        grading.band(grade)
+    except InputError:
+        raise BadValue("the grade is unknown", grading.remedy(grade), grade) from None
+    return grade
+
+
+def _written(value: Any, field: str) -> str:
+    """A value that is not text, as it would be written."""
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return ""
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, Integral):
+        return str(min(max(int(value), -(10**MAX_FIELD)), 10**MAX_FIELD))
+    if isinstance(value, Decimal):
+        return str(value)
+    if not isinstance(value, Real):
+        raise BadValue(f"the {field} is neither text nor a number", "Give one plain value.")
+    if abs(float(value)) >= 2**53:
+        raise BadValue(f"the {field} is a number too large to be exact", "Give it as text.")
+    return str(value + 0).removesuffix(".0")  # -0.0 is 0
+
+
+def _milliseconds(value: Any) -> int | None:
+    written = value
+    if not (type(value) is str and _USUAL_TIME.fullmatch(value)):  # Each event has its own, so this is worth skipping.
+        written = text(value, "time")
+        if not written or written in _NOT_AVAILABLE:
+            return None
+        if _EPOCH_TIME.fullmatch(written):
+            return int(written.partition(".")[0])
+        written = written.upper().removesuffix(" UTC")
+    try:
+        moment = datetime.fromisoformat(written)
+    except ValueError:
+        remedy = "Write it as 2024-09-01T12:00:00Z. If the field means something else: --column time="
+        raise BadValue("the time is neither ISO 8601 nor epoch milliseconds", remedy) from None
+    return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MILLISECOND
