@@ -3,13 +3,18 @@
 from collections.abc import Iterable
 
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.views.base import View
+from rulefeed.engine.views.base import BasketView, View
 from rulefeed.engine.views.forward import Next, Outcomes
 from rulefeed.engine.views.fuzzy import Fuzzy
 from rulefeed.engine.views.plain import Courses, Grades
 from rulefeed.engine.views.ranges import Ranges
 
-VIEWS: dict[str, type[View]] = {view.name: view for view in (Grades, Courses, Ranges, Fuzzy, Outcomes, Next)}
+BASKET_VIEWS: dict[str, type[BasketView]] = {
+    view.name: view for view in (Grades, Courses, Ranges, Fuzzy, Outcomes, Next)
+}
+"""The views whose rules are mined from baskets."""
+
+VIEWS: dict[str, type[View]] = {**BASKET_VIEWS}
 DEFAULT_VIEWS = ("grades", "courses", "outcomes", "next")
 
 

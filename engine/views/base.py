@@ -1,4 +1,4 @@
-"""What every view offers."""
+"""What every view says of itself, and what a view of baskets does besides."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -20,12 +20,8 @@ from rulefeed.engine.vocabulary import Vocabulary
 _ATTRIBUTE = "\0"  # It starts the name of a node that is an attribute's value. No course has a control character.
 
 
-class View(ABC):
-    """Baskets depend on the settings and the current records, never on the order in which those arrived.
-
-    Items belong to *nodes*: courses, their ancestors, and values of attributes. Each node has `slots` items in a row,
-    of which an attribute's value uses the first.
-    """
+class View:
+    """What a view says of itself: its name, its traits, its default thresholds, and the words for its items."""
 
     name: ClassVar[str]
     title: ClassVar[str]  # a heading for its rules
@@ -37,6 +33,31 @@ class View(ABC):
     min_confidence: ClassVar[float] = 0.5
     rule_length: ClassVar[int] = 3
     itemset_length: ClassVar[int] = 3
+
+    @classmethod
+    def deed(cls, item: str) -> tuple[str, str]:
+        """What an item's holders did, as words that lead up to a course, and that course. Its name may hold `=`."""
+        course, _, result = item.rpartition("=")
+        return (f"got {result} in ", course) if cls.graded else ("took ", item)
+
+    @classmethod
+    def thresholds(cls, settings: Settings, *, rules: bool = True) -> Thresholds:
+        """The thresholds for mining this view's rules, or else its itemsets."""
+        length = cls.rule_length if rules else cls.itemset_length
+        return Thresholds(
+            settings,
+            exact(cls.min_support if settings.min_support is None else settings.min_support),
+            exact(cls.min_confidence if settings.min_confidence is None else settings.min_confidence),
+            length if settings.max_length is None else settings.max_length,
+        )
+
+
+class BasketView(View, ABC):
+    """Baskets depend on the settings and the current records, never on the order in which those arrived.
+
+    Items belong to *nodes*: courses, their ancestors, and values of attributes. Each node has `slots` items in a row,
+    of which an attribute's value uses the first.
+    """
 
     roles: Roles
     """Covers every item that `baskets` has returned."""
@@ -82,23 +103,6 @@ class View(ABC):
         """The baskets of all students, by their numbers."""
         self.choice.start_over()
         return self.baskets(self.transcripts.everyone())
-
-    @classmethod
-    def deed(cls, item: str) -> tuple[str, str]:
-        """What an item's holders did, as words that lead up to a course, and that course. Its name may hold `=`."""
-        course, _, result = item.rpartition("=")
-        return (f"got {result} in ", course) if cls.graded else ("took ", item)
-
-    @classmethod
-    def thresholds(cls, settings: Settings, *, rules: bool = True) -> Thresholds:
-        """The thresholds for mining this view's rules, or else its itemsets."""
-        length = cls.rule_length if rules else cls.itemset_length
-        return Thresholds(
-            settings,
-            exact(cls.min_support if settings.min_support is None else settings.min_support),
-            exact(cls.min_confidence if settings.min_confidence is None else settings.min_confidence),
-            length if settings.max_length is None else settings.max_length,
-        )
 
     def _values(self, attribute: str, students: Ints) -> Ints:
         """The node of each student's value."""

@@ -17,7 +17,7 @@ from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.records.transcripts import TERM, Transcripts
 from rulefeed.engine.roles import CONTEXT, PLAIN, Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.base import View
+from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.views.filling import MAX_ENTRIES
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -32,7 +32,7 @@ class _Numbering(NamedTuple):
     among_takers: bool  # Else all targets have the context of course 0, held by a basket of the whole transcript.
 
 
-class Forward(View):
+class Forward(BasketView):
     """A transcript takes about its attempts × its terms / 2 items."""
 
     forward = True

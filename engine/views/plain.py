@@ -7,12 +7,12 @@ from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.base import View
+from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.views.taxonomy import Hierarchy, Results
 from rulefeed.engine.vocabulary import Vocabulary
 
 
-class WholeTranscript(View):
+class WholeTranscript(BasketView):
     """A view with no regard to the order of terms. Its nodes include the taxonomy's."""
 
     def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
