@@ -52,6 +52,7 @@ class Catalogue:
         self.attributes, self.grading = entries(settings.attributes), Grading(settings)
         self.dfw = self.grading.bands.index("DFW")
         self._aliases = courses.aliases(settings)
+        self.terms = self._common_terms()
         self.unordered: InputError | None = None
         try:
             terms.ranks(transcripts.terms.names, settings.term_order)
@@ -92,8 +93,11 @@ class Catalogue:
         )
 
     def listing(self) -> pl.DataFrame:
-        """The rows of `frame` for the courses that anyone holds, the most taken first."""
-        return self.frame.filter(self.takers > 0).sort(-pl.col("students"), "course", nulls_last=True)
+        """The rows of `frame` for the courses that `min_count` students hold, the most taken first.
+
+        A rarer name is never shown, since it may be a student's id that was typed in the wrong column.
+        """
+        return self.frame.drop_nulls("students").sort(-pl.col("students"), "course")
 
     @cached_property
     def paths(self) -> Rules:
@@ -160,6 +164,16 @@ class Catalogue:
         rules = Rules("outcomes", sides.astype(np.int32), counts.astype(np.int32), items)
         is_sure = (measure("p_value", rules) * len(rules) <= self.settings.alpha) | (self.settings.alpha == 1)
         return rules.take(is_sure & (measure("lift", rules) > 1))
+
+    def _common_terms(self) -> set[str]:
+        """The terms that `min_count` students hold."""
+        registers, names = self.transcripts.registers, self.transcripts.terms.names
+        everyone = self.transcripts.everyone()
+        sizes = registers.size[everyone]
+        rows = np.arange(sizes.sum()) + (registers.start[everyone] - offsets(sizes)[:-1]).repeat(sizes)
+        held = pl.DataFrame({"student": everyone.repeat(sizes), "term": registers.rows[rows, TERM]}).unique()
+        students = np.bincount(held["term"].to_numpy())
+        return {names[term] for term in np.flatnonzero(students >= self.settings.min_count)}
 
     def _everyone(self, settings: Settings, grading: Grading | None, retakes: str) -> tuple[Choice, Attempted]:
         choice = Choice(settings, self.transcripts, grading, retakes)

@@ -74,7 +74,7 @@ class Network:
         courses, links = self.courses, self.links.filter(pl.col("weight") >= STRENGTHS[strength])
         if course is not None:
             if course not in courses["course"]:
-                raise SettingsError(f"The records have no course {course!r}. Check its spelling.")
+                raise SettingsError(unknown_course(course))
             near = _ends(links.filter((pl.col("source") == course) | (pl.col("target") == course)))
             is_own = pl.col("course") == course
             courses = courses.filter(is_own | pl.col("course").is_in(near.implode())).sort(~is_own, maintain_order=True)
@@ -102,6 +102,11 @@ class Network:
                         SubElement(element, "data", key=key).text = xml_text(row[key])
         indent(root)
         return tostring(root, "utf-8", xml_declaration=True)  # type: ignore[no-any-return]
+
+
+def unknown_course(typed: str) -> str:
+    """The one answer for a course that is absent and for one that too few hold, so that neither can be told."""
+    return f"The records have no course {typed!r}, or too few took it for it to be shown. Check its spelling."
 
 
 def among(links: pl.DataFrame, courses: pl.Series) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -26,7 +27,7 @@ MOST_READERS = 64
 MOST_NOTABLE = 100
 _CHUNK = 2000  # deltas made into text at a time
 _QUIET_POLLS = 100  # between comments that find a vanished reader and keep a proxy from hanging up
-_IDENTITY = ("op", "seq", "batch", "term", "id", "view", *frames.SIDES, "reason")
+_IDENTITY = ("op", "seq", "batch", "term", "id", "view", "reason")
 
 
 class Events:
@@ -84,6 +85,8 @@ class _Feed:
         if self._watch.snapshot.checkpoint.state != self._state:
             raise StateError("Another state has taken this one's place. Connect afresh, with no `after`.")
         for batch, checkpoint in follow(log, self._after, until_caught_up=True):
+            checkpoint = self._watch.snapshot.discreet(checkpoint)
+            batch = DeltaTable([replace(part, term=checkpoint.term) for part in batch.parts])
             deltas, least = batch.filter(**self._filters), log.settings.min_count
             if self._notable is None:
                 yield from self._every(deltas, least)
@@ -102,7 +105,7 @@ class _Feed:
     def _strongest(self, deltas: DeltaTable, least: int, most: int) -> bytes:
         attributes = self._watch.snapshot.catalogue.attributes
         tops = (
-            _masked(deltas.filter(op=op).top(most, "leverage").to_polars(), least)
+            deltas.filter(op=op, min_count=least).top(most, "leverage").to_polars()
             for op in ("added", "changed", "removed")
         )
         rows = (worded(row, attributes) for top in tops for row in frames.rows(top))
@@ -110,8 +113,12 @@ class _Feed:
 
 
 def _masked(deltas: pl.DataFrame, least: int) -> pl.DataFrame:
-    """Once `min_count` has been raised, the log and the removals still carry counts under it."""
-    return deltas.with_columns(pl.when(pl.col("count") >= least).then(pl.exclude(_IDENTITY)))
+    """Once `min_count` has been raised, the log and the removals still carry counts, and names, that too few hold."""
+    is_common = pl.col("count") >= least
+    return deltas.with_columns(
+        pl.when(is_common).then(pl.exclude(*_IDENTITY, *frames.SIDES)),
+        pl.when(is_common).then(pl.col(frames.SIDES)).otherwise([]),
+    )
 
 
 def _ending(checkpoint: Checkpoint, deltas: DeltaTable) -> bytes:

@@ -21,7 +21,7 @@ from rulefeed.advising.adviser import TOP
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
-from rulefeed.explore.network import STRENGTHS, Network
+from rulefeed.explore.network import STRENGTHS, Network, unknown_course
 from rulefeed.explore.wording import ASSOCIATIONS, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import RuleTable, Table
@@ -69,7 +69,13 @@ class Api:
         query, snapshot = Query(request, (*_SELECTING, "offset", "limit")), self._watch.snapshot
         chosen, start = _selected(snapshot, query), query.whole("offset", 0)
         page = chosen[start : start + query.whole("limit", PAGE, MOST_ROWS)]
-        return json({**snapshot.checkpoint._asdict(), "matching": len(chosen), "rules": _listed(page, snapshot)})
+        return json(
+            {
+                **snapshot.discreet(snapshot.checkpoint)._asdict(),
+                "matching": len(chosen),
+                "rules": _listed(page, snapshot),
+            }
+        )
 
     def export(self, request: Request) -> Response:
         if (form := request.path_params["format"]) not in exports.WRITERS:
@@ -90,7 +96,7 @@ class Api:
         rule = named.get("id") or {"view": named.get("view"), **{side: named.getlist(side) for side in frames.SIDES}}
         with self._long_job():
             terms = snapshot.timeline.history(identified(rule, self._watch.state))
-        return json({"terms": _listed(terms, snapshot)})
+        return json({"terms": [row for row in _listed(terms, snapshot) if row["term"] in snapshot.catalogue.terms]})
 
     def courses(self, _: Request) -> Response:
         return json({"courses": self._watch.snapshot.catalogue.listing().to_dicts()})
@@ -99,8 +105,8 @@ class Api:
         query, snapshot = Query(request, ("name", "limit")), self._watch.snapshot
         catalogue, limit = snapshot.catalogue, query.whole("limit", 8, MOST_ROWS)
         name = catalogue.spelled(query.text("name"))
-        if not catalogue.takers[number := catalogue.courses.get(name, 0)]:
-            raise HTTPException(HTTPStatus.NOT_FOUND, f"The records have no course {name!r}. Check its spelling.")
+        if catalogue.takers[number := catalogue.courses.get(name, 0)] < catalogue.settings.min_count:
+            raise HTTPException(HTTPStatus.NOT_FOUND, unknown_course(query.text("name")))
         about = {
             part: {"matching": len(rules), "rules": _listed(rules[:limit], snapshot)}
             for part, rules in catalogue.about(name).items()

@@ -13,6 +13,7 @@ import polars as pl
 from rulefeed.advising.adviser import Adviser
 from rulefeed.engine.errors import RulefeedError
 from rulefeed.engine.records.courses import folded
+from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import Network
 from rulefeed.explore.stored import Stored
@@ -42,6 +43,10 @@ class Snapshot:
         if self.catalogue.unordered:
             raise self.catalogue.unordered
         return Timeline(self.catalogue.stored)
+
+    def discreet(self, checkpoint: Checkpoint) -> Checkpoint:
+        """The checkpoint, without its term if fewer than `min_count` students hold that."""
+        return checkpoint if checkpoint.term in self.catalogue.terms else checkpoint._replace(term=None)
 
     def search(self, text: str) -> RuleTable:
         """The rules that have an item holding the text, as `math 101` does, or else one for each of its words."""
@@ -82,7 +87,7 @@ class Watch:
         snapshot, catalogue = self.snapshot, self.snapshot.catalogue
         waiting = [left for _, left, _ in positions.get(POSITION, [])[-1:]] + [positions.get(LAG)] * (LAG in positions)
         return {
-            **now._asdict(),
+            **snapshot.discreet(now)._asdict(),
             "shown_batch": snapshot.checkpoint.batch,
             "trouble": self.trouble,
             "lag": sum(waiting) if waiting else None,

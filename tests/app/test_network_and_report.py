@@ -26,14 +26,13 @@ def test_links_have_their_counts_and_strengths(shell, school):
     assert graph.edges["MATH101", "MATH201"] == {"count": 60, "weight": 60 / 123, "strength": "medium"}
     assert graph.edges["ART101", "RARE100"] == {"count": 15, "weight": 15 / 126, "strength": "weak"}
     assert not graph.has_edge("ART101", "MATH101")
-    assert set(networkx.isolates(graph)) == {"LONE100", "TINY100"}
-    assert graph.nodes["TINY100"] == {"label": "TINY100", "isolated": True}
+    assert set(networkx.isolates(graph)) == {"LONE100"}
     assert graph.nodes[MARKUP]["students"] == 100
 
     strong = shell.records(f"network {school} --strength strong --course ART101")
     assert [(link["source"], link["target"]) for link in strong] == [(MARKUP, "ART101")]
     text = shell.ok(f"network {school}").out
-    assert "1. MATH101, MATH102, MATH201, OLD100: 60 students" in text and "LONE100, TINY100" in text
+    assert "1. MATH101, MATH102, MATH201, OLD100: 60 students" in text and "LONE100" in text
 
 
 def test_clusters_overlap(shell):

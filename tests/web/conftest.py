@@ -84,3 +84,8 @@ def page(browser, client):
         page.on("request", lambda request: request.url.startswith(client.url) or faults.append(request.url))
         yield page
     assert faults == []
+
+
+@pytest.fixture
+def client_of():
+    return Client

@@ -123,7 +123,7 @@ def test_no_student_and_no_small_count_is_served(client, engine, state):
     with rulefeed.Engine(state, min_count=25) as stricter:
         assert min(stricter.opening["count"]) < 25
     eventually(lambda: client.json("/api/health")["min_count"] == 25)
-    paths = ["rules", "plot", "courses", "course?name=TINY100", "course?name=MATH102", "network", "health"]
+    paths = ["rules", "plot", "courses", "course?name=MATH102", "network", "health"]
     answers = [client.json(f"/api/{path}") for path in paths]
     answers.append(client.json("/api/history?view=outcomes&antecedent=MATH101=A&consequent=MATH102=DFW"))
     answers.append(client.json("/api/advice", {"taken": "ART101=F,MATH102=F"}))
