@@ -74,6 +74,7 @@ _MARKS = {
     **dict.fromkeys(["", "I", "IP", "AU", "AUD", "NG"], _Grade(None)),
 }
 
+_WEAK = 2.5  # A band is weak if its middle is under these grade points.
 _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _NUMBER = re.compile(r"(-?(?:\d+(?:\.\d*)?|\.\d+)(?:E[+-]?\d\d?)?)%?", re.ASCII)
 _CUT = re.compile(r"([^<>=]+?)\s*(?:([<>]=?)\s*(-?\d+(?:\.\d+)?))?")
@@ -107,6 +108,12 @@ class Grading:
         self.ladder = [band for band in self.bands if band in {_among(ranked, name or "") for name in placed}]
         """The bands that have a place on the scale. On the letter scale Pass has none: a P may be an A or a C."""
 
+        passing = [band for band in self.ladder if band.casefold() != "dfw"]
+        self._middles = {band: _points_at((place + 0.5) / len(passing)) for place, band in enumerate(passing)}
+        self._are_points = settings.scale == "letter" and not divides_numbers
+        self.weak_band = next((band for band, points in self._middles.items() if points < _WEAK), self.ladder[-1])
+        """The best band of a weak result. It is C, wherever the bands have their usual names."""
+
         self.higher_is_better = not any(cut.comparison.startswith("<") for cut in self._cuts)
         self.peaks = self._scale.peaks
         if divides_numbers and (self._scale.letters or not self.peaks):  # The scale says nothing of these numbers.
@@ -122,6 +129,32 @@ class Grading:
         """The number that `grade` is, or a letter's grade points. Marks such as W and P have none."""
         return self._meaning(grade).value
 
+    def knows(self, grade: str) -> bool:
+        return self._find(_spelling(grade)) is not None
+
+    def points(self, grade: str) -> float | None:
+        """Any grade that has a band, as grade points from 0 to 4, so that results on every scale can be averaged.
+
+        A letter has its usual points. On other scales the passing bands share the range from 1.5 to 4, and numbers
+        follow a straight line through the limits of the best and the worst of them. A mark with no number is in the
+        middle of its band, but a DFW is 0, and a bare pass is in the middle of all passes.
+        """
+        band, value = self.band(grade), self.value(grade)
+        if band is None or (value is not None and self._are_points):
+            return value
+        edges = [cut.edge for cut in self._cuts if cut.comparison]
+        if value is not None and len(edges) > 1:
+            place = 1 + (len(edges) - 1) * (value - edges[0]) / (edges[-1] - edges[0])
+            return float(np.clip(_points_at(place / len(edges)), 0, 4))
+        if band.casefold() == "dfw":
+            return 0
+        return _points_at(0.5) if self._is_bare_pass(grade) else self._middles.get(band, _points_at(0.5))
+
+    def is_weak(self, grade: str) -> bool:
+        """Whether it is in `weak_band` or a worse one."""
+        worse = self.ladder[self.ladder.index(self.weak_band) :]
+        return self.band(grade) in worse and not self._is_bare_pass(grade)
+
     def places(self, numbers: Floats) -> Ints:
         """The places in `bands` of means or sums of grades. Between two letters, the nearer counts, or the better."""
         cuts = self._cuts or self._between_letters()
@@ -136,6 +169,10 @@ class Grading:
         if self._cuts:
             return "The number is off the scale. Choose another `scale` or `bands`, or use `grade_map`."
         return "Numbers need `scale` (percent, ten, german or gpa4) or your own `bands`."
+
+    def _is_bare_pass(self, grade: str) -> bool:
+        """A P may stand for an A or for a C."""
+        return self.value(grade) is None and (self.band(grade) or "").casefold() == "pass"
 
     def _between_letters(self) -> list[_Cut]:
         bands = {value: band for band, value in reversed(self._known.values()) if band and value is not None}
@@ -158,6 +195,11 @@ class Grading:
         if number is None or not self._scale.lowest <= number <= self._scale.highest:
             return None
         return next((_Grade(cut.band, number) for cut in self._cuts if cut.holds(number)), None)
+
+
+def _points_at(share: float) -> float:
+    """The grade points so far down the passing bands."""
+    return 4 - 2.5 * share
 
 
 def _spelling(grade: str) -> str:

@@ -1,0 +1,240 @@
+"""The one table of attempts, from which baskets, summaries, findings and advice are all made.
+
+The transcripts hold what was sent: registers by section, under the names that events used. This table says what they
+mean under the settings: the course after aliases, the term's place in time, the band, and which attempt counts.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulefeed.engine.errors import InputError
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs
+from rulefeed.engine.kernels.jit import kernel
+from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Registers, Transcripts
+from rulefeed.engine.settings import Settings
+
+Shorts = NDArray[np.int16]
+
+NONE = -1
+"""The rank of no term, and the band and the points of an attempt that has no result."""
+
+FIRST, LAST, BEST, FIRST_TAKEN, LAST_TAKEN = 1, 2, 4, 8, 16
+"""The bits of `Attempts.marks`. Each is set on one of a student's attempts at a course.
+
+The first three choose among those that have a band, and the others among all. An attempt with no term is neither
+earlier nor later than another, so it is first or last only if it is the only one. Of two equally good ones, the earlier
+is the best.
+"""
+
+RETAKES = {"first": FIRST, "last": LAST, "best": BEST}
+
+
+class Attempts(NamedTuple):
+    """A row for each course that a student has, enrolled or graded, in a term.
+
+    The `k`th student has the rows from `starts[k]` to `starts[k + 1]`, earliest term first, after those with no term.
+    Sections and aliases of one course in one term make one row, with the best of their grades.
+    """
+
+    starts: Longs
+    course: Ints  # its name is in `AttemptTable.courses`
+    term: Ints  # as the transcripts number it
+    rank: Ints  # the term's place in time. A new term can renumber these, so compare them within one table only.
+    grade: Ints  # as the transcripts number it; 0 while there is none
+    band: Shorts  # a place in `AttemptTable.bands`
+    points: Shorts  # tenths of a grade point, from 0 to 40 on every scale
+    marks: Bytes
+
+    def holders(self) -> Ints:
+        """For each row, which of the students has it."""
+        return np.arange(len(self.starts) - 1, dtype=np.int32).repeat(np.diff(self.starts))
+
+    def marked(self, mark: int) -> Flags:
+        return (self.marks & mark) != 0
+
+    def where(self, kept: Flags) -> "Attempts":
+        """The same students with only these rows. Marks stay as they were."""
+        rows = np.flatnonzero(kept)
+        return Attempts(np.searchsorted(rows, self.starts), *(column.take(rows) for column in self[1:]))  # type: ignore[arg-type]
+
+
+class _Meanings(NamedTuple):
+    """What the transcripts' numbers stand for."""
+
+    course: Ints  # by stored course: the first stored course that has the same name after aliases
+    rank: Ints  # by term
+    turn: Ints  # by term: a distinct number that rises with the rank
+    band: Shorts  # by grade
+    points: Shorts  # by grade
+    shortfall: Ints  # by grade: 0 for the best, by band and then by number. Those with no band come last.
+
+
+class _Chosen(NamedTuple):
+    """By course: the rows that have the marks so far. One before the current student's first row means none."""
+
+    first: Longs
+    last: Longs
+    best: Longs
+    first_taken: Longs
+    last_taken: Longs
+
+
+class AttemptTable:
+    """Gives the attempts of any students as the transcripts now stand.
+
+    Terms whose order cannot be known are refused if `ordered`, and else all have no rank. Likewise, a grade that is not
+    on the scale is refused if `graded`, and else has no band.
+    """
+
+    def __init__(self, settings: Settings, transcripts: Transcripts, *, ordered: bool = True, graded: bool = True):
+        self.settings, self.transcripts, self.grading = settings, transcripts, Grading(settings)
+        self.bands = self.grading.bands
+        self.dfw = self.bands.index("DFW")
+        self.courses: list[str] = []
+        """By number, after aliases. A course has the number that the transcripts gave the first of its names."""
+        self.values: Floats = np.zeros(0)
+        """By grade: its number, or NaN."""
+        self.unordered: InputError | None = None
+        """Why no term has a rank, if that is so."""
+        self.reorderings = 0
+        """How often a new term has changed the order of the others, and so the attempts of every student."""
+
+        self._ordered, self._graded, self._aliases = ordered, graded, courses.aliases(settings)
+        self._numbers: dict[str, int] = {}
+        self._terms: list[str] = []
+        ints, shorts = np.zeros(0, np.int32), np.zeros(0, np.int16)
+        self._meanings = _Meanings(ints, ints, ints, shorts, shorts, ints)
+
+    def __call__(self, students: Ints) -> Attempts:
+        self.learn()
+        registers = self.transcripts.registers
+        most = int(registers.size[students].sum())
+        course, term, rank, grade = np.empty((4, most), np.int32)
+        band, points = np.empty((2, most), np.int16)
+        starts = np.zeros(len(students) + 1, np.int64)
+        table = Attempts(starts, course, term, rank, grade, band, points, np.zeros(most, np.uint8))
+        order = np.empty(registers.size[students].max(initial=0), np.int64)
+        chosen = _Chosen(*np.full((5, len(self.courses)), -1, np.int64))
+        _tabulate(registers, students, self._meanings, order, chosen, table)
+        return Attempts(starts, *(column[: starts[-1]] for column in table[1:]))  # type: ignore[arg-type]
+
+    def everyone(self) -> Attempts:
+        """The attempts of all students, by their numbers."""
+        return self(self.transcripts.everyone())
+
+    @property
+    def ranks(self) -> Ints:
+        """By term: its place in time."""
+        return self._meanings.rank
+
+    def number(self, course: str) -> int:
+        """Of a course's name after aliases; 0 if the records have none."""
+        return self._numbers.get(course, 0)
+
+    def learn(self) -> None:
+        """Catch up with the names that the transcripts have gained."""
+        records = self.transcripts
+        if new := records.courses.names[len(self.courses) :]:
+            self._learn_courses(new)
+        if new := records.grades.names[len(self.values) :]:
+            self._learn_grades(new)
+        if self._terms != records.terms.names:
+            self._learn_terms(list(records.terms.names))
+
+    def _learn_courses(self, new: list[str]) -> None:
+        names = [self._aliases.get(name, name) for name in new]
+        for name in self._numbers.keys() & names:
+            if not self.transcripts.courses.names[self._numbers[name]]:  # It was deleted, and now it is back.
+                del self._numbers[name]
+        numbers = [self._numbers.setdefault(name, number) for number, name in enumerate(names, len(self.courses))]
+        self.courses += names
+        self._meanings = self._meanings._replace(course=np.append(self._meanings.course, numbers).astype(np.int32))
+
+    def _learn_grades(self, new: list[str]) -> None:
+        grading = self.grading
+        new = [grade if self._graded or grading.knows(grade) else "" for grade in new]
+        places = [NONE if band is None else self.bands.index(band) for band in map(grading.band, new)]
+        tenths = [NONE if points is None else round(10 * points) for points in map(grading.points, new)]
+        band, points = np.append(self._meanings.band, places), np.append(self._meanings.points, tenths)
+        self.values = np.append(self.values, np.array(list(map(grading.value, new)), float))
+
+        worse_band = np.where(band == NONE, len(self.bands), band)
+        worse_band[0] += 1  # A mark such as I says more than no grade does.
+        worse_number = np.nan_to_num(self.values * (-1 if grading.higher_is_better else 1), nan=np.inf)
+        _, shortfall = np.unique(np.column_stack([worse_band, worse_number]), axis=0, return_inverse=True)
+        self._meanings = self._meanings._replace(
+            band=band.astype(np.int16), points=points.astype(np.int16), shortfall=shortfall.ravel().astype(np.int32)
+        )
+
+    def _learn_terms(self, names: list[str]) -> None:
+        try:
+            ranks, self.unordered = np.array(terms.ranks(names, self.settings.term_order), np.int32), None
+        except InputError as error:
+            if self._ordered:
+                raise
+            ranks, self.unordered = np.full(len(names), NONE, np.int32), error
+        kept = [term for term, name in enumerate(self._terms) if name == names[term]]
+        before, after = (np.unique(each[kept], return_inverse=True)[1] for each in (self.ranks, ranks))
+        self.reorderings += not np.array_equal(before, after)
+        turn = ranks.argsort(stable=True).argsort().astype(np.int32)
+        self._terms, self._meanings = names, self._meanings._replace(rank=ranks, turn=turn)
+
+
+@kernel
+def _tabulate(
+    registers: Registers, students: Ints, meanings: _Meanings, order: Longs, chosen: _Chosen, out: Attempts
+) -> None:
+    """Fill `out`, whose marks start as 0. `order` has room for the registers of any one student."""
+    rows, size = registers.rows, 0
+    for place, student in enumerate(students):
+        start, held = size, 0
+
+        # Sort the rows by term. They mostly arrive in that order, so inserting each takes a step or two.
+        for row in range(registers.start[student], registers.start[student] + registers.size[student]):
+            if rows[row, ENROLLED] or rows[row, GRADE]:
+                at, turn = held, meanings.turn[rows[row, TERM]]
+                while at and meanings.turn[rows[order[at - 1], TERM]] > turn:
+                    order[at] = order[at - 1]
+                    at -= 1
+                order[at], held = row, held + 1
+
+        # Copy them, and join those of one course and term.
+        for at in range(held):
+            row = order[at]
+            course, term, grade = meanings.course[rows[row, COURSE]], rows[row, TERM], rows[row, GRADE]
+            own = chosen.last_taken[course]
+            if own < start or out.term[own] != term:
+                if own < start or out.rank[chosen.first_taken[course]] == NONE:
+                    chosen.first_taken[course] = size
+                own = chosen.last_taken[course] = size
+                size += 1
+            elif meanings.shortfall[grade] >= meanings.shortfall[out.grade[own]]:
+                continue
+            out.course[own], out.term[own], out.rank[own], out.grade[own] = course, term, meanings.rank[term], grade
+            out.band[own], out.points[own] = meanings.band[grade], meanings.points[grade]
+
+        # Choose among the attempts that have a band.
+        for own in range(start, size):
+            if out.band[own] != NONE:
+                course = out.course[own]
+                first, best = chosen.first[course], chosen.best[course]
+                if first < start or out.rank[first] == NONE:
+                    chosen.first[course] = own
+                gain = 1 if best < start else meanings.shortfall[out.grade[best]] - meanings.shortfall[out.grade[own]]
+                if gain > 0 or (gain == 0 and out.rank[best] == NONE):
+                    chosen.best[course] = own
+                chosen.last[course] = own
+        for own in range(start, size):
+            course = out.course[own]
+            out.marks[own] = (
+                FIRST * (chosen.first[course] == own)
+                + LAST * (chosen.last[course] == own)
+                + BEST * (chosen.best[course] == own)
+                + FIRST_TAKEN * (chosen.first_taken[course] == own)
+                + LAST_TAKEN * (chosen.last_taken[course] == own)
+            )
+        out.starts[place + 1] = size
