@@ -33,6 +33,7 @@ class Op(IntEnum):
     SETTINGS = 7  # its view is no longer mined, or the settings now bar its length or one of its items
     INTEREST = 8  # the rule a level up the taxonomy predicts it
     REGION = 9  # one of its regions is not the strongest of its course
+    SUSPENDED = 10  # its view has outgrown a limit, and has no rules until it fits again
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,7 @@ class Summary(NamedTuple):
     large: float  # the least count of a large itemset
     thresholds: Thresholds
     emptied_by: Op | None  # if nothing came out, the last test that something reached
+    suspended: str | None = None  # if the view has outgrown a limit, which one and what to do about it
 
 
 def summary_of(
