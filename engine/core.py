@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.errors import CrowdedStudent, RefusedEvents
 from rulefeed.engine.events import Events
 from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.kernels.arrays import Bytes
@@ -14,7 +13,7 @@ from rulefeed.engine.records import admission
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import VIEWS
+from rulefeed.engine.views import BASKET_VIEWS
 from rulefeed.engine.vocabulary import Vocabulary
 
 FEW_EVENTS = 2000
@@ -46,7 +45,7 @@ class Core:
     ) -> None:
         self.transcripts, self.items, self.checkpoint = transcripts, items, checkpoint
         self.views = {
-            name: LiveView(VIEWS[name](settings, transcripts, items), published.get(name), rescans, live=True)
+            name: LiveView(BASKET_VIEWS[name](settings, transcripts, items), published.get(name), rescans)
             for name in views
         }
         self._abandoned = [old.rules for name, old in published.items() if name not in views]
@@ -59,14 +58,11 @@ class Core:
         """`backfill` says that another large batch follows, so that a tree would not be used."""
         students, places = self.transcripts.register(events)
         small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
-        before = {name: live.before(students) for name, live in self.views.items() if small and live.itemsets.live}
+        for live in self.views.values() if small else ():
+            live.prepare(students)
         touched = self.transcripts.apply(events, students, places)
-        try:
-            for name, live in self.views.items():
-                if name not in before or not live.update(students, before[name]):
-                    live.mine_afresh(live.watchlist.published(), live=small or not backfill)
-        except CrowdedStudent as error:
-            raise RefusedEvents(np.flatnonzero(students[places] == error.student), error.reason) from None
+        for live in self.views.values():
+            live.follow(students, backfill and not small)
         dated = events.term.codes[events.term.given()]
         term = events.term.values[dated[-1]] if len(dated) else None
         return Batch(events, touched, self._publish(term), self.checkpoint, backfill)
