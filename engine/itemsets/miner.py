@@ -17,6 +17,7 @@ from rulefeed.engine.kernels.jit import (
     claim,
     in_parallel,
     inner_kernel,
+    is_parallel,
     kernel,
     popcount,
     unsigned,
@@ -89,7 +90,7 @@ def project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]
 
     `counts` says how many of the baskets hold each rank. Many baskets are cut into a part for each core.
     """
-    if len(baskets.items) < _MANY:
+    if not is_parallel(worth_it=len(baskets.items) >= _MANY):
         return _project(baskets, rank, counts)
     cuts = np.linspace(0, len(baskets.starts), WORKERS + 1).astype(np.int64)
     held = np.zeros((WORKERS, len(counts) + 1), np.int64)  # Dropped items are counted in the last column.

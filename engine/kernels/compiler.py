@@ -1,73 +1,64 @@
-"""Numba, as the kernels use it: its options, its cache, and four instructions that it lacks."""
+"""All that rulefeed asks of Numba. This module is imported when the first kernel is called."""
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
 from llvmlite import ir
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
-from numba.extending import intrinsic
+from numba.extending import lower_builtin, type_callable, typeof_impl
+
+from rulefeed.engine.kernels.instructions import TASK_STEP, claim, popcount, prefetch, unsigned
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # Neither the package's folder nor the user's cache can be written.
-        dispatcher._cache = _Cache(function)
-    return dispatcher
+    """A function that Numba compiles, or loads from its cache, for the types of its first call."""
+    return numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
 
 
-def type_of(function: Any) -> Any:
-    """That of a compiled function or an instruction, to a kernel that calls it."""
-    cpu_target.typing_context.refresh()
-    return cpu_target.typing_context.resolve_value_type(function)
+def let_kernels_call(kind: type, compiled_form: Callable[[Any], Any]) -> None:
+    """Where a kernel calls an object of this class, compile a call to `compiled_form(object)`."""
+    typeof_impl.register(kind)(lambda callee, _: numba.typeof(compiled_form(callee)))
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)  # Numba would load all that compiling needs, which takes half a second.
-        return self._load_overload(signature, context)
-
-    def save_overload(self, *arguments: Any) -> None:
-        with suppress(OSError):  # A full disk costs a compilation next time, and must not fail the job.
-            super().save_overload(*arguments)
+def _instruction(function: Callable[..., Any], takes: Any, gives: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Decorate the generator of the LLVM code that stands for `function` inside a kernel."""
+    type_callable(function)(lambda _: lambda argument: gives)
+    register: Callable[[Callable[..., Any]], Any] = lower_builtin(function, takes)
+    return register
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def claim(_: Any, tasks: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        counter = context.make_array(tasks)(context, builder, arguments[0]).data
-        return builder.atomic_rmw("add", counter, context.get_constant(numba.int64, 1), "monotonic")
-
-    return numba.int64(tasks), generate
+def _first_element(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return context.make_array(signature.args[0])(context, builder, arguments[0]).data
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def popcount(_: Any, word: Any) -> Any:
-    return numba.int64(numba.uint64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+@_instruction(claim, numba.types.Array, numba.int64)
+def _claim(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    counter = _first_element(context, builder, signature, arguments)
+    step = builder.load(builder.gep(counter, [ir.IntType(32)(TASK_STEP)]))
+    return builder.atomic_rmw("add", counter, step, "monotonic")
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def unsigned(_: Any, index: Any) -> Any:
-    return numba.uint64(index), lambda _, builder, __, arguments: builder.zext(arguments[0], ir.IntType(64))
+@_instruction(popcount, numba.uint64, numba.int64)
+def _popcount(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.ctpop(arguments[0])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, number = ir.PointerType(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        start = builder.bitcast(context.make_array(array)(context, builder, arguments[0]).data, pointer)
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind), [start, *map(number, (0, 3, 1))]
-        )
+@_instruction(unsigned, numba.types.Integer, numba.uint64)
+def _unsigned(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.zext(arguments[0], ir.IntType(64))
 
-    return numba.void(array), generate
+
+@_instruction(prefetch, numba.types.Array, numba.void)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, number = ir.PointerType(), ir.IntType(32)
+    start = builder.bitcast(_first_element(context, builder, signature, arguments), pointer)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+    for_reading, into_every_cache, as_data = number(0), number(3), number(1)
+    intrinsic = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+    builder.call(intrinsic, [start, for_reading, into_every_cache, as_data])
+    return context.get_dummy_value()
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]

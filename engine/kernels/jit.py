@@ -7,93 +7,145 @@ each other stay in one file.
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cached_property
-from importlib import import_module
-from types import ModuleType
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from rulefeed.engine.kernels.arrays import Longs
+from rulefeed.engine.kernels.instructions import claim as claim
+from rulefeed.engine.kernels.instructions import popcount as popcount
+from rulefeed.engine.kernels.instructions import prefetch as prefetch
+from rulefeed.engine.kernels.instructions import unsigned as unsigned
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKERS = min(int(os.environ.get("NUMBA_NUM_THREADS") or _CORES), 8)
-_pool = ThreadPoolExecutor(max(WORKERS - 1, 1), thread_name_prefix="rulefeed")
 
-
-class _Deferred:
-    """Stands for something that the compiler makes, both to Python and to other kernels."""
-
-    def __init__(self, make: Callable[[ModuleType], Any]) -> None:
-        self._make = make
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._made(*arguments)
-
-    @cached_property
-    def _made(self) -> Any:
-        return self._make(_compiler())
-
-    @property
-    def _numba_type_(self) -> Any:
-        return _compiler().type_of(self._made)
-
-
-def _compiler() -> ModuleType:
-    return import_module("rulefeed.engine.kernels.compiler")
-
-
-def _compiled(function: Function, **options: Any) -> Function:
-    return cast(Function, _Deferred(lambda compiler: compiler.compiled(function, **options)))
-
-
-unsigned: Callable[[Any], int] = _Deferred(lambda compiler: compiler.unsigned)
-"""An index that is known not to be negative. It needs no check for that, which costs a third of a tight loop."""
-claim: Callable[[Longs], int] = _Deferred(lambda compiler: compiler.claim)
-popcount: Callable[[Any], int] = _Deferred(lambda compiler: compiler.popcount)
-prefetch: Callable[[Any], None] = _Deferred(lambda compiler: compiler.prefetch)
-"""Start to load the beginning of an array. For reads that lie far apart, and are known ahead."""
+_is_interpreted = ContextVar("is_interpreted", default=False)
+_is_always_parallel = ContextVar("is_always_parallel", default=False)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that makes no arrays. It then needs no reference counts, which are atomic and slow."""
-    return _compiled(function, _nrt=False)
+    return cast(Function, _Kernel(function, _nrt=False))
 
 
 def inner_kernel(function: Function) -> Function:
-    """Compile a `kernel` that only other kernels call. It is inlined, or each call would copy its tuples of arrays."""
-    return _compiled(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    """Compile a `kernel` into each kernel that calls it. A true call would copy its tuples of arrays."""
+    return cast(Function, _Kernel(function, _nrt=False, forceinline=True))
 
 
 def allocating_kernel(function: Function) -> Function:
     """Compile a function that makes arrays."""
-    return _compiled(function, _nrt=True)
+    return cast(Function, _Kernel(function, _nrt=True))
+
+
+def interpreted(is_small: bool = True) -> AbstractContextManager[None]:
+    """Run the kernels of this block as plain Python, on one thread, if their work `is_small`.
+
+    Loading Numba takes half a second, in which Python gets through about a million steps of a loop. The arithmetic is
+    NumPy's, so a kernel that is run this way must not rely on Numba's widening of small integers.
+    """
+    return _setting(_is_interpreted, is_small)
+
+
+class _Kernel:
+    """A function that is compiled when it is first needed, whether by Python or by another kernel."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self._function, self._options = function, options
+
+    def __call__(self, *arguments: Any) -> Any:
+        if _is_interpreted.get():
+            return self._function(*arguments)
+        try:
+            return self._for_python(*arguments)
+        except OSError:  # Only the cache raises this. A full disk costs a compilation, and must not fail the job.
+            self._for_python = self._compiled()
+            return self._for_python(*arguments)
+
+    @cached_property
+    def _for_python(self) -> Any:
+        try:
+            return self._compiled(cache=True)
+        except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+            return self._compiled()
+
+    @cached_property
+    def for_kernels(self) -> Any:
+        """Its code is cached as a part of each caller's."""
+        return self._compiled(no_cpython_wrapper=True)
+
+    def _compiled(self, **options: Any) -> Any:
+        return _compiler()(self._function, **self._options, **options)
+
+
+@cache
+def _compiler() -> Callable[..., Any]:
+    from rulefeed.engine.kernels import compiler
+
+    compiler.let_kernels_call(_Kernel, lambda callee: callee.for_kernels)
+    return compiler.compiled
+
+
+def is_parallel(worth_it: bool) -> bool:
+    """Whether to share some work among the cores, given whether there is enough of it to pay for waking them."""
+    return WORKERS > 1 and (worth_it or _is_always_parallel.get()) and not _is_interpreted.get()
 
 
 def in_parallel(function: Callable[..., Any], *arguments: Any, worth_it: bool) -> None:
     """Run `function(worker, tasks, *arguments)` on each core. It takes task numbers with `claim(tasks)`."""
-    tasks = np.zeros(1, np.int64)
-    others = range(1, WORKERS if worth_it else 1)
-    helpers = [_pool.submit(function, worker, tasks, *arguments) for worker in others]
+    workers = WORKERS if is_parallel(worth_it) else 1
+    if dealt_in_turn := _is_always_parallel.get():
+        tasks = [np.array([worker, workers]) for worker in range(workers)]
+    else:
+        tasks = [np.array([0, 1])] * workers
+    helpers = [_pool().submit(function, worker, tasks[worker], *arguments) for worker in range(1, workers)]
     try:
-        function(0, tasks, *arguments)
+        function(0, tasks[0], *arguments)
     finally:
         for helper in helpers:
-            if not helper.cancel():
+            if dealt_in_turn or not helper.cancel():  # One that has not started would find no task left.
                 helper.result()
 
 
 @contextmanager
 def meanwhile(function: Callable[..., Any], *arguments: Any) -> Iterator[None]:
     """Run a function on another core during a block of code, or after it if no core came free."""
-    helper = _pool.submit(function, *arguments) if WORKERS > 1 else None
+    helper = _pool().submit(function, *arguments) if is_parallel(worth_it=True) else None
     try:
         yield
     finally:
-        if helper is None or helper.cancel():
+        if helper is None or (not _is_always_parallel.get() and helper.cancel()):
             function(*arguments)
         else:
             helper.result()
+
+
+def always_parallel() -> AbstractContextManager[None]:
+    """Let the small inputs of a test take every parallel path.
+
+    Tasks are dealt to the workers in turn. Left to race, the first worker would finish them all before another woke.
+    """
+    return _setting(_is_always_parallel, True)
+
+
+@contextmanager
+def _setting(switch: ContextVar[bool], value: bool) -> Iterator[None]:
+    token = switch.set(value)
+    try:
+        yield
+    finally:
+        switch.reset(token)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(WORKERS - 1, thread_name_prefix="rulefeed")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A forked process has none of its parent's threads.
