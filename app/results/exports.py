@@ -5,12 +5,12 @@ which may be empty, gives the columns of the formats that have columns.
 """
 
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO
 
 import polars as pl
@@ -22,36 +22,46 @@ Frames = Iterable[pl.DataFrame]
 
 CHUNK = 50_000  # rows made into text at a time
 SEPARATOR = " & "
+OWNER_ONLY = 0o600
 
 # What a spreadsheet takes for a formula or for rich text, or a reader for a JSON array.
 _MISREAD = r"^(?:[=+\-@\[\s]|<r>)"
 
 
 def save(frames: Frames, path: Path) -> None:
-    """Write a file in the format of its extension."""
+    """Write a file in the format of its extension. If it holds students' ids, only its owner may read it."""
     writer = WRITERS[format_of(path)]
+
+    def guarded(file: IO[bytes]) -> Frames:
+        for frame in frames:
+            if holds_ids(frame):
+                Path(file.name).chmod(OWNER_ONLY)
+            yield frame
+
     with replacing(path) as file:
-        writer(frames, file)
+        writer(guarded(file), file)
+
+
+def holds_ids(frame: pl.DataFrame) -> bool:
+    """Wherever a result names students, it does so in a column called `student`."""
+    return "student" in frame.columns
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file to write. It appears whole, or whatever was there stays."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    """A file to write. It appears whole, or whatever was there stays. Until then no other user can open it."""
     try:
-        with partial.open("xb") as file:
-            if path.exists():
-                partial.chmod(path.stat().st_mode)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with TemporaryDirectory(prefix=f".{path.name}.", suffix=".partial", dir=path.parent) as folder:
+            with (partial := Path(folder, path.name)).open("xb") as file:
+                if path.exists():
+                    partial.chmod(path.stat().st_mode)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
     except OSError as error:
         cause = error.strerror or error
         raise RulefeedError(f"Cannot write {path}: {cause}. Check its folder and the free space.") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
 
 
 def format_of(path: Path) -> str:

@@ -108,3 +108,22 @@ def test_refusals(rules, tmp_path):
         rules.write(tmp_path / "missing" / "rules.csv")
     with pytest.raises(rulefeed.LimitError, match="32,767"):
         exports.save([pl.DataFrame({"items": [["x" * 40_000]]})], tmp_path / "long.xlsx")
+
+
+@pytest.mark.parametrize("extension", exports.WRITERS)
+def test_a_file_with_ids_is_its_owners_alone_even_over_an_old_one(extension, tmp_path):
+    anonymous = pl.DataFrame({"course": ["MATH101"]})
+    (path := tmp_path / f"out.{extension}").touch()
+    path.chmod(0o664)
+    exports.save([anonymous], path)
+    assert path.stat().st_mode & 0o777 == 0o664
+    for target in (path, tmp_path / f"new.{extension}"):
+        exports.save([anonymous.with_columns(student=pl.lit("S1"))], target)
+        assert target.stat().st_mode & 0o777 == 0o600
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_advice_for_everyone_is_its_owners_alone(shell, tmp_path):
+    shell.ok("demo --students 300 --state campus.db")
+    shell.ok("advise --state campus.db --all --output advice.csv")
+    assert (tmp_path / "advice.csv").stat().st_mode & 0o777 == 0o600
