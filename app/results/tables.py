@@ -21,6 +21,7 @@ from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.extras import require
 from rulefeed.results import display, exports, frames
 from rulefeed.results.filters import Filter
+from rulefeed.results.forks import fork_safe
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,9 +79,11 @@ class Table(ABC):
         """How a person is shown these rows of the table."""
         return display.cells_of(frame)
 
+    @fork_safe
     def to_polars(self) -> pl.DataFrame:
         return self._frame()[self._order(len(self))]
 
+    @fork_safe
     def to_pandas(self) -> "pd.DataFrame":
         require("pandas")
         frame = self.to_polars()
@@ -93,6 +96,7 @@ class Table(ABC):
         """Its rows as a file of that format holds them. A spreadsheet has no lists of lists."""
         return self.to_polars()
 
+    @fork_safe
     def write(self, path: str | PathLike[str]) -> None:
         """Save every row, in the format of the extension: csv, json, jsonl, parquet or xlsx."""
         exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
@@ -118,10 +122,12 @@ class Table(ABC):
             raise ValueError("A table keeps its order. Use to_polars().reverse() to read it backwards.")
         return self._only(self._order(stop)[start::step])
 
+    @fork_safe
     def __repr__(self) -> str:
         frame = self[:PREVIEW].to_polars()
         return display.as_text(frame, self._caption(), self.cells(frame))
 
+    @fork_safe
     def _repr_html_(self) -> str:
         frame = self[:PREVIEW].to_polars()
         return display.as_html(frame, self._caption(), self.cells(frame))
@@ -148,7 +154,7 @@ class Ordered(Table):
 
     def _only(self, rows: Longs) -> Self:
         table = copy(self)
-        table._rows = self._rows[rows]
+        table._rows = pl.DataFrame([column[rows] for column in self._rows])
         return table
 
     def _frame(self) -> pl.DataFrame:
@@ -319,6 +325,7 @@ def contenders(key: Floats | Ints, first: int) -> Longs:
     return np.flatnonzero(key <= np.partition(key, first - 1)[first - 1])
 
 
+@fork_safe
 def _ascending(*keys: NDArray[Any]) -> Longs:
     """The order of rows by these keys. Polars sorts by several keys much faster than NumPy does."""
     frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
