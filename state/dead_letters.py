@@ -21,6 +21,15 @@ from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.state.database import Database
 
+SCHEMA = [
+    "CREATE TABLE unsent (turn INTEGER PRIMARY KEY, note BLOB, value BLOB)",
+    "CREATE TABLE held (turn INTEGER PRIMARY KEY, time REAL, value BLOB)",
+    "CREATE TABLE mentions (student INTEGER, turn INTEGER, PRIMARY KEY (student, turn)) WITHOUT ROWID",
+    "CREATE INDEX mentions_by_turn ON mentions (turn)",
+    "CREATE TABLE followers (student, kind, course, term, section, graded, timed, grade, time, turn, step,"
+    " PRIMARY KEY (student, kind, course, term, section, graded, timed)) WITHOUT ROWID",
+]
+
 MAX_HELD_BYTES = 2**28
 """Past this, letters are published but not held, so that a broken feed cannot fill the disk."""
 

@@ -6,6 +6,8 @@ import orjson
 
 from rulefeed.engine.vocabulary import Vocabulary
 
+SCHEMA = ["CREATE TABLE names (kind TEXT, first INTEGER, names BLOB NOT NULL, PRIMARY KEY (kind, first))"]
+
 
 class StoredNames:
     def __init__(self, sql: sqlite3.Connection, kind: str) -> None:

@@ -21,6 +21,12 @@ from rulefeed.engine.vocabulary import Roster
 from rulefeed.state.names import StoredNames
 from rulefeed.state.packing import pack, unpack
 
+SCHEMA = [
+    "CREATE TABLE segments (id INTEGER PRIMARY KEY, students BLOB, profiles BLOB, sizes BLOB, rows BLOB, times BLOB)",
+    "CREATE TABLE journal (id INTEGER PRIMARY KEY, names BLOB, codes BLOB, times BLOB)",
+    "CREATE TABLE horizons (hash BLOB PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID",
+]
+
 _SEGMENT = 512  # students
 _JOURNAL_BATCHES, _JOURNAL_EVENTS = 128, 50_000
 _SLOW_TO_READ = 2_000_000  # events, which take about a third of a second
