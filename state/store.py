@@ -255,7 +255,7 @@ class Writer(_Store):
 
     def _bound_log(self, core: Core) -> None:
         """Take a snapshot when the log after the last one has grown long, and delete what is no longer needed."""
-        _, seq, batch, _ = core.checkpoint
+        seq, batch = core.checkpoint.seq, core.checkpoint.batch
         watched = sum(live.watchlist.size for live in core.views.values())
         is_long = seq - self._snapshot["seq"] > max(self._log_limit, watched)
         if is_long or batch - self._snapshot["batch"] >= _BATCHES_PER_SNAPSHOT:

@@ -57,7 +57,8 @@ def _frames(batches: Batches, measures: Sequence[str]) -> Iterator[pl.DataFrame]
 
 
 def _print_lines(batches: Batches) -> None:
-    for number, (deltas, (_, seq, batch, term)) in enumerate(batches):
+    for number, (deltas, checkpoint) in enumerate(batches):
+        seq, batch, term = checkpoint.seq, checkpoint.batch, checkpoint.term
         if number and not len(deltas):  # A live service may end dozens of batches a second.
             continue
         say_changes(deltas, measured=True)
