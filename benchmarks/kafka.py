@@ -25,6 +25,7 @@ from benchmarks.workloads import EVERYDAY, campus, stream
 from rulefeed.connectors.kafka import sink
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.options import Connection
+from rulefeed.connectors.kafka.topics import ensure_topic
 
 PARTITIONS = 6
 RATE, LIVE_SECONDS = 1000, 60
@@ -38,7 +39,7 @@ class Bench:
         self.brokers, self.cluster = brokers, cluster
         self.input, self.output = (f"benchmark-{secrets.token_hex(4)}" for _ in range(2))
         self.state = Path(folder, f"{self.output}.db")
-        cluster.ensure(self.input, PARTITIONS, {})
+        ensure_topic(cluster, self.input, PARTITIONS)
 
     def backfill(self, history):
         with rulefeed.Engine(self.state, ["grades"], **EVERYDAY.settings) as engine:

@@ -13,6 +13,7 @@ from rulefeed.connectors.kafka import sink
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.messages import encoded
 from rulefeed.connectors.kafka.options import Connection, check_topic
+from rulefeed.connectors.kafka.topics import ensure_topic
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.errors import InputError
@@ -45,7 +46,7 @@ def feed(
         raise InputError("Plain baskets have no students, so they are not events. Use `rulefeed replay` for them.")
     events = loaded.events if loaded.in_file_order else in_term_order(loaded.events, chosen)
     with Cluster(connection) as cluster, progress("Feeding", len(events)) as advance:
-        cluster.ensure(topic, partitions, {})
+        ensure_topic(cluster, topic, partitions)
         sink.feed(cluster, topic, _messages(events, advance), rate)
     notice(f"Published {counted(len(events), 'event')} to {topic}.")
 

@@ -45,7 +45,7 @@ class Service:
         self._monitor = Monitor(running)
         self._goal: Offsets | None = None
         self._ends: Offsets = {}  # as of the last round
-        self._expired_at, self._batch_at_round = -math.inf, -1
+        self._expired_at = -math.inf
         self._stuck_since: float | None = None  # from just before an error, until the next batch
 
     def run(self, stop: Event) -> None:
@@ -127,9 +127,6 @@ class Service:
             self._expired_at = time.monotonic()
             if expired := engine.dead_letters.expire(time.time() - self._running.dead_letter_days * DAY):
                 _log.warning("%d dead letters passed --dead-letter-days, and can no longer be retried.", expired)
-        if (batch := engine.checkpoint.batch) == self._batch_at_round:  # A whole round has been quiet.
-            engine.leave_rules()
-        self._batch_at_round = batch
         self._monitor.round(engine, source.lag(self._ends))
 
     def _progress(self, source: Source) -> dict[str, object]:

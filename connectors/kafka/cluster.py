@@ -1,17 +1,17 @@
 """The brokers: clients with safe settings, topics and their offsets, and what a failure means to the user."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.consumer.fetcher import Fetcher
-from kafka.net.compat import KafkaNetClient
+from kafka.cluster import ClusterMetadata
+from kafka.net import KafkaNetClient
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
+from rulefeed.connectors.kafka import workarounds
 from rulefeed.connectors.kafka.options import Connection
 from rulefeed.engine.errors import BrokerError, TopicError
 
@@ -36,15 +36,27 @@ class Cluster:
     def __exit__(self, *failure: Any) -> None:
         self._clients.__exit__(*failure)
 
-    @cached_property
+    @property
     def admin(self) -> KafkaAdminClient:
-        admin = self._made(KafkaAdminClient)
+        return self._admin[0]
+
+    @property
+    def metadata(self) -> ClusterMetadata:
+        """The cluster's id and its brokers, as the admin client learnt them on connecting.
+
+        The client's `describe_cluster` cannot be used: it raises `KeyError` on brokers from 2.8 to 3.6.
+        """
+        return self._admin[1].cluster  # type: ignore[no-any-return]
+
+    @cached_property
+    def _admin(self) -> tuple[KafkaAdminClient, KafkaNetClient]:
+        admin, network = self._connect(KafkaAdminClient)
         self._clients.callback(admin.close)
-        return admin
+        return admin, network
 
     def consumer(self) -> KafkaConsumer:
-        """One that is in no group, sees committed records alone, and never jumps over lost ones."""
-        consumer = self._made(
+        """A consumer that is in no group, sees only committed records, and never jumps over lost ones."""
+        consumer, _ = self._connect(
             KafkaConsumer,
             enable_auto_commit=False,
             isolation_level="read_committed",
@@ -58,8 +70,8 @@ class Cluster:
         return consumer
 
     def producer(self, transactional_id: str | None = None) -> KafkaProducer:
-        producer = self._made(
-            KafkaProducer,
+        producer, _ = self._connect(
+            workarounds.Producer,
             transactional_id=transactional_id,
             transaction_timeout_ms=600_000,  # A first snapshot may be millions of rules. Brokers allow 15 minutes.
             enable_idempotence=True,
@@ -71,7 +83,7 @@ class Cluster:
             delivery_timeout_ms=600_000,
             metrics_enabled=False,
         )
-        self._clients.callback(_abandon, producer)
+        self._clients.callback(producer.close, timeout=0)
         return producer
 
     def partitions(self, topics: Iterable[str]) -> dict[str, list[TopicPartition]]:
@@ -85,26 +97,10 @@ class Cluster:
                 raise error(name)
         return found
 
-    def ensure(self, topic: str, partitions: int, settings: Mapping[str, Any]) -> dict[str, str]:
-        """Create a topic if it is missing. Gives the settings that it has, as far as this user may read them."""
-        if not self.partitions([topic]):
-            copies = min(3, len(self.admin.describe_cluster()["brokers"]))
-            configs = {"min.insync.replicas": max(copies - 1, 1), **settings}
-            layout = {"num_partitions": partitions, "replication_factor": copies}
-            try:
-                self.admin.create_topics({topic: {**layout, "configs": {k: str(v) for k, v in configs.items()}}})
-                logging.getLogger("rulefeed").info("Created the topic %s.", topic)
-            except errors.TopicAlreadyExistsError:
-                pass
-            except (errors.AuthorizationError, errors.PolicyViolationError, errors.InvalidTopicError) as error:
-                wanted = "".join(f", {name}={value}" for name, value in settings.items())
-                raise TopicError(
-                    f"The brokers refused to create {topic} ({type(error).__name__}). "
-                    f"Have it made with partitions={partitions}{wanted}."
-                ) from None
-            self.admin.wait_for_topics([topic], int(self.timeout * 1000))
+    def settings(self, topic: str) -> dict[str, str]:
+        """A topic's settings. There are none if this user may not read them."""
         described = self.admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)], config_filter="all")
-        return {name: config["value"] for name, config in described["topic"][topic].items()}
+        return {name: config["value"] for name, config in described["topic"][topic].items() if config["value"]}
 
     def starts(self, partitions: Iterable[TopicPartition]) -> Offsets:
         return self._offsets(partitions, OffsetSpec.EARLIEST, IsolationLevel.READ_UNCOMMITTED)
@@ -115,25 +111,26 @@ class Cluster:
         return self._offsets(partitions, OffsetSpec.LATEST, isolation)
 
     def _offsets(self, partitions: Iterable[TopicPartition], which: OffsetSpec, isolation: IsolationLevel) -> Offsets:
-        """A consumer would ask on the connection that its fetch is waiting on, and so wait too."""
+        """The admin client asks, because a consumer's question would queue behind its own waiting fetch."""
         found = self.admin.list_partition_offsets(dict.fromkeys(partitions, which), isolation)
         return {partition: place.offset for partition, place in found.items()}
 
-    def _made(self, kind: Callable[..., Client], **config: Any) -> Client:
-        """A client that fails to start leaves its thread and sockets open, so its network is closed here."""
+    def _connect(self, kind: Callable[..., Client], **config: Any) -> tuple[Client, KafkaNetClient]:
+        """A client and its network. One that fails to start leaves its thread and sockets open, so they are closed."""
+        networks = []
         with ExitStack() as on_failure:
 
             def network(**settings: Any) -> KafkaNetClient:
-                client = KafkaNetClient(**settings)
-                on_failure.callback(client.close)
-                return client
+                networks.append(workarounds.network(**settings))
+                on_failure.callback(networks[0].close)
+                return networks[0]
 
             try:
-                made = kind(**self._config, **config, kafka_client=network)
+                client = kind(**self._config, **config, kafka_client=network)
             except errors.KafkaError:
                 raise BrokerError(self._unreachable()) from None
             on_failure.pop_all()
-        return made
+        return client, networks[0]
 
     def _unreachable(self) -> str:
         """The client reports a refused login or certificate as a time-out, like a broker that is down."""
@@ -164,18 +161,3 @@ class Cluster:
                 f"The brokers at {self._connection.brokers} failed to answer ({str(error)[:200]}). "
                 "Check that they are running, and that the addresses they advertise can be reached."
             ) from None
-
-
-def _abandon(producer: KafkaProducer) -> None:
-    """Stop without waiting. `close` gives up before it stops the sender if any record is still unanswered."""
-    with suppress(errors.KafkaError):
-        producer.close(timeout=0)
-    producer._sender.force_close()  # type: ignore[attr-defined]
-
-
-def _is_abort_marker(_: Any, batch: Any) -> bool:
-    """Compaction can leave a transaction's marker as an empty batch, on which the client's own test raises."""
-    return bool(batch.is_control_batch and batch.records_count and next(batch).abort)
-
-
-Fetcher.PartitionRecords._contains_abort_marker = _is_abort_marker  # type: ignore[attr-defined]

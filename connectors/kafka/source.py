@@ -28,7 +28,7 @@ class Source:
 
     def __init__(self, cluster: Cluster, topics: Sequence[str], stored: Any, accept_loss: bool) -> None:
         self._cluster, self._topics = cluster, topics
-        self._identity = cluster.admin.describe_cluster()["cluster_id"]
+        self._identity = cluster.metadata.cluster_id
         self._offsets: dict[str, list[int]] = dict(stored["offsets"]) if stored else {}
         if stored and stored["cluster"] != self._identity:
             _lose("This state's offsets belong to another Kafka cluster. Check --brokers.", accept_loss)

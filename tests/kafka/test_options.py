@@ -1,15 +1,10 @@
-"""Options, the client's assumed behaviour, and the deployment's files. These need no broker."""
+"""Options and the deployment's files. These need no broker."""
 
 import shlex
-import struct
 from pathlib import Path
 
 import pytest
 import yaml
-from kafka import TopicPartition
-from kafka.consumer.fetcher import Fetcher
-from kafka.protocol.consumer import IsolationLevel
-from kafka.record import MemoryRecords
 
 import rulefeed
 from rulefeed.connectors.kafka.cluster import Cluster
@@ -22,7 +17,7 @@ RUN = "run --state campus.db --brokers 127.0.0.1:1 --topics a --output-topic b"
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
-    monkeypatch.setattr(Cluster, "_made", lambda *_, **__: pytest.fail("It tried to connect."))
+    monkeypatch.setattr(Cluster, "_connect", lambda *_, **__: pytest.fail("It tried to connect."))
 
 
 @pytest.mark.parametrize(
@@ -72,14 +67,6 @@ def test_a_login_is_encrypted_unless_told_otherwise(monkeypatch):
 def test_python_refuses_an_unknown_option():
     with pytest.raises(rulefeed.SettingsError, match="min_lyft"):
         next(rulefeed.subscribe(state="campus.db", min_lyft=2))
-
-
-def test_a_transaction_marker_that_compaction_emptied_is_passed_over():
-    control_and_transactional, producer = 0x30, 7
-    empty = struct.pack(">qiibIhiqqqhii", 4, 49, 0, 2, 0, control_and_transactional, 0, 0, 0, producer, 0, -1, 0)
-    isolation = IsolationLevel.READ_COMMITTED
-    read = Fetcher.PartitionRecords(4, TopicPartition("t", 0), MemoryRecords(empty), None, None, False, isolation)
-    assert (read.take(), read.next_fetch_offset) == ([], 5)
 
 
 def test_the_compose_file_gives_the_service_a_command_that_it_takes(shell, monkeypatch):

@@ -7,7 +7,6 @@ import socket
 import time
 from itertools import islice
 from pathlib import Path
-from unittest import mock
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -19,11 +18,9 @@ from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
 import rulefeed
-from rulefeed.api.mining import stored_rules
 from rulefeed.connectors.kafka import output, sink
 from rulefeed.engine.views import VIEWS
 from rulefeed.service import monitor
-from rulefeed.state.store import Reader
 
 SCHEMAS = Path(__file__).resolve().parents[2] / "docs" / "schemas"
 
@@ -225,16 +222,6 @@ def test_metrics_and_health(site, rows, monkeypatch):
     service.result()
     with socket.create_server(("127.0.0.1", port)):
         assert "--metrics-port" in site.refusal(f"--metrics-port {port}")
-
-
-def test_a_quiet_service_leaves_its_rules_for_readers(site, rows):
-    site.send(rows)
-    with site.serving() as service, mock.patch("rulefeed.service.loop.ROUND_SECONDS", 0.05):
-        site.wait_for(len(rows))
-        with Reader("campus.db") as reader:
-            site.until(reader.rules_at_closing)
-        assert len(stored_rules("campus.db")) == len(site.mined(rows))
-    service.result()
 
 
 def test_feeding_at_a_rate(site, rows, monkeypatch):
