@@ -59,6 +59,7 @@ _HOMES = {
     "tree": "analyses.trees.decision",
     "tune_membership": "analyses.tuning.learning",
 }
+_LASTING = ("Engine", "subscribe")  # They outlast a call, so they refuse a forked process themselves.
 
 
 def _load(name: str) -> object:
@@ -67,7 +68,11 @@ def _load(name: str) -> object:
         return import_module("importlib.metadata").version("rulefeed")
     if name not in _HOMES:
         raise AttributeError(f"module 'rulefeed' has no attribute {name!r}")
-    return getattr(import_module(f"rulefeed.{_HOMES[name]}"), name)
+    found = getattr(import_module(f"rulefeed.{_HOMES[name]}"), name)
+    if name not in _LASTING:
+        found = import_module("rulefeed.results.forks").fork_safe(found)
+        found.__module__ = __name__  # Pickle finds it here.
+    return globals().setdefault(name, found)
 
 
 if not TYPE_CHECKING:  # A type checker that saw it would let any misspelt name pass.
