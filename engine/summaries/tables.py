@@ -1,0 +1,58 @@
+"""What the summaries hold. A key joins two of the transcripts' numbers, and each column counts attempts or students.
+
+A result is an attempt that has a band. A *first* attempt is a student's first result in a course, and a retake is
+a later one.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulefeed.engine.kernels.arrays import Flags
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
+
+COLUMNS = {
+    # By (0, term).
+    "terms": (
+        "students",
+        "inside",  # 1 if the term is inside the window
+    ),
+    # By (course, term).
+    "offerings": (
+        "pending",  # attempts with no grade yet
+        "marked",  # attempts with a grade that is not a withdrawal
+        "enrolled",  # all attempts
+        "graded",  # first attempts
+        "dfw",  # of those, the DFWs
+        "repeated",  # of those, the ones whose student took the course again
+        "left",  # of the DFWs, the ones whose student has nothing in a later term
+        "continued",  # students who took the course for the first time, and have something in a later term
+    ),
+    # By (course, term × STRATA + stratum).
+    "standings": ("graded", "dfw", "retakes", "retake_dfw"),
+    # By (one course, another with no smaller number), inside the window. Each counts from where it was first taken.
+    # A course is paired with itself for its own students, and course 0 with itself for all students.
+    # Readers get only the pairs that `min_count` students hold.
+    "pairs": (
+        "both",
+        "forward",  # the one in an earlier term than the other
+        "backward",
+        "forward_next",  # the other in the student's very next term
+        "backward_next",
+    ),
+}
+
+
+def progress(table: AttemptTable, attempts: Attempts) -> tuple[Flags, Flags]:
+    """By row: whether it is `pending`, and whether it is `marked`. Any DFW with no number may be a withdrawal."""
+    is_pending = attempts.grade == 0
+    return is_pending, ~is_pending & ~((attempts.band == table.dfw) & np.isnan(table.values)[attempts.grade])
+
+
+def is_complete(pending: NDArray[Any], marked: NDArray[Any]) -> Flags:
+    """Whether an offering's results count: most of those who have not withdrawn have a grade.
+
+    Withdrawals arrive first, so in the middle of a term every result is a DFW.
+    """
+    return np.asarray(marked > pending)
