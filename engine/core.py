@@ -68,7 +68,7 @@ class Core:
         return Batch(events, touched, self._publish(term), self.checkpoint, backfill)
 
     def _publish(self, term: str | None) -> list[Deltas]:
-        state, seq, batch, last_term = self.checkpoint
+        state, seq, batch, last_term, *_ = self.checkpoint
         batch, term, deltas = batch + 1, term or last_term, []
 
         def send(rules: Rules, ops: Bytes) -> None:

@@ -1,6 +1,5 @@
 """One view, kept exact from batch to batch."""
 
-import logging
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,10 +9,10 @@ from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
 from rulefeed.engine.kernels.arrays import Bytes, Ints
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
+from rulefeed.engine.rules.counts import CountTracker, ExactCounts, written_out
 from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.views.base import BasketView
 
-_log = logging.getLogger("rulefeed")
 _LONGEST_WAIT = 4096  # batches
 _NO_MEMORY = "It needs more memory than there is. Raise `min_support` or `min_count`, or lower `max_length`."
 
@@ -40,6 +39,9 @@ class Live(Protocol):
 
     def published(self) -> Published:
         """The same rules, with the counts that were last sent."""
+
+    def counts(self, whole: bool) -> ExactCounts:
+        """What the last batch changed in those rules and their exact counts, or all of it. Ask after every batch."""
 
     def summary(self) -> Summary: ...
 
@@ -126,6 +128,9 @@ class LiveView:
     def published(self) -> Published:
         return self._mined.watchlist.published() if self._mined else Published(self.rules(), np.zeros(0, np.int64))
 
+    def counts(self, whole: bool) -> ExactCounts:
+        return self._tracker.changes(whole) if self._mined else written_out(self.rules())
+
     def summary(self) -> Summary:
         if self._mined:
             return self._mined.watchlist.summary()
@@ -185,14 +190,10 @@ class LiveView:
             self._mined = _Mined(itemsets, Watchlist(view.name, itemsets, view.items))
         except (LimitError, MemoryError) as error:
             reason = str(error) if isinstance(error, LimitError) else _NO_MEMORY
-            if not self._suspension:
-                _log.warning("The view %s is suspended until it fits. %s", view.name, reason)
             self._suspension = _Suspension(reason, view, self._suspension)
             self._removals.append((published.rules, np.full(len(published.rules), Op.SUSPENDED, np.uint8)))
             return
-        if self._suspension:
-            _log.warning("The view %s fits again, and has resumed.", view.name)
-        self._suspension = None
+        self._suspension, self._tracker = None, CountTracker(self._mined.watchlist)
         if live and itemsets.students:
             self._load_kernels(itemsets)
         if len(published.rules):

@@ -128,6 +128,8 @@ class Checkpoint(NamedTuple):
     seq: int
     batch: int
     term: str | None
+    time: str | None = None  # when the batch was committed, in UTC, as 2026-01-31T09:30:00.000Z
+    suspended: tuple[str, ...] = ()  # the views that have outgrown a limit, and have no rules for now
 
 
 def joined(parts: Sequence[Rules]) -> Rules:

@@ -9,7 +9,7 @@ from rulefeed.engine.itemsets.buffers import EMPTY
 from rulefeed.engine.itemsets.header import OUTSIDE
 from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.itemsets.miner import too_many
-from rulefeed.engine.kernels.arrays import Bytes, Ints, distinct, grown, where
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, distinct, grown, where
 from rulefeed.engine.kernels.jit import in_parallel
 from rulefeed.engine.results import Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.rules import lattice
@@ -43,7 +43,7 @@ class Watchlist:
 
     def __init__(self, view: str, itemsets: LargeItemsets, items: Vocabulary) -> None:
         self.view, self.itemsets, self.items = view, itemsets, items
-        self.size = 0
+        self.size = self._holding = 0
         self._settings = settings = itemsets.thresholds.settings
         self._significance = None if settings.all_rules or settings.alpha == 1 else Significance(settings.alpha)
         self._sides = Sides(itemsets, items)
@@ -65,13 +65,13 @@ class Watchlist:
         self._watched = Watched(rule, nothing, clocks, np.zeros(0, np.float32), sides, np.zeros(0, np.int64))
         self._scratch = nothing, np.zeros(0, np.uint8)
         self._splits = np.zeros(0, np.int64)
-        self._contexts = nothing
+        self._contexts = self.flipped = nothing
         self.follow([])
         self._lattice.marks[: itemsets.buffers.size, lattice.SEEN] = itemsets.buffers.counts
 
     def __len__(self) -> int:
         """The number of rules that hold."""
-        return len(self._published())
+        return self._holding
 
     def follow(self, moved: list[Ints]) -> None:
         """Watch the rules that may have become confident, and wake those that may have flipped."""
@@ -81,6 +81,7 @@ class Watchlist:
         self._tests = tests = self._tests._replace(large=itemsets.large)
 
         nodes = distinct(np.concatenate([*moved, [EMPTY]], dtype=np.int32))
+        self.moved = nodes.copy()
         due, fallen = np.empty((2, len(nodes)), np.int32)
         dues, falls = lattice.alarms(trie, self._lattice, tests, nodes, due, fallen)
         due = where(buffers.counts >= marks[:, DUE].clip(tests.large)) if tests.large < was_large else due[:dues]
@@ -103,20 +104,23 @@ class Watchlist:
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         """The rules that differ from what was last sent, and how. They count as sent, numbered from `seq`."""
         rules, ops = self._screened(*self._verdicts())
+        self.flipped = rules[ops != Op.CHANGED]
+        self._holding += 2 * int(np.count_nonzero(ops == Op.ADDED)) - len(self.flipped)
         return self._report(rules, ops, seq), ops
 
     def current(self) -> Rules:
         """The published rules with their exact counts."""
-        return self._report(self._published(), np.zeros(0, np.uint8), 0)
+        return self._report(self.holding(), np.zeros(0, np.uint8), 0)
 
     def published(self) -> Published:
-        rules, watched = self._published(), self._watched
+        rules, watched = self.holding(), self._watched
         sides, sent = watched.sides.take(rules, axis=0), watched.rule.take(rules, axis=0)[:, SENT:]
         return Published(Rules(self.view, sides, sent, self.items), watched.seq[rules])
 
     def adopt(self, published: Published) -> tuple[Rules, Bytes]:
         """Take over what was last sent. Returns the rules that are not watched any more, and why they fail."""
         gone = published.rules.take(~adopted(published, self._watched, self.size))
+        self._holding = len(published.rules) - len(gone)
         reasons = np.where(self.itemsets.count(gone.sides), Op.CONFIDENCE, Op.SUPPORT)
         reasons[(gone.sides < 0).sum(axis=1) > self._settings.max_consequent] = Op.SETTINGS
         reasons[(gone.sides != 0).sum(axis=1) > (self.itemsets.thresholds.length or NEVER)] = Op.SETTINGS
@@ -218,5 +222,20 @@ class Watchlist:
         in_parallel(lattice.report, *arguments, Report(rules, sides, counts, ops, seq), worth_it=len(rules) > 3000)
         return Rules(self.view, sides, counts, self.items)
 
-    def _published(self) -> Ints:
+    def holding(self) -> Ints:
         return where(self._watched.rule[: self.size, SENT] > 0)
+
+    def holds(self, rows: Ints) -> Flags:
+        return self._watched.rule[rows, SENT] > 0
+
+    def sides(self, rows: Ints) -> Ints:
+        return self._watched.sides.take(rows, axis=0)
+
+    def nodes(self, rows: Ints) -> Ints:
+        nodes = self._watched.rule.take(rows, axis=0)[:, :4]
+        nodes[:, 2] = self._watched.consequent[rows]
+        nodes[:, 3] = self._lattice.subsets[nodes[:, 2], 0] if self._tests.forward else EMPTY
+        return nodes
+
+    def counts(self, nodes: Ints) -> Ints:
+        return self.itemsets.buffers.counts.take(nodes) * self._tests.unit
