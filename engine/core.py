@@ -12,8 +12,10 @@ from rulefeed.engine.live_view import LiveView
 from rulefeed.engine.records import admission
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules
+from rulefeed.engine.rules.counts import Keyed
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import BASKET_VIEWS
+from rulefeed.engine.summaries.live import Summaries
+from rulefeed.engine.views import BASKET_VIEWS, attempt_table
 from rulefeed.engine.vocabulary import Vocabulary
 
 FEW_EVENTS = 2000
@@ -28,6 +30,7 @@ class Batch(NamedTuple):
     deltas: list[Deltas]
     checkpoint: Checkpoint
     backfill: bool
+    summaries: dict[str, Keyed]  # by table, the rows that changed
 
 
 class Core:
@@ -44,6 +47,8 @@ class Core:
         rescans: Rescans,
     ) -> None:
         self.transcripts, self.items, self.checkpoint = transcripts, items, checkpoint
+        self.table = attempt_table(settings, transcripts, views)
+        self.summaries = Summaries(self.table, self.table.everyone())
         self.views = {
             name: LiveView(BASKET_VIEWS[name](settings, transcripts, items), published.get(name), rescans)
             for name in views
@@ -58,14 +63,16 @@ class Core:
         """`backfill` says that another large batch follows, so that a tree would not be used."""
         students, places = self.transcripts.register(events)
         small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
+        before = self.table(students)
         for live in self.views.values() if small else ():
             live.prepare(students)
         touched = self.transcripts.apply(events, students, places)
+        self.summaries.follow(before, self.table(students))
         for live in self.views.values():
             live.follow(students, backfill and not small)
         dated = events.term.codes[events.term.given()]
         term = events.term.values[dated[-1]] if len(dated) else None
-        return Batch(events, touched, self._publish(term), self.checkpoint, backfill)
+        return Batch(events, touched, self._publish(term), self.checkpoint, backfill, self.summaries.changes())
 
     def _publish(self, term: str | None) -> list[Deltas]:
         state, seq, batch, last_term, *_ = self.checkpoint

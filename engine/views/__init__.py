@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.records.attempts import AttemptTable
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import BasketView, View
 from rulefeed.engine.views.forward import Next, Outcomes
 from rulefeed.engine.views.fuzzy import Fuzzy
@@ -25,3 +28,10 @@ def view_names(names: str | Iterable[str]) -> tuple[str, ...]:
         if name not in VIEWS:
             raise SettingsError(f"There is no view {name!r}. The views are {', '.join(VIEWS)}.")
     return distinct
+
+
+def attempt_table(settings: Settings, transcripts: Transcripts, views: Iterable[str]) -> AttemptTable:
+    """The table that these views share. It refuses terms with no order, or unknown grades, only if one needs them."""
+    chosen = [VIEWS[name] for name in views]
+    ordered, graded = any(view.needs_order(settings) for view in chosen), any(view.graded for view in chosen)
+    return AttemptTable(settings, transcripts, ordered=ordered, graded=graded)

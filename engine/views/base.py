@@ -35,6 +35,11 @@ class View:
     itemset_length: ClassVar[int] = 3
 
     @classmethod
+    def needs_order(cls, settings: Settings) -> bool:
+        """Whether its rules depend on which of two terms is the earlier."""
+        return bool(cls.graded or cls.forward or settings.window)
+
+    @classmethod
     def deed(cls, item: str) -> tuple[str, str]:
         """What an item's holders did, as words that lead up to a course, and that course. Its name may hold `=`."""
         course, _, result = item.rpartition("=")
