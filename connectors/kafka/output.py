@@ -39,6 +39,14 @@ class Mark(NamedTuple):
         rest = self._asdict()
         return orjson.dumps({"op": "checkpoint", **rest.pop("checkpoint")._asdict(), **rest})
 
+    @classmethod
+    def decode(cls, value: bytes) -> "Mark":
+        """A field that the writer's release did not have takes its default."""
+        fields = {**Checkpoint._field_defaults, **orjson.loads(value)}
+        checkpoint = Checkpoint(*(fields[name] for name in Checkpoint._fields))
+        checkpoint = checkpoint._replace(suspended=tuple(checkpoint.suspended))
+        return cls(checkpoint, *(fields[name] for name in cls._fields[1:]))
+
 
 class OutputTopic:
     def __init__(self, cluster: Cluster, name: str) -> None:
@@ -143,8 +151,10 @@ class OutputTopic:
         return later
 
     def _mark(self, record: ConsumerRecord) -> Mark:
-        checkpoint = Checkpoint(*(self._field(record, name) for name in Checkpoint._fields))
-        return Mark(checkpoint, *(self._field(record, name) for name in Mark._fields[1:]))
+        try:
+            return Mark.decode(record.value)
+        except (LookupError, TypeError, ValueError):
+            raise self._foreign() from None
 
     def _field(self, record: ConsumerRecord, name: str) -> Any:
         try:

@@ -53,7 +53,7 @@ def prepare_topics(cluster: Cluster, running: Running) -> None:
 def ensure_topic(
     cluster: Cluster, topic: str, partitions: int, needed: TopicSettings = _NONE, preferred: TopicSettings = _NONE
 ) -> None:
-    """Create a topic if it is missing. No guarantee rests on the `preferred` settings, so the brokers may refuse them."""
+    """Create a topic if it is missing. The brokers may refuse `preferred` settings: no guarantee rests on them."""
     if cluster.partitions([topic]):
         return
 

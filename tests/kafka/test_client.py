@@ -64,10 +64,13 @@ def test_compaction_is_not_left_out(site):
 
 
 def test_the_plain_client_cannot_describe_a_cluster_of_3_6(brokers):
-    with StandIn(brokers, (3, 6)) as stand_in, KafkaAdminClient(bootstrap_servers=stand_in.address) as admin:
-        with pytest.raises(KeyError, match="endpoint_type"):
-            admin.describe_cluster()
-            pytest.fail(CAN_GO)
+    with (
+        StandIn(brokers, (3, 6)) as stand_in,
+        KafkaAdminClient(bootstrap_servers=stand_in.address) as admin,
+        pytest.raises(KeyError, match="endpoint_type"),
+    ):
+        admin.describe_cluster()
+        pytest.fail(CAN_GO)
 
 
 def emptied(batches):
