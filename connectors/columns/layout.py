@@ -2,14 +2,13 @@
 
 import re
 import shlex
-import tomllib
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
-from importlib.resources import files
+from functools import lru_cache
 from typing import Any
 
+from rulefeed.connectors.columns.names import TIERS, catalogue, known_names, matching
+from rulefeed.connectors.columns.names import plain as plain
 from rulefeed.connectors.formats.table import Table
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.values import cells
@@ -25,6 +24,10 @@ CHANGE_TYPE, CHANGE_TIME = "(change type)", "(change time)"
 
 COURSE_CODE = re.compile(r"[^\W\d_]{2,8}[ _-]?\d{2,5}[^\W\d]{0,2}")
 _COURSE_NUMBER = re.compile(r"[^\W\d]?\d|[A-Z]{1,4}$")
+
+
+class NoSuchColumn(InputError):
+    """No column of the table is known to be the student, or the course."""
 
 
 @dataclass(frozen=True)
@@ -82,20 +85,15 @@ def is_partial(role: str, value: Any) -> bool:
 def header_score(row: Iterable[str | None], reading: Reading) -> int:
     """How many cells of `row` are names that a column is known to go by."""
     named = {plain(part) for _, name in split(reading.column) for part in [name, *name.split("+")]} - {""}
-    return len({plain(cell) for cell in row if cell} & (_known_names() | named))
+    return len({plain(cell) for cell in row if cell} & (known_names() | named))
 
 
 def named_columns(name: str, names: Sequence[str]) -> tuple[str, ...] | None:
     """The columns that the user means by `name`, or by `A+B`, if `names` has them."""
     if name in names:
         return (name,)
-    parts = [_matching([part.strip()], names) for part in name.split("+")]
+    parts = [matching([part.strip()], names) for part in name.split("+")]
     return tuple(part[0] for part in parts) if all(parts) else None
-
-
-def plain(name: str) -> str:
-    """A column's name without case, accents, spaces or punctuation."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold().replace("đ", "d")))
 
 
 @lru_cache(maxsize=256)
@@ -122,7 +120,7 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
         where.setdefault(resolved(name, "--where", required=True)[0], set()).add(value.casefold())
     asked = frozenset(where)
     for name, values in preset.get("where", {}).items():
-        for column in _matching([name], names):
+        for column in matching([name], names):
             where.setdefault(column, {value.casefold() for value in values})
     ignored = [found for name in reading.ignore for found in resolved(name, "--ignore")]
 
@@ -143,7 +141,7 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
     }
     columns = {role: columns[role] for role in ROLES if columns.get(role)}
     if "student" not in columns:
-        raise InputError(_missing("student", names))
+        raise NoSuchColumn(_missing("student", names))
 
     held = {name: column for name in entries(attributes) for column in resolved(name, "", required=False)[:1]}
     profile = "attributes" if "attributes" in free() and (records or "type" in columns) else ""
@@ -154,9 +152,9 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
     if reading.gradebook or not columns.keys() & {"course", "type"}:
         gradebook = _course_columns([name for name in free() if name not in where], reading.gradebook)
         if not (gradebook or only_profiles) or not columns.keys().isdisjoint(["course", "grade"]):
-            raise InputError(_missing("course", names))
+            raise NoSuchColumn(_missing("course", names))
     elif "course" not in columns and not records and free() and not only_profiles:
-        raise InputError(_missing("course", names))
+        raise NoSuchColumn(_missing("course", names))
 
     statuses = {
         code.casefold(): meaning
@@ -173,7 +171,7 @@ def _preset(names: tuple[str, ...], reading: Reading) -> tuple[str, dict[str, An
     presets: dict[str, dict[str, Any]] = catalogue()["presets"]
     if not reading.preset:
         for name, preset in presets.items():
-            if any(all(_matching([one], names) for one in columns) for columns in preset["known_by"]):
+            if any(all(matching([one], names) for one in columns) for columns in preset["known_by"]):
                 return name, preset
     elif (name := reading.preset.lower()) in presets:
         return name, presets[name]
@@ -188,7 +186,7 @@ def _discovered(role: str, names: list[str], preset: dict[str, list[str]]) -> tu
     if role == "course" and role not in preset:
         subjects, numbers = (_candidates(part, names, preset) for part in ("subject", "number"))
         pairs = [(subject, number) for subject in subjects for number in numbers]
-        whole = [] if "subject" in preset else _matching(catalogue()["usual"]["course"], names)
+        whole = [] if "subject" in preset else matching(catalogue()["usual"]["course"], names)
         if pairs:
             choices = [*pairs, *((name,) for name in whole)]
     if len(choices) > 1:
@@ -200,20 +198,15 @@ def _discovered(role: str, names: list[str], preset: dict[str, list[str]]) -> tu
 def _candidates(role: str, names: list[str], preset: dict[str, list[str]]) -> list[str]:
     if preset.get(role) == []:
         return []
-    tiers = [*([name] for name in preset.get(role, [])), *(catalogue()[tier].get(role, []) for tier in _TIERS)]
-    return next(filter(None, (_matching(tier, names) for tier in tiers)), [])
+    tiers = [*([name] for name in preset.get(role, [])), *(catalogue()[tier].get(role, []) for tier in TIERS)]
+    return next(filter(None, (matching(tier, names) for tier in tiers)), [])
 
 
 def _course_columns(names: list[str], declared: bool) -> tuple[str, ...]:
     """The courses of a gradebook. Unless it is `declared` to be one, they must all look like course codes."""
-    others = _matching(catalogue()["about_student"], names)
+    others = matching(catalogue()["about_student"], names)
     courses = tuple(name for name in names if name not in others and not name.startswith("(column "))
     return courses if declared or (len(courses) > 1 and all(map(COURSE_CODE.fullmatch, courses))) else ()
-
-
-def _matching(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
-    plains = set(map(plain, wanted)) - {""}
-    return [name for name in names if plain(name) in plains]
 
 
 def _texts(table: Table, names: tuple[str, ...]) -> list[str]:
@@ -241,18 +234,3 @@ def _columns_are(names: tuple[str, ...]) -> str:
 def _listing(names: Sequence[str], most: int) -> str:
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-_TIERS = ("usual", "fallback")
-
-
-@cache
-def catalogue() -> dict[str, Any]:
-    return tomllib.loads(files("rulefeed.connectors.columns").joinpath("presets.toml").read_text("utf-8"))
-
-
-@cache
-def _known_names() -> set[str]:
-    presets = catalogue()["presets"].values()
-    tables = [*(catalogue()[tier] for tier in _TIERS), *(preset["columns"] for preset in presets)]
-    return {plain(name) for table in tables for names in table.values() for name in names}

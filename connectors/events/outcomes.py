@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.columns.layout import catalogue, layout_of, named_columns
+from rulefeed.connectors.columns.layout import layout_of, named_columns
+from rulefeed.connectors.columns.names import catalogue
 from rulefeed.connectors.columns.text_tables import Columns, parts, read_columns
 from rulefeed.connectors.events.parsing import is_among
 from rulefeed.connectors.feedback import notices, problems

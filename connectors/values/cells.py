@@ -23,6 +23,9 @@ MAX_FIELD = 256
 MAX_DAYS_AHEAD = 30
 """A later time would shut out every honest write to its register until then."""
 
+UNCOMPUTED = "#FORMULA!"
+"""Stands for a workbook's cell that has a formula and no stored value."""
+
 KINDS = {
     "": Kind.ROW,
     "enrol": Kind.ENROL,
@@ -77,6 +80,9 @@ def text(value: Any, field: str) -> str:
     if not trimmed.isalnum():
         if _CONTROL.search(trimmed):
             raise BadValue(f"the {field} holds a control character", "Remove it, or check --encoding.")
+        if trimmed == UNCOMPUTED:
+            remedy = "Open the workbook in a spreadsheet program and save it, which stores the values."
+            raise BadValue(f"the {field} is a formula with no stored value", remedy)
         if _SHEET_ERROR.fullmatch(trimmed):
             raise BadValue(f"the {field} is a spreadsheet error", "Mend the cell.", trimmed)
         if len(trimmed) > 2 and trimmed[:2] == '="' and trimmed[-1] == '"':  # keeps zeros safe from Excel
