@@ -1,5 +1,6 @@
 """The summaries, kept equal to a count from scratch as batches arrive, and what changed in them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ class Summaries:
         self._window.count(everyone, 1)
         self._inside, self._reorderings = self._window.inside(table.ranks), table.reorderings
         self._count(everyone, are_two_sides=False)
-        self._is_unsent = True
+        self._unsent = set(COLUMNS)
 
     def follow(self, before: Attempts, after: Attempts) -> None:
         """Take in a batch, from its students' attempts."""
@@ -71,11 +72,15 @@ class Summaries:
 
     def changes(self) -> dict[str, Keyed]:
         """The rows that have changed since the last call. The first call gives each table whole."""
-        whole, self._is_unsent = self._is_unsent, False
-        changes = {name: table.changes(whole) for name, table in self._tables.items()}
+        whole, self._unsent = self._unsent, set()
+        changes = {name: table.changes(name in whole) for name, table in self._tables.items()}
         terms = changes["terms"]
         terms.values[:, 1] = self._inside[terms.keys] & (terms.values[:, 0] > 0)
         return changes
+
+    def resend(self, names: Iterable[str]) -> None:
+        """Let the next `changes` give these tables whole."""
+        self._unsent.update(names)
 
     def whole(self, name: str) -> Keyed:
         """A table with all its rows, small ones too."""
