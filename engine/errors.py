@@ -1,6 +1,6 @@
 """What rulefeed refuses. A message names the cause and the remedy, and never a student."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 
 class RulefeedError(ValueError):
@@ -18,9 +18,16 @@ class InputError(RulefeedError):
 class RefusedEvents(InputError):
     """Events that are well formed, but that the records cannot take. The rest of the batch can be retried."""
 
-    def __init__(self, positions: Iterable[int], reason: str) -> None:
-        self.positions, self.reason = [int(position) for position in positions], reason
-        super().__init__(f"Event {self.positions[0] + 1}: {reason}.")
+    def __init__(self, reasons: Mapping[int, str]) -> None:
+        self.reasons = dict(sorted(reasons.items()))
+        """By position in the batch. None of them quotes an event."""
+        self.positions = list(self.reasons)
+        self.reason = self.reasons[self.positions[0]]
+        others = f" ({len(reasons):,} of the events are refused.)" if len(reasons) > 1 else ""
+        super().__init__(f"Event {self.positions[0] + 1}: {self.reason}.{others}")
+
+    def __reduce__(self) -> tuple[type["RefusedEvents"], tuple[dict[int, str]]]:
+        return RefusedEvents, (self.reasons,)
 
 
 class LimitError(RulefeedError):

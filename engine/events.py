@@ -23,6 +23,7 @@ class Kind(IntEnum):
     GRADE = 3
     ERASE = 4
     PROFILE = 5  # sets one attribute: it has no course, and `name=value` for a section. No value clears it.
+    DELETE = 6  # a database's row is gone: a drop that also clears the grade, unless another section is still enrolled
 
 
 class Column(NamedTuple):
@@ -58,7 +59,7 @@ class Events:
     term: Column
     grade: Column
     section: Column
-    time: Longs  # epoch milliseconds, or NO_TIME
+    time: Longs  # epoch microseconds, or NO_TIME
 
     def __len__(self) -> int:
         return len(self.kind)
@@ -66,6 +67,12 @@ class Events:
     @property
     def columns(self) -> tuple[Column, Column, Column, Column, Column]:
         return self.student, self.course, self.term, self.grade, self.section
+
+    def adding(self) -> Flags:
+        """The events that enrol, or give a grade or an attribute. The others only take something away."""
+        is_removal = (self.kind == Kind.DROP) | (self.kind == Kind.ERASE) | (self.kind == Kind.DELETE)
+        adding: Flags = ~is_removal & ((self.kind != Kind.GRADE) | self.grade.given())
+        return adding
 
     def take(self, rows: NDArray[Any] | slice) -> "Events":
         """The events at `rows`: indices, a mask or a slice."""

@@ -1,6 +1,6 @@
 """Names as small integers."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -9,12 +9,19 @@ from rulefeed.engine.kernels.arrays import Ints, Words
 
 
 class Vocabulary(dict[str, int]):
-    """Numbers names as they are first looked up. Number 0 is the empty name, which stands for none."""
+    """Numbers names as they are first looked up. Number 0 is the empty name, which stands for none.
+
+    A name that has been deleted leaves the empty name in its place, so that the others keep their numbers.
+    """
 
     def __init__(self, names: Collection[str] = ()) -> None:
         self.names = ["", *names]
         super().__init__(zip(self.names, range(len(self.names)), strict=True))
-        self._hashes = np.zeros(1, np.uint64)
+        self[""], self._hashes = 0, np.zeros(1, np.uint64)
+
+    def __len__(self) -> int:
+        """How many numbers have been given out, which is the length of a table by number."""
+        return len(self.names)
 
     def __missing__(self, name: str) -> int:
         self[name] = number = len(self.names)
@@ -24,6 +31,16 @@ class Vocabulary(dict[str, int]):
     def numbers(self, names: Collection[str]) -> Ints:
         return np.fromiter(map(self.__getitem__, names), np.int32, len(names))
 
+    def extend(self, names: Iterable[str]) -> None:
+        """Give the next numbers to these new names, of which some may have been deleted."""
+        for name in names:
+            self.setdefault(name, len(self.names))
+            self.names.append(name)
+
+    def forget(self, number: int) -> None:
+        del self[self.names[number]]
+        self.names[number] = ""
+
     def hashes(self) -> Words:
         """For each number, 64 bits that depend on its name alone; 0 for the empty name."""
         if new := self.names[len(self._hashes) :]:
@@ -32,7 +49,7 @@ class Vocabulary(dict[str, int]):
 
 
 class Roster(Vocabulary):
-    """A vocabulary that can forget a name, and gives its number to the next new one."""
+    """A vocabulary that gives the number of a deleted name to the next new one."""
 
     def __init__(self, names: Collection[str] = ()) -> None:
         super().__init__(names)
@@ -46,8 +63,7 @@ class Roster(Vocabulary):
         return number
 
     def forget(self, number: int) -> None:
-        del self[self.names[number]]
-        self.names[number] = ""
+        super().forget(number)
         self._free.append(number)
 
 

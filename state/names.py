@@ -1,9 +1,15 @@
-"""Vocabularies on disk. They only grow, so a batch stores just the names that it added."""
+"""The names of courses, terms, sections and grades on disk.
+
+A row has a run of names, from the number `first` on, and a batch adds a row for those that it brought. A name that
+nobody holds is stored as the empty one, since it may be a student's id that came in the wrong column.
+"""
 
 import sqlite3
 
+import numpy as np
 import orjson
 
+from rulefeed.engine.kernels.arrays import Flags
 from rulefeed.engine.vocabulary import Vocabulary
 
 SCHEMA = ["CREATE TABLE names (kind TEXT, first INTEGER, names BLOB NOT NULL, PRIMARY KEY (kind, first))"]
@@ -13,17 +19,35 @@ class StoredNames:
     def __init__(self, sql: sqlite3.Connection, kind: str) -> None:
         self._sql, self._kind = sql, kind
         self.vocabulary = Vocabulary()
-        self._stored = 1
+        self._is_stored = np.zeros(1, bool)  # by number
+        self._last_row = 0  # A later row has a greater rowid, even if it replaces the earlier ones.
 
     def load(self) -> Vocabulary:
-        """Catch up with the disk."""
-        query = "SELECT names FROM names WHERE kind = ? AND first >= ? ORDER BY first"
-        for (names,) in self._sql.execute(query, (self._kind, self._stored)):
-            self.vocabulary.numbers(orjson.loads(names))
-        self._stored = len(self.vocabulary)
+        """Catch up with the disk. If a name was deleted, or has come back, this gives a new vocabulary."""
+        query = "SELECT rowid, first, names FROM names WHERE kind = ? AND rowid > ? ORDER BY rowid"
+        for self._last_row, first, stored in self._sql.execute(query, (self._kind, self._last_row)):  # noqa: B020
+            if first < len(self.vocabulary):
+                self.vocabulary = Vocabulary()
+            self.vocabulary.extend(names := orjson.loads(stored))
+            self._is_stored = np.append(self._is_stored[:first], np.array(names, bool))
         return self.vocabulary
 
-    def save(self) -> None:
-        if new := self.vocabulary.names[self._stored :]:
-            self._sql.execute("INSERT INTO names VALUES (?, ?, ?)", (self._kind, self._stored, orjson.dumps(new)))
-            self._stored += len(new)
+    def save(self, wanted: Flags | None = None) -> bool:
+        """Leave on disk just the `wanted` names, by default all. True if that deleted any."""
+        names, stored, first = self.vocabulary.names, self._is_stored, len(self._is_stored)
+        wanted = np.append(False, np.ones(len(names) - 1, bool) if wanted is None else wanted[1:])
+        is_rewritten = not np.array_equal(wanted[:first], stored)
+        if not is_rewritten and first == len(names):
+            return False
+        sql = self._sql
+        (row,) = sql.execute("SELECT coalesce(max(rowid), 0) + 1 FROM names").fetchone()
+        rows = []
+        if is_rewritten:
+            # Rows that SQLite has moved between pages can leave copies behind. Freeing every page zeroes them all.
+            rows, first = sql.execute("SELECT rowid, * FROM names WHERE kind != ?", (self._kind,)).fetchall(), 1
+            sql.execute("DELETE FROM names")
+        run = [name * is_wanted for name, is_wanted in zip(names[first:], wanted[first:].tolist(), strict=True)]
+        rows.append((row, self._kind, first, orjson.dumps(run)))
+        sql.executemany("INSERT INTO names (rowid, kind, first, names) VALUES (?, ?, ?, ?)", rows)
+        self._is_stored = wanted
+        return bool((stored & ~wanted[: len(stored)]).any())

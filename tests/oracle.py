@@ -30,45 +30,73 @@ DEFAULTS = {
 
 
 class Records:
-    """Registers by (student, course, term, section or "grade"), each a value and the time of its last write."""
+    """Registers by (student, course, term, section or "grade"), each a value and the time of its last write.
+
+    Those of attributes are by (student, name, term, "attribute").
+    """
 
     def __init__(self):
         self.registers = {}
         self.erased = {}
+        self.outdated = 0
 
     def apply(self, event):
         kind, student, time = event.get("type"), event["student"], event.get("time")
         attempt = student, event.get("course"), event.get("term")
-        section = ("section", event.get("section"))
-        if time and time < self.erased.get(student, 0):
-            return
-        if kind == "profile":
+        if kind == "erase":
+            self._erase(attempt, time)
+        elif time and time < self.erased.get(student, 0):
+            self.outdated += len(event["attributes"]) if kind == "profile" else 1
+        elif kind == "profile":
             for name, value in event["attributes"].items():
-                self._write((student, None, name, "attribute"), value, time)
-            return
-        if kind == "erase" and not event.get("course"):
+                self.outdated += self._set_attribute((student, name, event.get("term")), value, time)
+        else:
+            lost = []
+            if kind == "drop" and not event.get("section"):
+                lost += [self._write(key, False, time) for key in self._sections(attempt)]
+            elif kind != "grade":
+                _, all_dropped = self.registers.get((*attempt, ("section", ALL)), (False, 0))
+                for section in {event.get("section") or None, *[None] * (kind == "drop")}:
+                    self.registers.setdefault((*attempt, ("section", section)), (False, all_dropped))
+                    lost.append(self._write((*attempt, ("section", section)), kind != "drop", time))
+            if kind == "grade" or (kind is None and event.get("grade")):
+                lost.append(self._write((*attempt, "grade"), event.get("grade"), time))
+            self.outdated += any(lost)
+
+    def _erase(self, attempt, time):
+        """Whatever the times of the registers."""
+        student, course, _ = attempt
+        if course:
+            for key in [*self._sections(attempt), (*attempt, "grade")]:
+                self.registers[key] = None, max(self.registers.get(key, (None, 0))[1], time or 0)
+        else:
             self.erased[student] = max(time or 0, self.erased.get(student, 0))
-            self.registers = {
-                key: (value, at)
-                for key, (value, at) in self.registers.items()
-                if key[0] != student or (time and at > time)
-            }
-            return
-        if kind == "erase" or (kind == "drop" and not event.get("section")):
-            self._write((*attempt, ("section", ALL)), False, time)
-            for key in [key for key in self.registers if key[:3] == attempt and key[3] != "grade"]:
-                self._write(key, False, time)
-        elif kind != "grade":
-            _, all_dropped = self.registers.get((*attempt, ("section", ALL)), (False, 0))
-            self.registers.setdefault((*attempt, section), (False, all_dropped))
-            self._write((*attempt, section), kind != "drop", time)
-        if kind in ("grade", "erase") or (kind is None and event.get("grade")):
-            self._write((*attempt, "grade"), None if kind == "erase" else event.get("grade"), time)
+            self.registers = {key: register for key, register in self.registers.items() if key[0] != student}
+
+    def _sections(self, attempt):
+        return {
+            (*attempt, ("section", ALL)),
+            *(key for key in self.registers if key[:3] == attempt and key[3] != "grade"),
+        }
+
+    def _set_attribute(self, key, value, time):
+        """A null with no term clears every term's value. One with a term is kept as `ALL`: no value from then on."""
+        student, name, term = key
+        if time and time < self.registers.get((student, name, None, "cleared"), (None, 0))[1]:
+            return bool(value or term)
+        if value or term:
+            return self._write((*key, "attribute"), value or ALL, time)
+        self._write((student, name, None, "cleared"), None, time)
+        own = [each for each in self.registers if each[:2] == (student, name) and each[3] == "attribute"]
+        return any([self._write(each, None, time) for each in own])  # noqa: C419
 
     def _write(self, key, value, time):
-        _, last = self.registers.get(key, (None, 0))
-        if not time or time >= last:
-            self.registers[key] = value, time or last
+        """True if the write would have changed the register, but is too old."""
+        old, last = self.registers.get(key, (None, 0))
+        if time and time < last:
+            return (value or None) != (old or None)
+        self.registers[key] = value, time or last
+        return False
 
     def transcripts(self):
         """By student, the grade or None of each (course, term) that counts."""
@@ -79,9 +107,15 @@ class Records:
                 attempts[course, term] = value if register == "grade" else attempts.get((course, term))
         return students
 
-    def attributes(self, student, names):
-        values = {name: self.registers.get((student, None, name, "attribute"), (None, 0))[0] for name in names}
-        return {f"{name}={value}" for name, value in values.items() if value}
+    def attributes(self, student, names, term=TERMS[-1]):
+        """The values that stood in a term."""
+        earlier = [None, *TERMS[: TERMS.index(term) + 1]] if term else [None]
+        found = set()
+        for name in names:
+            given = [self.registers.get((student, name, then, "attribute"), (None, 0))[0] for then in earlier]
+            if (value := [ALL, *filter(None, given)][-1]) is not ALL:
+                found.add(f"{name}={value}")
+        return found
 
 
 def chosen(attempts, graded, retakes):

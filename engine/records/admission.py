@@ -1,48 +1,114 @@
-"""Which events the records cannot take."""
+"""Which events the records cannot take. All are found in one pass, before anything changes."""
 
-from bisect import bisect_left
+from collections import Counter
+from collections.abc import Collection
+from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
-from rulefeed.engine.errors import InputError, RefusedEvents
+from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import Column, Events, Kind
+from rulefeed.engine.kernels.arrays import Flags
+from rulefeed.engine.records import terms
 from rulefeed.engine.records.courses import MAX_COURSES
-from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
+from rulefeed.engine.records.limits import KeyPart, Limit
+from rulefeed.engine.records.profiles import MAX_ATTRIBUTES, attributes_of
+from rulefeed.engine.records.registers import TERM, Registers
 from rulefeed.engine.records.transcripts import Transcripts
-from rulefeed.engine.views.base import View
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.views.base import BasketView
+from rulefeed.engine.vocabulary import Vocabulary
+
+MAX_TERMS = 200
+"""Terms in one transcript, while a view looks forward. Its cost grows with a transcript's attempts times its terms."""
+
+_ROWS_OF_A_REAL_TERM = 10
 
 
-def check(events: Events, transcripts: Transcripts, views: list[View]) -> None:
-    """Refuse, before anything changes, events whose new names the records cannot take."""
-    courses, known = transcripts.courses, transcripts.terms
-    new = [name for name in dict.fromkeys(events.course.values) if name not in courses]
-    if surplus := new[max(MAX_COURSES + 1 - len(courses), 0) :]:
-        raise _refused(events.course, surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
-    _check_attributes(events, transcripts)
-    new = [name for name in dict.fromkeys(events.term.values) if name not in known]
-    if new and (reason := _unordered(views, [*known, *new])):
-        first = bisect_left(range(len(new)), True, key=lambda n: bool(_unordered(views, [*known, *new[: n + 1]])))
-        raise _refused(events.term, [new[first]], reason)
+def check(events: Events, transcripts: Transcripts, views: list[BasketView]) -> None:
+    settings = views[0].settings
+    ordered = bool(settings.window) or any(view.name != "courses" for view in views)
+    admit(events, transcripts, settings, ordered=ordered, forward=any(view.forward for view in views))
 
 
-def _check_attributes(events: Events, transcripts: Transcripts) -> None:
-    if (is_profile := events.kind == Kind.PROFILE).any():
-        pairs = events.section.take(is_profile).values
-        names = [*dict.fromkeys([*transcripts.profiles.columns, *(pair.partition("=")[0] for pair in pairs)])]
-        if surplus := set(names[MAX_ATTRIBUTES:]):
-            refused = [pair for pair in pairs if pair.partition("=")[0] in surplus]
-            raise _refused(events.section, refused, f"a state holds {MAX_ATTRIBUTES} attributes at most. Send fewer")
+def admit(events: Events, transcripts: Transcripts, settings: Settings, *, ordered: bool, forward: bool) -> None:
+    """Raise `RefusedEvents` for those without which the batch can be applied.
+
+    `ordered` says that the views need the terms' order, and `forward` that one of them looks forward.
+    """
+    reasons: dict[int, str] = {}
+
+    def refuse(positions: Collection[int], reason: str) -> None:
+        reasons.update({int(position): reason for position in positions if position not in reasons})
+
+    def remaining(chosen: Flags) -> Flags:
+        chosen[list(reasons)] = False
+        return chosen
+
+    if ordered:
+        refuse(np.flatnonzero(_in_odd_terms(events, transcripts, settings)), terms.ODD_REASON)
+    surplus = _past_capacity(events.course, remaining(events.course.given()), transcripts.courses, MAX_COURSES)
+    refuse(surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
+    if (is_profile := remaining(events.kind == Kind.PROFILE)).any():
+        names = transcripts.profiles.attributes
+        surplus = _past_capacity(attributes_of(events.section), is_profile, names, MAX_ATTRIBUTES)
+        refuse(surplus, f"a state holds {MAX_ATTRIBUTES} attributes at most. Send fewer")
+    if forward and len(transcripts.terms) + len(events.term.values) > MAX_TERMS:
+        limit = Limit(MAX_TERMS, transcripts, [KeyPart(TERM, transcripts.terms, events.term)], Registers.held)
+        refuse(
+            limit.surplus(events, remaining(events.adding() & events.course.given()), transcripts.students),
+            f"one student would have more than {MAX_TERMS} terms. Check the term column, or name views with `view` "
+            "that do not look forward",
+        )
+    if reasons := reasons | transcripts.surplus(events, reasons):
+        raise RefusedEvents(reasons)
 
 
-def _unordered(views: list[View], terms: list[str]) -> str | None:
-    """Why a view cannot order these terms, if one needs to and cannot."""
-    try:
-        for view in views:
-            view.choice.ranks(terms)
-    except InputError as error:
-        return str(error).rstrip(".")
-    return None
+def _past_capacity(column: Column, chosen: Flags, known: Vocabulary, most: int) -> list[int]:
+    """The chosen events whose names a vocabulary has no room for. The first to come have the room."""
+    if (room := most + 1 - len(known)) >= len(column.values):
+        return []
+    names = map(column.values.__getitem__, column.codes[chosen].tolist())
+    new = [name for name in dict.fromkeys(names) if name not in known]
+    return np.flatnonzero(chosen & _among(column, set(new[max(room, 0) :]))).tolist()
 
 
-def _refused(column: Column, names: list[str], reason: str) -> RefusedEvents:
-    return RefusedEvents(np.flatnonzero(np.isin(column.values, names)[column.codes]), reason)
+def _in_odd_terms(events: Events, transcripts: Transcripts, settings: Settings) -> Flags:
+    """The events in a term that would have no place in time. What a stored one holds can still be taken away."""
+    known, given = transcripts.terms, events.term
+    if all(name in known for name in given.values):
+        odd = _odd(frozenset(known), settings.term_order)
+    else:
+        odd = _odd_among_new(given, transcripts, settings)
+    if odd.isdisjoint(given.values):
+        return np.zeros(len(events), bool)
+    is_odd = _among(given, odd)
+    # Records of a single term need no order, whatever it is called. A stray first message is not such a case.
+    is_alone = len({*known, *given.values} - {""}) == 1
+    if is_alone and is_odd.sum() + transcripts.registers.size.sum() >= _ROWS_OF_A_REAL_TERM:
+        return np.zeros(len(events), bool)
+    return is_odd & (events.adding() | ~_among(given, known))
+
+
+def _odd_among_new(given: Column, transcripts: Transcripts, settings: Settings) -> frozenset[str]:
+    """The batch's terms weigh as much as their events, which never outweigh a term that many students hold."""
+    order, stored = settings.term_order, list(compress(transcripts.terms.names, transcripts.names_in_use()[TERM]))
+    weights = Counter(stored)
+    for name, events in zip(given.values, np.bincount(given.codes, minlength=len(given.values)).tolist(), strict=True):
+        weights[name] += events
+    for name in set(stored) - _odd(frozenset(stored), order):
+        if transcripts.is_common(name, settings.min_count):
+            weights[name] += len(given.codes) + len(stored)
+    outweighed = terms.odd(weights, order).difference(stored)
+    # Once they are stored, terms are ordered by their names alone. That must give each admitted one a place.
+    return _odd(frozenset(weights.keys() - outweighed), order) | outweighed
+
+
+@lru_cache(maxsize=8)
+def _odd(names: frozenset[str], term_order: str) -> frozenset[str]:
+    return frozenset(terms.odd(names, term_order))
+
+
+def _among(column: Column, names: Collection[str]) -> Flags:
+    return np.array([name in names for name in column.values], bool)[column.codes]

@@ -1,101 +1,80 @@
-"""Students' attributes, such as programme and cohort: a register for each, written like those of an attempt."""
+"""Students' attributes, such as programme and cohort, as they stood in each term.
 
-from typing import Any, NamedTuple
+A value that is given with a term stands from that term until a later one gives another. A value with no term stands
+wherever no such value does.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.events import NO_TIME, Events, Kind
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, grown
-from rulefeed.engine.kernels.jit import kernel
+from rulefeed.engine.events import Column
+from rulefeed.engine.kernels.arrays import Ints, Longs
+from rulefeed.engine.records.registers import COURSE, GRADE, TERM, RegisterTable
+from rulefeed.engine.vocabulary import Vocabulary
 
 MAX_ATTRIBUTES = 64
-_KEPT, _ERASED = -2, -1
-
-Packed = dict[str, list[list[Any]]]
-"""By attribute: some students' values, and their times."""
 
 
-class _Batch(NamedTuple):
-    kind: Bytes
-    place: Ints
-    attribute: Ints
-    time: Longs
+class Spells(NamedTuple):
+    """The values that some students have had of one attribute, by student and then by time."""
+
+    place: Ints  # of the student among those who were asked for
+    since: Ints  # the rank of the term from which the value stands; -1 for the value with no term
+    value: Ints  # its number in `Profiles.pairs`; 0 where it was cleared
 
 
-class Profiles:
-    """Tables by student and attribute. A value is kept as text, in no vocabulary, so it goes with its student."""
+@dataclass
+class Profiles(RegisterTable):
+    """A row for each attribute and term that a student was given a value in, kept like an attempt and its grade.
 
-    def __init__(self) -> None:
-        self.columns: dict[str, int] = {}
-        self._values = np.zeros((0, 0), np.dtypes.StringDType())
-        self._times = np.zeros((0, 0), np.int64)
+    Terms have the transcripts' numbers, and `term_ranks` gives the place in time of each. The other numbers last only
+    as long as this object: on disk a value is text beside its student, so that it goes when the student does.
+    """
+
+    attributes: Vocabulary = field(default_factory=Vocabulary)
+    pairs: Vocabulary = field(default_factory=Vocabulary)  # `name=value`, or `name=` where a term cleared it
+
+    def numbers(self, given: Column, term: Ints) -> tuple[Ints, Ints]:
+        """The attribute and the value of each profile event. The value is 0 if it clears those of every term."""
+        is_kept = np.array([pair.partition("=")[2] for pair in given.values], bool)[given.codes] | (term != 0)
+        attribute = self.attributes.numbers(attributes_of(given).values)[given.codes]
+        return attribute, self.pairs.numbers(given.values)[given.codes] * is_kept
+
+    def spells(self, name: str, students: Ints, term_ranks: Ints) -> Spells:
+        """A value in a term that has no place in time is left out."""
+        rows, _, _, sizes = self.of(students)
+        place, since = np.arange(len(students), dtype=np.int32).repeat(sizes), term_ranks[rows[:, TERM]]
+        is_placed = (since >= 0) | (rows[:, TERM] == 0)
+        own = np.flatnonzero((rows[:, COURSE] == self.attributes.get(name, 0)) & (rows[:, GRADE] > 0) & is_placed)
+        own = own[np.argsort(_moments(place[own], since[own]), kind="stable")]
+        value = rows[own, GRADE]
+        return Spells(place[own], since[own], value * (value != self.pairs.get(f"{name}=", 0)))
+
+    def at(self, name: str, students: Ints, ranks: Ints, term_ranks: Ints) -> Ints:
+        """For each student and rank, the value that stood in that term, or 0. A student may come many times."""
+        is_new = np.diff(students, prepend=-1) != 0
+        asked = np.cumsum(is_new) - 1
+        place, since, value = self.spells(name, students[is_new], term_ranks)
+        last = np.searchsorted(_moments(place, since), _moments(asked, ranks), side="right") - 1
+        found: Ints = np.append(value, np.int32(0))[last] * (np.append(place, -1)[last] == asked)
+        return found
+
+    def latest(self, name: str, students: Ints, term_ranks: Ints) -> Ints:
+        """Each student's value after the last term, or 0."""
+        return self.at(name, students, np.full(len(students), term_ranks.max(), np.int32), term_ranks)
 
     def values(self, name: str, students: Ints) -> list[str]:
-        """Each student's value of one attribute, empty where there is none."""
-        if name not in self.columns:
-            return [""] * len(students)
-        self._make_room(students)
-        values: list[str] = self._values[students, self.columns[name]].tolist()
-        return values
-
-    def held(self, students: Ints) -> Flags:
-        """Who has a value, or the time at which one was cleared."""
-        self._make_room(students)
-        return np.asarray(((self._values[students] != "") | (self._times[students] != NO_TIME)).any(axis=1))
-
-    def apply(self, events: Events, students: Ints, places: Ints, horizon: Longs) -> None:
-        """Write a batch's profile events and erasures. `horizon` has each student's last timed erasure."""
-        is_profile = events.kind == Kind.PROFILE
-        if not (self.columns or is_profile.any()):
-            return
-        codes, pairs = events.section.take(is_profile)
-        names, values = ([pair.partition("=")[part] for pair in pairs] for part in (0, 2))
-        columns = np.array([self.columns.setdefault(name, len(self.columns)) for name in names], np.int32)
-        attribute, pair = np.zeros((2, len(events)), np.int32)
-        attribute[is_profile], pair[is_profile] = columns[codes], codes
-        of_course = events.course.given()
-        kind = np.where(of_course, np.uint8(Kind.ROW), events.kind)
-
-        self._make_room(students)
-        times = self._times[students]
-        writers = np.full(times.shape, _KEPT, np.int32)
-        _apply(_Batch(kind, places, attribute, events.time), horizon.copy(), times, writers)
-        self._times[students] = times
-        rows, written = np.nonzero(writers != _KEPT)
-        text = np.array([*values, ""], self._values.dtype)
-        self._values[students[rows], written] = text[np.append(pair, -1)[writers[rows, written]]]
-
-    def packed(self, students: Ints) -> Packed:
-        self._make_room(students)
-        tables = self._values[students], self._times[students]
-        return {name: [table[:, column].tolist() for table in tables] for name, column in self.columns.items()}
-
-    def unpack(self, students: Ints, packed: Packed) -> None:
-        """Replace all that is held about these students."""
-        columns = [self.columns.setdefault(name, len(self.columns)) for name in packed]
-        self._make_room(students)
-        self._values[students], self._times[students] = "", NO_TIME
-        for column, (values, times) in zip(columns, packed.values(), strict=True):
-            self._values[students, column], self._times[students, column] = values, times
-
-    def _make_room(self, students: Ints) -> None:
-        shape = int(students.max(initial=0)) + 1, len(self.columns)
-        self._values, self._times = grown(self._values, *shape), grown(self._times, *shape)
+        """Each student's value in the last term to arrive, empty where there is none."""
+        terms = np.arange(-1, self.of(students).rows[:, TERM].max(initial=0), dtype=np.int32)
+        return [self.pairs.names[pair].partition("=")[2] for pair in self.latest(name, students, terms).tolist()]
 
 
-@kernel
-def _apply(batch: _Batch, horizon: Longs, times: Longs, writers: Ints) -> None:
-    """Find the event that each register's value comes from. Rows are by the student's place in the batch."""
-    for event, place in enumerate(batch.place):
-        kind, time = batch.kind[event], batch.time[event]
-        if NO_TIME < time < horizon[place]:
-            continue
-        if kind == Kind.ERASE:
-            horizon[place] = max(horizon[place], time)
-            for column in range(times.shape[1]):
-                if not NO_TIME < time < times[place, column]:
-                    writers[place, column], times[place, column] = _ERASED, NO_TIME
-        elif kind == Kind.PROFILE:
-            column = batch.attribute[event]
-            if not NO_TIME < time < times[place, column]:
-                writers[place, column], times[place, column] = event, max(times[place, column], time)
+def attributes_of(pairs: Column) -> Column:
+    return Column(pairs.codes, [pair.partition("=")[0] for pair in pairs.values])
+
+
+def _moments(place: Ints | Longs, rank: Ints) -> Longs:
+    """Numbers that sort by student and then by time."""
+    return (place.astype(np.int64) << 32) + rank

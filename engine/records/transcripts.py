@@ -1,6 +1,8 @@
-"""The records: each student's attempts, and what an event does to them."""
+"""The records: each student's attempts and attributes, under the names that events gave them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -9,129 +11,173 @@ import polars as pl
 
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct, grown, offsets
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
-from rulefeed.engine.records.profiles import Profiles
+from rulefeed.engine.kernels.arrays import Flags, Ints, distinct
+from rulefeed.engine.records.limits import KeyPart, Limit
+from rulefeed.engine.records.profiles import Profiles, attributes_of
+from rulefeed.engine.records.registers import (
+    COURSE,
+    ENROLLED,
+    GRADE,
+    SECTION,
+    TERM,
+    Registers,
+    RegisterTable,
+    Writes,
+    find_holders,
+    write,
+)
 from rulefeed.engine.vocabulary import Roster, Vocabulary
 
+__all__ = ["COURSE", "ENROLLED", "GRADE", "MAX_ATTEMPTS", "TERM", "Registers", "Touched", "Transcripts"]
+
 MAX_ATTEMPTS = 10_000
-"""Rows that one student may have. An event searches its student's rows, so this bounds its cost."""
-
-COURSE, TERM, SECTION, GRADE, ENROLLED = range(5)
-ENROLLED_AT, GRADED_AT = range(2)
-EVERY_SECTION = -1
-_SPARE_ROWS = 8
-
-
-class Registers(NamedTuple):
-    """Student `s` has `size[s]` rows from `start[s]` on, in no order.
-
-    An attempt has a row for each section that it is enrolled in. The row of section 0 (none) also holds its
-    grade, and that of `EVERY_SECTION` the time of its last drop that named no section. `times` has the last
-    write to each row's two registers. A row that holds neither a value nor a time is deleted.
-    """
-
-    rows: Ints
-    times: Longs
-    start: Longs
-    size: Ints
+"""Attempts that one student may have, and likewise sections and values of attributes. An event searches them all."""
 
 
 class Touched(NamedTuple):
-    """What a batch did to the records, for the state to store."""
+    """What a batch did to the records."""
 
     students: Ints
-    erased: Ints  # those of them with an `erase` event, or with an event from before their erasure
-    horizons: dict[bytes, int]
-
-
-def _no_registers() -> Registers:
-    return Registers(np.zeros((0, 5), np.int32), np.zeros((0, 2), np.int64), np.zeros(1, int), np.zeros(1, np.int32))
+    erased: Ints  # those of them with an `erase` event
+    erasures: dict[bytes, int]  # the new entries of `Transcripts.erasures`
+    outdated: int  # events that were ignored, since what they would have changed was written later
 
 
 @dataclass
-class Transcripts:
-    registers: Registers = field(default_factory=_no_registers)
+class Transcripts(RegisterTable):
     students: Roster = field(default_factory=Roster)
     courses: Vocabulary = field(default_factory=Vocabulary)
     terms: Vocabulary = field(default_factory=Vocabulary)
-    grades: Vocabulary = field(default_factory=Vocabulary)
     sections: Vocabulary = field(default_factory=Vocabulary)
-    secret: bytes = b""
-    horizons: dict[bytes, int] = field(default_factory=dict)  # an erased student's keyed hash: when
+    grades: Vocabulary = field(default_factory=Vocabulary)
     profiles: Profiles = field(default_factory=Profiles)
+    secret: bytes = b""
+    erasures: dict[bytes, int] = field(default_factory=dict)  # by keyed hash: the time of a student's latest erasure
 
     def __post_init__(self) -> None:
-        self._room = self.registers.size.copy()
-        self._end = len(self.registers.rows)
+        super().__post_init__()
+        self._term_holders: dict[int, Ints] = {}  # by term: enough students who held it when it was last looked at
+
+    @property
+    def vocabularies(self) -> tuple[Vocabulary, Vocabulary, Vocabulary, Vocabulary]:
+        """In the order of the registers' columns."""
+        return self.courses, self.terms, self.sections, self.grades
 
     def everyone(self) -> Ints:
-        return np.arange(len(self.students.names), dtype=np.int32)
+        return np.arange(len(self.students), dtype=np.int32)
+
+    def numbered(self, students: list[str]) -> Ints:
+        """These students' numbers. New ones are given one."""
+        numbers = self.students.numbers(students)
+        self.admit(len(self.students))
+        self.profiles.admit(len(self.students))
+        return numbers
 
     def register(self, events: Events) -> tuple[Ints, Ints]:
         """The distinct students of a batch, new ones included, and each event's place among them."""
-        students, places = np.unique(self.students.numbers(events.student.values), return_inverse=True)
-        rows, times, start, size = self.registers
-        known = len(self.students.names)
-        self.registers = Registers(rows, times, grown(start, known), grown(size, known))
-        self._room = grown(self._room, known)
+        students, places = np.unique(self.numbered(events.student.values), return_inverse=True)
         return students, places.astype(np.int32)[events.student.codes]
 
     def add(self, events: Events) -> Touched:
-        """Write a batch whose students' baskets nobody needs to see beforehand."""
+        """Write a batch that has not been through admission, and whose students' baskets nobody needs beforehand."""
+        if refused := self.surplus(events):
+            raise RefusedEvents(refused)
         return self.apply(events, *self.register(events))
 
     def apply(self, events: Events, students: Ints, places: Ints) -> Touched:
-        """Write a batch whose students have been registered."""
-        course, term, grade, section = (
-            vocabulary.numbers(column.values)[column.codes]
-            for vocabulary, column in [
-                (self.courses, events.course),
-                (self.terms, events.term),
-                (self.grades, events.grade),
-                (self.sections, _sections(events)),
-            ]
-        )
+        """Write a batch that has been admitted, and whose students have been registered."""
+        batch, profiles = self._numbers(events, places), self.profiles
+        is_profile, is_timed = events.kind == Kind.PROFILE, bool(events.time.any())
         erased = distinct(students[places[events.kind == Kind.ERASE]])
-        rows_per_event = 2 if section.any() or (erased.size and events.time.any()) else 1
-        self._make_room(students, rows_per_event * np.bincount(places, minlength=len(students)))
+        self.timed |= is_timed
+        profiles.timed |= is_timed
 
-        horizon = np.zeros(len(students), np.int64)
-        if self.horizons and events.time.any():
-            horizon[:] = [self.horizons.get(self._keyed_hash(student), NO_TIME) for student in students]
-            is_late = (events.time > NO_TIME) & (events.time < horizon[places])
-            erased = distinct(np.append(erased, students[places[is_late]]))
-        earlier = horizon.copy()
-        self.profiles.apply(events, students, places, earlier)
-        batch = _Batch(events.kind, places, course, term, grade, section, events.time)
-        stopped = _apply(self.registers, batch, students, horizon)
-        if stopped < len(events):
-            raise RefusedEvents(
-                np.flatnonzero(places[stopped:] == places[stopped]) + stopped,
-                f"one student would have more than {MAX_ATTEMPTS:,} attempts. Check the student column",
-            )
-        moved = {self._keyed_hash(students[at]): int(horizon[at]) for at in np.flatnonzero(horizon > earlier)}
-        self.horizons |= moved
+        earlier = np.zeros(len(students), np.int64)
+        if self.erasures and is_timed:
+            earlier[:] = [self.erasures.get(self._keyed_hash(student), NO_TIME) for student in students]
+        erased_at = earlier.copy()
+        rows_per_event = 2 if batch.section.any() or (is_timed and not events.adding().all()) else 1
+        values = np.bincount(places[is_profile], minlength=len(students))
+        rows = rows_per_event * (np.bincount(places, minlength=len(students)) - values)
+        outdated = write(
+            self.writable(students, rows, list(map(len, self.vocabularies))),
+            profiles.writable(students, values, self._profile_names()),
+            batch,
+            students,
+            erased_at,
+        )
+        erasures = {self._keyed_hash(students[at]): int(erased_at[at]) for at in np.flatnonzero(erased_at > earlier)}
+        self.erasures |= erasures
         for student in students[~self.held(students) & (students > 0)].tolist():
             self.students.forget(student)
-        return Touched(students, erased, moved)
+        return Touched(students, erased, erasures, outdated)
+
+    def surplus(self, events: Events, refused: Collection[int] = ()) -> dict[int, str]:
+        """By position, why each event that would pass `MAX_ATTEMPTS` is refused, beside those that already are."""
+        spellings = len(events.student.values) - len(set(events.student.values)) + 1
+        most_events = spellings * np.bincount(events.student.codes).max(initial=0)
+        if most_events + max(self.registers.size.max(), self.profiles.registers.size.max()) <= MAX_ATTEMPTS:
+            return {}
+        is_profile = events.kind == Kind.PROFILE
+        # A removal leaves a row behind only if it has a time to remember.
+        of_attempt = events.course.given() & (events.adding() | (events.time != NO_TIME))
+        course, term = KeyPart(COURSE, self.courses, events.course), KeyPart(TERM, self.terms, events.term)
+        section = KeyPart(SECTION, self.sections, events.section)
+        attribute = KeyPart(COURSE, self.profiles.attributes, attributes_of(events.section))
+        reasons = dict[int, str]()
+        for what, adding, table, key, named in [
+            ("attempts", of_attempt, self, [course, term], COURSE),
+            ("sections", of_attempt & events.section.given(), self, [course, term, section], SECTION),
+            ("values of attributes", is_profile, self.profiles, [attribute, term], COURSE),
+        ]:
+            adding[[*refused, *reasons]] = False
+            limit = Limit(MAX_ATTEMPTS, table, key, partial(_with_name, named))
+            reason = f"one student would have more than {MAX_ATTEMPTS:,} {what}. Check the student column"
+            reasons |= dict.fromkeys(limit.surplus(events, adding, self.students), reason)
+        return reasons
 
     def held(self, students: Ints) -> Flags:
         """Of whom anything is kept."""
-        held: Flags = self.registers.size[students] > 0
-        return held | self.profiles.held(students) if self.profiles.columns else held
+        held: Flags = (self.registers.size[students] > 0) | (self.profiles.registers.size[students] > 0)
+        return held
 
-    def of(self, students: Ints) -> Registers:
-        """A packed copy of these students' rows, numbered from 0."""
-        size = self.registers.size[students]
-        start = offsets(size)
-        packed = Registers(np.empty((start[-1], 5), np.int32), np.zeros((start[-1], 2), np.int64), start, size)
-        _copy(self.registers, students, packed)
-        return packed
+    def names_in_use(self) -> list[Flags]:
+        """For each of `vocabularies`, which names some row has."""
+        sizes = list(map(len, self.vocabularies))
+        used = [uses[:size] > 0 for uses, size in zip(self.uses(sizes), sizes, strict=True)]
+        used[TERM] |= self.profiles.uses(self._profile_names()).term[: len(self.terms)] > 0
+        return used
+
+    def is_common(self, term: str, least: int) -> bool:
+        """Whether at least so many students have an attempt in this term. A rarer name may be a misplaced id."""
+        number = self.terms.get(term, 0)
+        if not number or self.uses(list(map(len, self.vocabularies))).term[number] < least:
+            return False
+        found = np.empty(least, np.int32)
+        is_common = (
+            find_holders(self.registers, number, self._term_holders.get(number, found[:0]), found) == least
+            or find_holders(self.registers, number, self.everyone(), found) == least
+        )
+        if is_common:
+            self._term_holders[number] = found
+        return is_common
+
+    def latest_common_term(self, events: Events, before: str | None, least: int) -> str | None:
+        """The last term in a batch that so many students hold, or else the one `before` if they still hold that."""
+        codes, names = events.term
+        last = np.full(len(names), -1)
+        last[codes] = np.arange(len(codes))
+        candidates = [names[code] for code in np.argsort(-last).tolist() if last[code] >= 0]
+        return next((term for term in [*candidates, before] if term and self.is_common(term, least)), None)
 
     def enrolled(self) -> int:
         """The number of students with an attempt that counts."""
-        return int(_count_students(self.registers))
+        rows, _, start, size = self.registers
+        students = np.flatnonzero(size).astype(np.int32)
+        first = rows.take(start[students], axis=0)  # It nearly always settles the matter.
+        unsure = self.of(students[(first[:, GRADE] | first[:, ENROLLED]) == 0])
+        holders = np.arange(len(unsure.size)).repeat(unsure.size)[unsure.held()]
+        return len(students) - len(unsure.size) + len(distinct(holders))
 
     def frame(self) -> pl.DataFrame:
         """The rows that are enrolled or graded, as text."""
@@ -149,168 +195,30 @@ class Transcripts:
             pl.col("enrolled") | (pl.col("grade") != "")
         )
 
+    def _numbers(self, events: Events, places: Ints) -> Writes:
+        if any(name not in self.terms for name in events.term.values):
+            # The terms are put in order again now, and one that nobody holds must have no say in that.
+            for unused in np.flatnonzero(~self.names_in_use()[TERM]).tolist():
+                if self.terms.names[unused] and self.terms.names[unused] not in events.term.values:
+                    self.terms.forget(unused)
+        is_profile, sections = events.kind == Kind.PROFILE, events.section
+        if has_profiles := is_profile.any():
+            sections = Column(np.where(is_profile, len(sections.values), sections.codes), [*sections.values, ""])
+        columns = events.course, events.term, sections.take(slice(None)) if has_profiles else sections, events.grade
+        course, term, section, grade = (
+            names.numbers(column.values)[column.codes] for names, column in zip(self.vocabularies, columns, strict=True)
+        )
+        if has_profiles:
+            given = events.section.take(is_profile)
+            course[is_profile], grade[is_profile] = self.profiles.numbers(given, term[is_profile])
+        return Writes(events.kind, places, course, term, section, grade, events.time)
+
+    def _profile_names(self) -> list[int]:
+        return [len(self.profiles.attributes), len(self.terms), 1, len(self.profiles.pairs)]
+
     def _keyed_hash(self, student: int) -> bytes:
         return blake2b(self.students.names[student].encode(), key=self.secret, digest_size=16).digest()
 
-    def _make_room(self, students: Ints, more: Longs) -> None:
-        """Move students who may outgrow their room to the end; if that is full, move everyone to new arrays."""
-        rows, times, start, size = self.registers
-        needed = np.minimum(size[students] + more, MAX_ATTEMPTS + 2)
-        cramped = needed > self._room[students]
-        if not cramped.any():
-            return
-        movers = students[cramped]
-        self._room[movers] = needed[cramped] + needed[cramped] // 2 + _SPARE_ROWS
-        if self._end + self._room[movers].sum() > len(rows):
-            movers, self._end = self.everyone(), 0
-            length = 2 * int(self._room.sum())
-            rows, times = np.empty((length, 5), np.int32), np.zeros((length, 2), np.int64)
-        places = self._end + offsets(self._room[movers])
-        _copy(self.registers, movers, Registers(rows, times, places, size))
-        start[movers], self._end = places[:-1], int(places[-1])
-        self.registers = Registers(rows, times, start, size)
 
-
-def _sections(events: Events) -> Column:
-    """Without the attributes that profile events have there."""
-    is_profile = events.kind == Kind.PROFILE
-    if not is_profile.any():
-        return events.section
-    codes, values = events.section
-    return Column(np.where(is_profile, len(values), codes), [*values, ""]).take(slice(None))
-
-
-class _Batch(NamedTuple):
-    kind: Bytes
-    place: Ints
-    course: Ints
-    term: Ints
-    grade: Ints
-    section: Ints
-    time: Longs
-
-
-@kernel
-def _apply(registers: Registers, batch: _Batch, students: Ints, horizon: Longs) -> int:
-    """Apply events in order. Returns how many were applied before a student had too many rows."""
-    for event in range(len(batch.kind)):
-        kind, place, time = batch.kind[event], batch.place[event], batch.time[event]
-        course, term, grade, section = (
-            batch.course[event],
-            batch.term[event],
-            batch.grade[event],
-            batch.section[event],
-        )
-        student = students[place]
-        if kind == Kind.PROFILE or _late(time, horizon[place]):
-            continue
-        if kind == Kind.ERASE and course == 0:
-            horizon[place] = max(horizon[place], time)
-            _forget(registers, student, time)
-        elif kind == Kind.ERASE or (kind == Kind.DROP and section == 0):
-            _drop_every_section(registers, student, course, term, time)
-        elif kind != Kind.GRADE:
-            _write(registers, _row(registers, student, course, term, section), ENROLLED, kind != Kind.DROP, time)
-        if kind == Kind.GRADE or (kind == Kind.ROW and grade != 0):
-            _write(registers, _row(registers, student, course, term, 0), GRADE, grade, time)
-        elif kind == Kind.ERASE and course != 0:
-            _write(registers, _row(registers, student, course, term, 0), GRADE, 0, time)
-        if kind == Kind.DROP or kind == Kind.ERASE or (kind == Kind.GRADE and grade == 0):
-            _delete_blank_rows(registers, student)
-        if registers.size[student] > MAX_ATTEMPTS:
-            return event
-    return len(batch.kind)
-
-
-@inner_kernel
-def _late(time: int, last: int) -> bool:
-    return NO_TIME < time < last
-
-
-@inner_kernel
-def _write(registers: Registers, row: int, register: int, value: int, time: int) -> None:
-    """The last write wins. An untimed one applies, and keeps the register's time."""
-    clock = GRADED_AT if register == GRADE else ENROLLED_AT
-    if not _late(time, registers.times[row, clock]):
-        registers.rows[row, register] = value
-        _stamp(registers, row, clock, max(registers.times[row, clock], time))
-
-
-@inner_kernel
-def _stamp(registers: Registers, row: int, clock: int, time: int) -> None:
-    """Most records have no times, and pages of zeros that are never written take no memory."""
-    if registers.times[row, clock] != time:
-        registers.times[row, clock] = time
-
-
-@inner_kernel
-def _row(registers: Registers, student: int, course: int, term: int, section: int) -> int:
-    """That row. If it is missing it is added, as last written by the last drop of every section."""
-    rows, start, dropped_at = registers.rows, registers.start[student], NO_TIME
-    end = start + registers.size[student]
-    for row in range(end - 1, start - 1, -1):
-        if rows[row, COURSE] == course and rows[row, TERM] == term:
-            if rows[row, SECTION] == section:
-                return row
-            if rows[row, SECTION] == EVERY_SECTION:
-                dropped_at = registers.times[row, ENROLLED_AT]
-    registers.size[student] += 1
-    rows[end, COURSE], rows[end, TERM], rows[end, SECTION] = course, term, section
-    rows[end, GRADE] = rows[end, ENROLLED] = 0
-    _stamp(registers, end, ENROLLED_AT, dropped_at)
-    _stamp(registers, end, GRADED_AT, NO_TIME)
-    return int(end)
-
-
-@inner_kernel
-def _drop_every_section(registers: Registers, student: int, course: int, term: int, time: int) -> None:
-    if time != NO_TIME:
-        _row(registers, student, course, term, EVERY_SECTION)
-    for row in range(registers.start[student], registers.start[student] + registers.size[student]):
-        if registers.rows[row, COURSE] == course and registers.rows[row, TERM] == term:
-            _write(registers, row, ENROLLED, 0, time)
-
-
-@inner_kernel
-def _forget(registers: Registers, student: int, time: int) -> None:
-    """Blank every register that was not written after `time`."""
-    for row in range(registers.start[student], registers.start[student] + registers.size[student]):
-        for register, clock in ((ENROLLED, ENROLLED_AT), (GRADE, GRADED_AT)):
-            if not _late(time, registers.times[row, clock]):
-                registers.rows[row, register] = registers.times[row, clock] = 0
-
-
-@inner_kernel
-def _delete_blank_rows(registers: Registers, student: int) -> None:
-    rows, times, start = registers.rows, registers.times, registers.start[student]
-    for row in range(start + registers.size[student] - 1, start - 1, -1):
-        if not (rows[row, GRADE] or rows[row, ENROLLED] or times[row, ENROLLED_AT] or times[row, GRADED_AT]):
-            registers.size[student] -= 1
-            _copy_row(registers, start + registers.size[student], registers, row)
-
-
-@kernel
-def _count_students(registers: Registers) -> int:
-    students = 0
-    for student, start in enumerate(registers.start):
-        for row in range(start, start + registers.size[student]):
-            if registers.rows[row, GRADE] or registers.rows[row, ENROLLED]:
-                students += 1
-                break
-    return students
-
-
-@inner_kernel
-def _copy_row(source: Registers, row: int, target: Registers, place: int) -> None:
-    for column in range(5):
-        target.rows[place, column] = source.rows[row, column]
-    for clock in range(2):
-        _stamp(target, place, clock, source.times[row, clock])
-
-
-@kernel
-def _copy(source: Registers, students: Ints, target: Registers) -> None:
-    """Copy the rows of `students[k]` to `target.start[k]`."""
-    for at, student in enumerate(students):
-        for row in range(source.size[student]):
-            _copy_row(source, source.start[student] + row, target, target.start[at] + row)
+def _with_name(column: int, registers: Registers) -> Flags:
+    return registers.rows[:, column] > 0

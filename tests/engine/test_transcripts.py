@@ -3,7 +3,6 @@
 import pytest
 
 import rulefeed
-from rulefeed.engine.records.transcripts import MAX_ATTEMPTS
 
 ENROLLED, GONE = [("", True)], []
 
@@ -34,7 +33,12 @@ CASES = {
     "erasing an attempt": ([event(None, grade="A"), event("erase")], GONE),
     "older events stay erased": ([event(None, 1, grade="A"), erase_student(3), event(None, 2, grade="B")], GONE),
     "newer ones do not": ([erase_student(3), event("enrol", 4)], ENROLLED),
-    "whichever arrives first": ([event("enrol", 4), erase_student(3)], ENROLLED),
+    "an erasure takes a row that is dated later": ([event("enrol", 4), erase_student(3)], GONE),
+    "even after a later erasure": ([erase_student(5), event("enrol"), erase_student(3)], GONE),
+    "and so does that of an attempt": ([event(None, 4, grade="A"), event("erase", 3), event("enrol", 3)], GONE),
+    "a section's drop takes an enrolment with none": ([event("enrol"), event("drop", section="1")], GONE),
+    "even an older one that comes later": ([event("drop", 2, section="1"), event("enrol", 1)], GONE),
+    "but not a swap": ([event("enrol"), event("enrol", section="2"), event("drop", section="1")], ENROLLED),
     "two spellings of a term": ([event("enrol", term="FA24"), event("drop")], GONE),
 }
 
@@ -47,30 +51,3 @@ def test_events(tmp_path, events, expected, reopening):
             engine.apply(batch)
             attempts = engine.attempts()
     assert attempts.select("grade", "enrolled").rows() == expected
-
-
-def test_too_many_attempts_refuse_the_whole_batch():
-    with rulefeed.Engine(views=["courses"]) as engine:
-        engine.apply([event("enrol")])
-        with pytest.raises(rulefeed.InputError, match="more than 10,000 attempts") as refusal:
-            engine.apply([event("enrol", course=f"C{number}") for number in range(MAX_ATTEMPTS)])
-        assert "S1" not in str(refusal.value)
-        assert len(engine.attempts()) == 1
-
-
-def test_a_term_that_cannot_be_ordered_is_refused_by_position():
-    with rulefeed.Engine(views=["grades"]) as engine:
-        engine.apply([event("enrol")])
-        with pytest.raises(rulefeed.InputError, match="`term_order`") as refusal:
-            engine.apply([event("enrol", term="Spring 2025"), event("enrol", term="soon")])
-        assert refusal.value.positions == [1]
-        assert len(engine.attempts()) == 1
-
-
-def test_a_student_with_too_many_terms_is_refused_by_position():
-    with rulefeed.Engine(views=["next"]) as engine:
-        crowd = [event("enrol", course=f"C{term}", term=term) for term in range(1, 202)]
-        with pytest.raises(rulefeed.InputError, match="more than 200 terms") as refusal:
-            engine.apply([event("enrol", student="S2", term=1), *crowd])
-        assert refusal.value.positions == list(range(1, 202))
-        assert engine.attempts().is_empty()

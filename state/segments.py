@@ -1,0 +1,62 @@
+"""A segment: rows of some students' registers, as the columns of one row of SQLite."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import orjson
+
+from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.records.profiles import Profiles
+from rulefeed.engine.records.registers import COURSE, GRADE, Tails
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.state.packing import pack, unpack
+
+COLUMNS = "students, sizes, rows, times, profile_names, profile_sizes, profile_rows, profile_times"
+PLACES = ", ".join("?" for _ in COLUMNS.split(","))
+
+
+def encoded(transcripts: Transcripts, attempts: Tails, attributes: Tails) -> list[bytes | None]:
+    """The values of `COLUMNS`. A segment spells out its own attributes, so that they are deleted with it."""
+    names = orjson.dumps(list(map(transcripts.students.names.__getitem__, attempts.students.tolist())))
+    if not (attributes.kept.any() or attributes.added.any()):
+        return [names, *_packed(attempts), None, None, None, None]
+    profiles, rows, words = transcripts.profiles, attributes.rows.copy(), []
+    for column, vocabulary in ((COURSE, profiles.attributes), (GRADE, profiles.pairs)):
+        used, rows[:, column] = np.unique(rows[:, column], return_inverse=True)
+        words.append([vocabulary.names[number] for number in used.tolist()])
+    return [names, *_packed(attempts), orjson.dumps(words), *_packed(attributes._replace(rows=rows))]
+
+
+def decoded(transcripts: Transcripts, values: Sequence[Any], only: set[str] | None) -> tuple[Tails, Tails]:
+    """The attempts and the attributes in a segment, of all its students or `only` of some. It numbers the students."""
+    names, attempts, words, attributes = orjson.loads(values[0]), values[1:4], values[4], values[5:]
+    chosen = None if only is None else np.array([name in only for name in names], bool)
+    students = transcripts.numbered(names if only is None else [name for name in names if name in only])
+    if words is None:
+        nothing = np.zeros(len(students), np.int32)
+        return _unpacked(students, attempts, chosen), Tails(
+            students, nothing, nothing, np.zeros((0, 5), np.int32), None
+        )
+    profile_tails = _unpacked(students, attributes, chosen)
+    _renumber(profile_tails.rows, orjson.loads(words), transcripts.profiles)
+    return _unpacked(students, attempts, chosen), profile_tails
+
+
+def _packed(tails: Tails) -> list[bytes | None]:
+    times = pack(tails.times) if tails.times is not None and tails.times.any() else None
+    return [pack(np.column_stack([tails.kept, tails.added])), pack(tails.rows), times]
+
+
+def _unpacked(students: Ints, blobs: Sequence[Any], chosen: Any) -> Tails:
+    (kept, added), rows = unpack(blobs[0], np.int32).T, unpack(blobs[1], np.int32)
+    times = None if blobs[2] is None else unpack(blobs[2], np.int64)
+    if chosen is None:
+        return Tails(students, kept, added, rows, times)
+    own = np.flatnonzero(chosen.repeat(added))
+    return Tails(students, kept[chosen], added[chosen], rows[own], None if times is None else times[own])
+
+
+def _renumber(rows: Ints, words: list[list[str]], profiles: Profiles) -> None:
+    rows[:, COURSE] = profiles.attributes.numbers(words[0])[rows[:, COURSE]]
+    rows[:, GRADE] = profiles.pairs.numbers(words[1])[rows[:, GRADE]]

@@ -1,0 +1,82 @@
+"""Events that the records cannot take are all refused at once, before anything changes."""
+
+from unittest import mock
+
+import pytest
+
+import rulefeed
+from rulefeed.engine.core import Core
+from rulefeed.engine.errors import RefusedEvents
+from rulefeed.engine.records import admission
+from rulefeed.engine.records.transcripts import MAX_ATTEMPTS
+
+
+def row(term="Fall 2024", course="MATH101", student="S1", **fields):
+    return {"student": student, "course": course, "term": term, **fields}
+
+
+def refused(engine, events):
+    """The reasons. The engine is not built again, and takes the rest of the batch."""
+    with mock.patch.object(Core, "__init__", side_effect=AssertionError):
+        before = engine.attempts()
+        with pytest.raises(RefusedEvents) as refusal:
+            engine.apply(events)
+        assert engine.attempts().equals(before)
+        engine.apply([event for position, event in enumerate(events) if position not in refusal.value.reasons])
+    assert "S1" not in str(refusal.value)
+    return refusal.value.reasons
+
+
+def test_an_odd_term_is_the_bad_one_whichever_comes_first():
+    with rulefeed.Engine(views=["grades"]) as engine:
+        assert list(refused(engine, [row("TBD")])) == [0]
+        assert list(refused(engine, [row("9999"), row(), row("Spring 2025"), row("soon")])) == [0, 3]
+        assert sorted(engine.attempts()["term"]) == ["Fall 2024", "Spring 2025"]
+
+
+def test_a_flood_of_odd_terms_does_not_outvote_one_that_students_hold():
+    with rulefeed.Engine(views=["grades"]) as engine:
+        engine.apply([row("T1", student=student) for student in range(10)])
+        flood = [row(f"{2000 + number}-{number % 9}", student=number) for number in range(90)]
+        assert list(refused(engine, [*flood, row("T2")])) == list(range(90))
+
+
+@pytest.mark.parametrize("odd", ["TBD", "9999"])
+def test_a_state_that_holds_an_odd_first_term_gets_going(tmp_path, odd):
+    with rulefeed.Engine(tmp_path / "s.db", ["courses"]) as engine:
+        engine.apply([row(odd, grade="A")])
+    with rulefeed.Engine(tmp_path / "s.db", ["outcomes"], min_count=2, all_rules=True) as engine:
+        engine.apply([row(student=student, grade="F") for student in "ab"])
+    with rulefeed.Engine(tmp_path / "s.db") as engine:
+        later = [row("Spring 2025", "MATH102", student, grade="F") for student in "ab"]
+        assert list(refused(engine, [row(odd, "PHYS101"), *later, row(odd, type="erase")])) == [0]
+        assert [(rule.antecedent, rule.count) for rule in engine.rules()] == [(["MATH101=DFW"], 2)]
+        assert odd not in engine.attempts()["term"]
+
+
+def test_records_of_a_single_term_need_no_order():
+    with rulefeed.Engine(views=["grades"]) as engine:
+        engine.apply([row("current", student=student) for student in range(10)])
+        engine.apply([row("current")])
+        assert len(engine.attempts()) == 11
+
+
+@pytest.mark.parametrize(("field", "what"), [("course", "attempts"), ("section", "sections")])
+def test_only_the_events_past_a_students_limit_are_refused(field, what):
+    with rulefeed.Engine(views=["courses"]) as engine:
+        full = [row(**{field: f"C{number}"}) for number in range(MAX_ATTEMPTS + 2)]
+        reasons = refused(engine, full)
+        assert list(reasons) == [MAX_ATTEMPTS, MAX_ATTEMPTS + 1]
+        assert f"more than 10,000 {what}" in reasons[MAX_ATTEMPTS]
+        regrade, drop = full[0] | {"grade": "A"}, full[1] | {"type": "drop", "time": "2024-01-01"}
+        assert list(refused(engine, [regrade, full[-1], row(student="S2"), drop])) == [1]
+        engine.apply([{"type": "erase", "student": "S1"}, full[-1]])
+        assert len(engine.attempts()) == 2
+
+
+def test_each_refused_event_has_its_own_reason():
+    with rulefeed.Engine(views=["next"]) as engine, mock.patch.object(admission, "MAX_COURSES", 203):
+        crowd = [row(term, f"C{term}") for term in range(1, 202)]
+        reasons = refused(engine, [row("TBD", "X"), *crowd, *(row(1, course, "S2") for course in "ABC")])
+        assert list(reasons) == [0, 201, 204]
+        assert "place in time" in reasons[0] and "more than 200 terms" in reasons[201] and "203 courses" in reasons[204]
