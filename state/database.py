@@ -1,39 +1,33 @@
-"""The state's file: its format, who may open it, and its transactions."""
+"""The state's file: who may open it, and its transactions."""
 
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
-from threading import Thread
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePath
 from typing import Any
 
 import orjson
 
 from rulefeed.engine.errors import StateError
 
-FORMAT = 1
-_APPLICATION = int.from_bytes(b"RFED")
-_SCHEMA = [
+FORMAT = 2
+APPLICATION = int.from_bytes(b"RFED")
+SCHEMA = [
     "CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
     "CREATE TABLE positions (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE names (kind TEXT, first INTEGER, names BLOB NOT NULL, PRIMARY KEY (kind, first))",
-    "CREATE TABLE segments (id INTEGER PRIMARY KEY, students BLOB, profiles BLOB, sizes BLOB, rows BLOB, times BLOB)",
-    "CREATE TABLE journal (id INTEGER PRIMARY KEY, names BLOB, codes BLOB, times BLOB)",
-    "CREATE TABLE horizons (hash BLOB PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID",
-    "CREATE TABLE log (first_seq INTEGER PRIMARY KEY, last_seq INTEGER, batch INTEGER, term TEXT, view TEXT,"
-    " op BLOB, sides BLOB, counts BLOB)",
-    "CREATE TABLE published (view TEXT PRIMARY KEY, seq BLOB, sides BLOB, counts BLOB)",
-    "CREATE TABLE unsent (turn INTEGER PRIMARY KEY, note BLOB, value BLOB)",
-    "CREATE TABLE held (turn INTEGER PRIMARY KEY, time REAL, value BLOB)",
-    "CREATE TABLE mentions (student INTEGER, turn INTEGER, PRIMARY KEY (student, turn)) WITHOUT ROWID",
-    "CREATE INDEX mentions_by_turn ON mentions (turn)",
-    "CREATE TABLE followers (student, kind, course, term, section, graded, timed, grade, time, turn, step,"
-    " PRIMARY KEY (student, kind, course, term, section, graded, timed)) WITHOUT ROWID",
-    "CREATE TABLE closing (batch INTEGER, view TEXT, summary BLOB, sides BLOB, counts BLOB)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
 ]
+_WRITER_PRAGMAS = {
+    "page_size": 8192,
+    "journal_mode": "WAL",
+    "synchronous": "FULL",
+    "fullfsync": "ON",  # On macOS a plain fsync leaves the data in the drive's cache. Other systems ignore this.
+    "secure_delete": "ON",
+    # Only the writer's own connection ever moves the WAL into the file. Before SQLite 3.51.3, a second connection that
+    # did so during a commit could corrupt the database.
+    "wal_autocheckpoint": 1000,
+    "journal_size_limit": 2**25,
+}
 _REMEDIES = {
     sqlite3.SQLITE_FULL: "Free some disk space and try again; it is as the last whole batch left it.",
     sqlite3.SQLITE_IOERR: "Check the disk and its free space; it is as the last whole batch left it.",
@@ -47,16 +41,18 @@ class Database:
 
     def __init__(self, path: str | os.PathLike[str] | None, *, write: bool) -> None:
         self.name = "in memory" if path is None else os.fspath(path)
-        self._checkpoint: Thread | None = None
+        self.file = file = None if path is None else Path(path).resolve()
+        self.is_unlocked = False  # It is read without SQLite's locks, so nothing that a writer does is noticed.
         self._lock: sqlite3.Connection | None = None
-        self._file = file = None if path is None else Path(path).resolve()
         if file and not write and not file.is_file():
             raise StateError(f"There is no state at {self.name}. Make one with `rulefeed replay`.")
         with self._explained():
             if file and write and not file.exists():
                 file.touch(0o600)
-            self.sql = _connect(f"{file.as_uri()}?mode={'rw' if write else 'ro'}" if file else ":memory:")
+            self.sql = _connect(f"{uri_of(file)}?mode={'rw' if write else 'ro'}" if file else ":memory:")
             try:
+                if file and not write:
+                    self._become_reader(file)
                 self._check_format(write)
                 if file and write:
                     self._become_writer(file)
@@ -65,37 +61,47 @@ class Database:
                 raise
 
     def close(self) -> None:
-        self._await_checkpoint()
         self.sql.close()
         if self._lock:
             self._lock.close()
 
     def delete(self) -> None:
         """Remove the state's files. The writer does so while it still holds the lock."""
-        self._await_checkpoint()
         self.sql.close()
-        for suffix in ("", "-wal", "-shm", "-lock") if self._file else ():
+        for suffix in ("", "-wal", "-shm", "-lock") if self.file else ():
             with suppress(OSError):
-                Path(f"{self._file}{suffix}").unlink()
+                Path(f"{self.file}{suffix}").unlink()
 
-    def is_blank(self) -> bool:
-        """Whether nothing was ever committed."""
-        return self.sql.execute("SELECT 1 FROM sqlite_master").fetchone() is None
+    def copy(self) -> "Database":
+        """A copy in memory, which may be written. Nothing of it reaches a disk."""
+        copy = Database(None, write=True)
+        copy.name = self.name
+        with self._explained():
+            self.sql.backup(copy.sql)
+        return copy
 
-    def create(self) -> None:
-        for statement in _SCHEMA:
-            self.sql.execute(statement)
+    def format(self) -> int:
+        """The version of the format, or 0 if nothing was ever committed."""
+        return self._pragma("user_version")
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All of it or none. A reader sees one batch's state throughout."""
-        with self._explained(), self.sql:
-            self.sql.execute("BEGIN")
-            yield self.sql
+        """All of it or none. A reader sees one batch's state throughout. Inside another, it is part of that one."""
+        with self._explained():
+            if self.sql.in_transaction:
+                yield self.sql
+            else:
+                with self.sql:
+                    yield self.sql.execute("BEGIN").connection
 
     def values(self, table: str) -> dict[str, Any]:
         """The contents of `meta` or `positions`."""
         return {key: orjson.loads(value) for key, value in self.sql.execute(f"SELECT key, value FROM {table}")}
+
+    def meta(self, key: str) -> Any:
+        """One value of `meta`, or `None`."""
+        row = self.sql.execute("SELECT value FROM meta WHERE key = ?", (key,)).fetchone()
+        return row and orjson.loads(row[0])
 
     def put(self, table: str, values: dict[str, Any]) -> None:
         """Set keys of `meta` or `positions`. `None` deletes one."""
@@ -105,41 +111,39 @@ class Database:
             else:
                 self.sql.execute(f"REPLACE INTO {table} VALUES (?, ?)", (key, orjson.dumps(value)))
 
-    def start_checkpoint(self) -> bool:
-        """Copy the write-ahead log into the file while the next batch is mined. False if that is under way."""
-        if not self._file or (self._checkpoint and self._checkpoint.is_alive()):
-            return False
-        self._checkpoint = Thread(target=_checkpoint, args=(self._file,), name="rulefeed-checkpoint")
-        self._checkpoint.start()
-        return True
-
     def empty_wal(self, wait: float) -> bool:
         """Move the write-ahead log into the file and cut it to nothing. False if a reader is in the way."""
-        self._await_checkpoint()
         with self._explained():
             self.sql.execute(f"PRAGMA busy_timeout = {int(wait * 1000)}")
-            busy, _, _ = self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            busy = self._pragma("wal_checkpoint(TRUNCATE)")
             self.sql.execute("PRAGMA busy_timeout = 5000")
         return not busy
 
-    def _await_checkpoint(self) -> None:
-        if self._checkpoint:
-            self._checkpoint.join()
+    def _pragma(self, name: str) -> int:
+        return int(self.sql.execute(f"PRAGMA {name}").fetchone()[0])
 
     def _check_format(self, write: bool) -> None:
-        application, version = (
-            self.sql.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
-        )
-        if write and not application and not version and self.is_blank():
+        application, version = self._pragma("application_id"), self.format()
+        if write and not application and not version and not self.sql.execute("SELECT 1 FROM sqlite_master").fetchone():
             return
-        if application != _APPLICATION:
+        if application != APPLICATION:
             raise StateError(f"{self.name} is not a rulefeed state. Name another file.")
         if version > FORMAT:
             raise StateError(f"{self.name} has format {version}, and this rulefeed reads {FORMAT}. Upgrade rulefeed.")
 
+    def _become_reader(self, file: Path) -> None:
+        """SQLite keeps its locks in files beside the state. If it may not make them, a closed state needs none."""
+        try:
+            self.format()
+        except sqlite3.OperationalError as error:
+            if _code(error) not in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN) or wal_stamp(file):
+                raise
+            self.sql.close()
+            self.sql, self.is_unlocked = _connect(f"{uri_of(file)}?mode=ro&immutable=1"), True
+
     def _become_writer(self, file: Path) -> None:
         """SQLite's own lock on a file beside the state works on every system, and ends with the process."""
-        self._lock = _connect(file.with_name(f"{file.name}-lock").as_uri(), timeout=0)
+        self._lock = _connect(uri_of(file.with_name(f"{file.name}-lock")), timeout=0)
         try:
             self._lock.execute("PRAGMA journal_mode = OFF")
             self._lock.execute("BEGIN EXCLUSIVE")
@@ -147,27 +151,47 @@ class Database:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             raise StateError(f"Another rulefeed is writing {self.name}. Stop it, or use another state.") from None
-        if self.is_blank():
+        if not self.format():
             file.chmod(0o600)
-        for pragma in ("page_size = 8192", "journal_mode = WAL", "synchronous = FULL", "secure_delete = ON"):
-            self.sql.execute(f"PRAGMA {pragma}")
-        self.sql.execute("PRAGMA wal_autocheckpoint = 3000")  # It finishes what `start_checkpoint` has mostly done.
-        self.sql.execute(f"PRAGMA journal_size_limit = {2**25}")
+        for pragma, value in _WRITER_PRAGMAS.items():
+            self.sql.execute(f"PRAGMA {pragma} = {value}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            remedy = _REMEDIES.get(code, "Check that it is open, and that you may write to it and its folder.")
+            remedy = _REMEDIES.get(_code(error), "Check that it is open, and that you may write to it and its folder.")
             raise StateError(f"The state {self.name} cannot be used: {error}. {remedy}") from None
 
 
-def _checkpoint(file: Path) -> None:
-    """If it fails, the log still has everything."""
-    with suppress(sqlite3.Error), closing(_connect(f"{file.as_uri()}?mode=rw")) as sql:
-        sql.execute("PRAGMA wal_checkpoint(PASSIVE)")
+@contextmanager
+def without_zeroing(sql: sqlite3.Connection) -> Iterator[None]:
+    """For deleting rules and their counts, which tell of no single student. Zeroing them would double the writes."""
+    sql.execute("PRAGMA secure_delete = OFF")
+    try:
+        yield
+    finally:
+        sql.execute("PRAGMA secure_delete = ON")
+
+
+def uri_of(file: PurePath) -> str:
+    """SQLite refuses a host in a URI, so a Windows share's host goes into the path, as in file:////host/share/a.db."""
+    uri = file.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
+def wal_stamp(file: Path) -> tuple[int, int] | None:
+    """The size of the write-ahead log and when it last changed, or `None` if it holds nothing."""
+    with suppress(FileNotFoundError):
+        if (wal := Path(f"{file}-wal").stat()).st_size:
+            return wal.st_size, wal.st_mtime_ns
+    return None
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _connect(uri: str, timeout: float = 5) -> sqlite3.Connection:

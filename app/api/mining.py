@@ -4,31 +4,38 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rulefeed.api.keywords import split
 from rulefeed.api.loading import State, records
+from rulefeed.api.stored import Views, among
+from rulefeed.api.stored import rules as stored_rules
 from rulefeed.connectors.formats.baskets import check_options
 from rulefeed.connectors.spark import is_spark_frame
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.results import Published
 from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, plain_source, sources_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
 from rulefeed.extras import require
 from rulefeed.results.tables import ItemsetTable, RuleTable
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
 
-Views = str | Iterable[str] | None
+__all__ = ["Views", "among", "itemsets", "mine", "rules_of", "stored_rules", "verify"]  # until their users have moved
 
 
 class Verified(NamedTuple):
-    """How one view's published rules compare with a mine from scratch. All is well if the last three are 0."""
+    """How one view's rules compare with a mine from scratch. All is well if the four counts of faults are 0."""
 
     view: str
     rules: int
     missing: int  # mined, but not published
     extra: int  # published, but not mined
     stale: int  # published with measures beyond the tolerance
+    inexact: int  # missing, extra or with another count among the rules that readers get
+    suspended: str | None  # why the view has no rules for now
 
 
 def mine(
@@ -77,38 +84,25 @@ def itemsets(
     return ItemsetTable(found, [summary])
 
 
-def stored_rules(path: State, views: Views = None) -> RuleTable:
-    """The current rules of a state, with exact counts."""
-    with Reader(path) as reader:
-        names, left = among(views, reader.views), reader.rules_at_closing()
-        if all(name in left for name in names):
-            return RuleTable([left[name][0] for name in names], [left[name][1] for name in names])
-        settings, _, transcripts, _ = reader.contents(with_published=False)
-    return rules_of(transcripts, names, settings)
-
-
 def rules_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> RuleTable:
     return _rules(sources_of(transcripts, views, settings), settings)
 
 
 def verify(path: State) -> list[Verified]:
-    """Mine a state's records from scratch, and compare the rules with those that it has published."""
-    with Reader(path) as reader:
-        settings, views, transcripts, published = reader.contents(with_published=True)
-    mined = rules_of(transcripts, views, settings).parts
-    return [
-        Verified(rules.view, len(rules), *disagreements(rules, published.get(rules.view), settings.tolerance))
-        for rules in mined
-    ]
-
-
-def among(views: Views, kept: tuple[str, ...]) -> tuple[str, ...]:
-    """The views that the user named, if a state keeps them; all of its views if none was named."""
-    names = kept if views is None else view_names(views)
-    for name in names:
-        if name not in kept:
-            raise SettingsError(f"This state keeps {', '.join(kept)}, not {name}. Add the view with `replay --view`.")
-    return names
+    """Mine a state's records from scratch, and compare the rules with those that it has published and stored."""
+    with Reader(path) as reader, reader.transaction():
+        now, views, transcripts, published = reader.current(), reader.views, reader.transcripts(), reader.published()
+    verdicts = []
+    for view in views:
+        stored = now.rules(view)
+        # A suspended view would be refused by a mine too, and has no rules.
+        [mined] = (
+            [stored.take(slice(0))] if view in now.suspended else rules_of(transcripts, [view], now.settings).parts
+        )
+        inexact = sum(disagreements(mined, Published(stored, np.zeros(0, np.int64)), tolerance=0))
+        wrong = disagreements(mined, published.get(view), now.settings.tolerance)
+        verdicts.append(Verified(view, len(mined), *wrong, inexact, now.suspended.get(view)))
+    return verdicts
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """`Engine`: batches of events in, durable deltas out. Files, Kafka and Python all go through `commit`."""
 
+import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -9,20 +10,27 @@ from typing import Any, Self
 import polars as pl
 
 from rulefeed.api.keywords import split
-from rulefeed.api.mining import Views, among
+from rulefeed.api.stored import Views, among
 from rulefeed.connectors.events.records import to_events
 from rulefeed.engine.core import Core
-from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.events import Events
+from rulefeed.engine.errors import LimitError, SettingsError
+from rulefeed.engine.events import Events, Kind, concatenated
 from rulefeed.engine.itemsets.prefufp import Rescans
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, view_names
+from rulefeed.results.forks import refuse_if_forked
 from rulefeed.results.tables import DeltaTable, RuleTable
+from rulefeed.state.database import Database
 from rulefeed.state.dead_letters import BatchLetters
-from rulefeed.state.store import BatchReport, Writer
+from rulefeed.state.meta import BatchReport, iso_time
+from rulefeed.state.writer import Writer
 
 _NO_POSITIONS: Mapping[str, Any] = MappingProxyType({})
+_SUMMED_SIZES = ("rules", "header_items", "tree_nodes", "large", "pre_large")
+
+_log = logging.getLogger("rulefeed")
 
 
 class Engine:
@@ -33,20 +41,21 @@ class Engine:
     """
 
     def __init__(self, state: str | os.PathLike[str] | None = None, views: Views = None, **options: Any) -> None:
-        named, self.reading = split(options)
+        refuse_if_forked("An Engine")
+        named, reading = split(options)
         chosen = None if views is None else view_names(views)
-        self._store = store = Writer(state, Settings().changed(named), chosen or DEFAULT_VIEWS)
+        defaults = Settings().changed(named), chosen or DEFAULT_VIEWS
+        self._store = store = Writer(Database(state, write=True), *defaults, shared=state is not None)
         self.dead_letters = store.dead_letters
-        self._rescans, self._on_disk = Rescans(), state is not None
+        self._rescans = Rescans()
         self._core: Core | None = None
         try:
-            stored = store.settings
-            self.settings, self.views = stored.changed(named), chosen or store.views
-            if self.settings.case_sensitive != stored.case_sensitive and self.checkpoint.batch:
-                raise SettingsError("--case-sensitive cannot change once records are stored. Replay into a new state.")
-            self._loaded()
-            changed = (self.settings, self.views) != (stored, store.views)
-            self.opening = self.apply([]) if changed else DeltaTable([])
+            self.settings, self.views = store.settings.changed(named), chosen or store.views
+            if self.settings.case_sensitive != store.settings.case_sensitive and self.checkpoint.batch:
+                raise SettingsError("`case_sensitive` cannot change once records are stored. Replay into a new state.")
+            self.reading = reading.continuing(store.reading)
+            self._predates_reading = store.reading is None and _has_records(self._loaded())
+            self.opening = self._catch_up()
         except BaseException:
             store.abandon()
             raise
@@ -60,20 +69,21 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        self.leave_rules()
-        if self._core and self._on_disk:
+        if self._core:
             self._store.settle()
         self._core = None
         self._store.close()
 
     def leave_rules(self) -> None:
-        """Store the rules' exact counts, so that until the next batch a reader need not mine the records for them."""
-        if self._core and self._on_disk:
-            self._store.leave_rules(self._core)
+        """Nothing is left to do: each commit stores the exact counts."""
 
     def apply(self, events: Any) -> DeltaTable:
         """Apply event dicts or a frame as one batch: all or nothing, and durable on return."""
         return self.commit(to_events(events, self.settings, self.reading))
+
+    def check(self, events: Events) -> None:
+        """Refuse clean events that the records cannot take, as `commit` would."""
+        self._loaded().check(events)
 
     def commit(
         self,
@@ -82,22 +92,37 @@ class Engine:
         positions: Mapping[str, Any] = _NO_POSITIONS,
         backfill: bool = False,
         batch_letters: BatchLetters | None = None,
+        suspend: bool = False,
     ) -> DeltaTable:
         """Apply clean events. `positions` are stored in the same transaction, and `None` deletes one.
 
         `backfill` says that another large batch follows, and `batch_letters` has the batch's dead letters.
-        `RefusedEvents` names events without which the batch may be tried again.
+        `RefusedEvents` names events without which the batch may be tried again. A batch that takes a view past a limit
+        is refused, unless it may `suspend` that view. A batch of erasures always may.
         """
         core = self._loaded()
         core.check(events)
         self._core = None  # If anything fails from here on, the next call loads the stored state again.
-        began = time.perf_counter()
+        began, was_suspended = time.perf_counter(), core.checkpoint.suspended
+        self._store.prepare(core, events)
         batch = core.apply(events, backfill)
-        batch_report = BatchReport(
-            time.time(), time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items
-        )
-        self._store.commit(core, batch, positions, batch_letters, batch_report)
+        suspended = _suspended(core)
+        newly = [view for view in suspended if view not in was_suspended]
+        only_erases = bool((events.kind == Kind.ERASE).all())
+        if newly and not suspend and not (len(events) and only_erases):
+            raise LimitError(suspended[newly[0]])
+        now = time.time()
+        core.checkpoint = batch.checkpoint._replace(time=iso_time(now), suspended=tuple(suspended))
+        report = BatchReport(now, time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items)
+        notes: dict[str, Any] = {"report": list(report)}
+        if not only_erases or not _has_records(core):
+            notes["reading"] = self._reading_to_remember(core)
+        self._store.commit(core, batch._replace(checkpoint=core.checkpoint), positions, batch_letters, notes)
         self._core = core
+        for view in newly:
+            _log.warning("The view %s is suspended until it fits. %s", view, suspended[view])
+        for view in set(was_suspended).intersection(self.views).difference(suspended):
+            _log.warning("The view %s fits again, and has resumed.", view)
         return DeltaTable(batch.deltas)
 
     def rebase(self, sent: Sequence[Deltas], at: Checkpoint, positions: Mapping[str, Any]) -> DeltaTable:
@@ -105,7 +130,7 @@ class Engine:
         self._loaded()
         self._core = None
         self._store.rebase(sent, at, positions)
-        return self.apply([])
+        return self.commit(concatenated([]), suspend=True)
 
     @property
     def positions(self) -> dict[str, Any]:
@@ -120,14 +145,24 @@ class Engine:
     def checkpoint(self) -> Checkpoint:
         return self._store.checkpoint()
 
+    @property
+    def suspended(self) -> dict[str, str]:
+        """The views that have outgrown a limit, each with the reason. They have no rules until they fit again."""
+        return _suspended(self._loaded())
+
+    @property
+    def transcripts(self) -> Transcripts:
+        """The records in memory. Only `commit` may change them."""
+        return self._loaded().transcripts
+
     def rules(self, view: Views = None) -> RuleTable:
         """The current rules, with exact counts."""
-        watchlists = [self._loaded().views[name].watchlist for name in among(view, self.views)]
-        return RuleTable([each.current() for each in watchlists], [each.summary() for each in watchlists])
+        views = [self._loaded().views[name] for name in among(view, self.views)]
+        return RuleTable([live.rules() for live in views], [live.summary() for live in views])
 
     def attempts(self) -> pl.DataFrame:
         """The stored records: student, course, term, section, grade and enrolled. Absent text is empty."""
-        return self._loaded().transcripts.frame()
+        return self.transcripts.frame()
 
     def stats(self) -> dict[str, int]:
         """Sizes summed over the views, and the work done since opening.
@@ -136,23 +171,43 @@ class Engine:
         number of gains that the tightest item can still take without a rescan.
         """
         core = self._loaded()
-        views = [live.itemsets for live in core.views.values()]
-        large = sum(int((view.buffers.counts[1:] >= view.large).sum()) for view in views)
+        sizes = [live.sizes() for live in core.views.values()]
         return {
             "students": core.transcripts.enrolled(),
             "batches": core.checkpoint.batch,
             "seq": core.checkpoint.seq,
-            "rules": sum(len(live.watchlist) for live in core.views.values()),
-            "header_items": sum(int((view.header.counts > 0).sum()) for view in views),
-            "tree_nodes": sum(len(view.tree) for view in views),
-            "large": large,
-            "pre_large": sum(int((view.buffers.counts[1:] >= view.lower).sum()) for view in views) - large,
+            **{name: sum(getattr(each, name) for each in sizes) for name in _SUMMED_SIZES},
             "rescans": self._rescans.items,
             "rescanned_rows": self._rescans.rows,
-            "room": min(view.room() for view in views),
+            "room": min((each.room for each in sizes if each.room is not None), default=0),
         }
+
+    def _catch_up(self) -> DeltaTable:
+        """On opening, publish whatever differs from the stored rules though the records are the same."""
+        store, core = self._store, self._loaded()
+        if (self.settings, self.views) != (store.settings, store.views):
+            return self.apply([])
+        is_migrating = store.lacks_counts and core.checkpoint.batch
+        if is_migrating or tuple(self.suspended) != core.checkpoint.suspended:
+            return self.commit(concatenated([]), suspend=True)
+        if store.lacks_counts:
+            store.save_counts(core, core.summaries.changes())
+        return DeltaTable([])
+
+    def _reading_to_remember(self, core: Core) -> dict[str, list[str]] | None:
+        """`None` binds no later run. That suits a state with no records, and one whose options were never stored."""
+        remembered = self.reading.remembered()
+        return remembered if _has_records(core) and (remembered or not self._predates_reading) else None
 
     def _loaded(self) -> Core:
         if self._core is None:
             self._core = self._store.load(self.settings, self.views, self._rescans)
         return self._core
+
+
+def _suspended(core: Core) -> dict[str, str]:
+    return {view: live.suspended for view, live in core.views.items() if live.suspended}
+
+
+def _has_records(core: Core) -> bool:
+    return len(core.transcripts.students) > 1  # The empty name is always there.

@@ -7,15 +7,16 @@ from dataclasses import fields
 from typing import Any, Protocol
 
 from rulefeed.api.loading import State
-from rulefeed.api.mining import among
+from rulefeed.api.stored import among
 from rulefeed.connectors.kafka.options import Connection, check_topic
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.results import Checkpoint, Deltas
 from rulefeed.engine.rules.measures import measure_names
 from rulefeed.results.filters import Filter
+from rulefeed.results.forks import refuse_if_forked
 from rulefeed.results.frames import checkpoint_frame
 from rulefeed.results.tables import DeltaTable, Record
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
 
 POLL_SECONDS = 0.1
 
@@ -65,6 +66,7 @@ def subscription(
     measures: Sequence[str],
 ) -> Iterator[Iterator[tuple[DeltaTable, Checkpoint]]]:
     """Open a state or a topic. Gives its batches, filtered, and with those measures."""
+    refuse_if_forked("A subscription")
     views = Filter(**filters).view
     if (state is None) == (topic is None):
         raise SettingsError("Subscribe either to --state DB, or to --brokers B --topic T.")

@@ -6,26 +6,14 @@ from unittest import mock
 import pytest
 
 import rulefeed
-from rulefeed.api.mining import stored_rules, verify
-from rulefeed.demo.campus import campus
+from rulefeed.api.mining import verify
+from rulefeed.api.stored import rule_table
+from rulefeed.api.stored import rules as stored_rules
 from rulefeed.state import log
-from rulefeed.state.store import DELIVERED, Reader
+from rulefeed.state.meta import DELIVERED
+from rulefeed.state.reader import Reader
 
 SETTINGS = {"views": ["grades"], "all_rules": True}
-
-
-@pytest.fixture(scope="module")
-def events():
-    return campus(1500, programmes=3, terms=6).drop("programme").to_dicts()
-
-
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "campus.db"
-
-
-def on_disk(path):
-    return b"".join(file.read_bytes() for file in path.parent.iterdir() if not file.name.endswith("-lock"))
 
 
 def feed(engine, events, size):
@@ -40,18 +28,6 @@ def test_there_is_one_writer_and_any_number_of_readers(path, events):
             rulefeed.Engine(path)
         assert stored_rules(path).to_polars().equals(engine.rules().to_polars())
     rulefeed.Engine(path).close()
-
-
-def test_readers_use_the_rules_left_on_closing_only_while_they_are_current(path, events):
-    with rulefeed.Engine(path, **SETTINGS) as engine:
-        engine.apply(events[:-300])
-        left = engine.rules()
-    with mock.patch.object(Reader, "contents", side_effect=AssertionError):
-        assert stored_rules(path).to_polars().equals(left.to_polars())
-        assert stored_rules(path).summaries == left.summaries
-    with rulefeed.Engine(path) as engine:
-        engine.apply(events[-300:])
-        assert stored_rules(path).to_polars().equals(engine.rules().to_polars())
 
 
 @pytest.mark.skipif(os.name != "posix", reason="File modes are POSIX.")
@@ -84,16 +60,16 @@ def test_other_files_are_refused_untouched(path, sql, message):
 
 
 @pytest.mark.parametrize("time", [None, "2026-01-01"])
-def test_an_erasure_reaches_the_disk_while_the_state_is_open(path, events, time):
+def test_an_erasure_reaches_the_disk_while_the_state_is_open(path, events, on_disk, time):
     theirs = [{"student": "FORGET-ME", "course": f"C{number}", "grade": "A"} for number in range(3)]
     with rulefeed.Engine(path, **SETTINGS) as engine, Reader(path):
         for start, own in enumerate(theirs):  # A copy in two segments, and one in the journal.
             engine.apply(
                 [own, *events[start * 500 : start * 500 + 500], *[{"type": "erase", "student": "X"}] * (start < 2)]
             )
-        assert on_disk(path).count(b"FORGET-ME") >= 3
+        assert on_disk().count(b"FORGET-ME") >= 3
         engine.apply([{"type": "erase", "student": "FORGET-ME", "time": time}])
-        assert b"FORGET-ME" not in on_disk(path)
+        assert b"FORGET-ME" not in on_disk()
         kept = engine.attempts()
     with rulefeed.Engine(path) as engine:
         assert sorted(engine.attempts().rows()) == sorted(kept.rows())
@@ -105,12 +81,12 @@ def test_an_event_from_before_an_erasure_reaches_neither_the_disk_nor_a_reader(p
         engine.apply([old])
         engine.apply([{"type": "erase", "student": "S1", "time": "2024-02-01"}])
         engine.apply([{"student": "S1", "course": "NEW", "time": "2024-03-01"}, old])
-        assert reader.contents(with_published=False).transcripts.frame()["course"].to_list() == ["NEW"]
+        assert reader.transcripts().frame()["course"].to_list() == ["NEW"]
         with closing(sqlite3.connect(path)) as sql:
             assert sql.execute("SELECT count(*) FROM journal").fetchone() == (0,)
 
 
-def test_an_erasure_waits_for_a_reader_that_is_in_the_way(path):
+def test_an_erasure_waits_for_a_reader_that_is_in_the_way(path, on_disk):
     with rulefeed.Engine(path, **SETTINGS) as engine, closing(sqlite3.connect(path, isolation_level=None)) as reader:
         engine.apply([{"student": "FORGET-ME", "course": "C1"}])
         reader.execute("BEGIN")
@@ -118,7 +94,7 @@ def test_an_erasure_waits_for_a_reader_that_is_in_the_way(path):
         engine.apply([{"type": "erase", "student": "FORGET-ME"}])
         reader.execute("COMMIT")
         engine.apply([])
-        assert b"FORGET-ME" not in on_disk(path)
+        assert b"FORGET-ME" not in on_disk()
 
 
 @pytest.mark.parametrize("in_memory", [False, True])
@@ -183,3 +159,41 @@ def test_closing_folds_a_long_journal(shell, monkeypatch):
     shell.ok("demo --students 200 --view grades --state long.db")
     assert journal("short.db") > journal("long.db") == 0
     assert shell.records("itemsets --state long.db") == shell.records("itemsets --state short.db") != []
+
+
+def test_only_the_writers_connection_writes_or_checkpoints_and_it_syncs_fully(path, events):
+    with mock.patch("sqlite3.connect", wraps=sqlite3.connect) as connect, rulefeed.Engine(path, ["courses"]) as engine:
+        for _ in range(8):
+            engine.apply(events * 2)
+        assert engine._store._database.sql.execute("PRAGMA fullfsync").fetchone() == (1,)
+    assert len([call for call in connect.call_args_list if "-lock" not in call.args[0]]) == 1
+
+
+def test_a_name_that_no_rule_uses_is_not_stored_as_an_item(path, events, on_disk):
+    with rulefeed.Engine(path, ["grades"]) as engine:
+        engine.apply([*events, {"student": "MATH101", "course": "S9999999", "grade": "A"}])
+    assert b"S9999999=" not in on_disk()
+
+
+def test_an_item_is_deleted_once_the_log_has_let_go_of_its_rules(path, monkeypatch):
+    def pair(student, course, type="enrol"):
+        return [{"type": type, "student": student, "course": each} for each in ("BASE", course)]
+
+    def stored():
+        with closing(sqlite3.connect(path)) as sql:
+            return {name for (name,) in sql.execute("SELECT name FROM items WHERE name IS NOT NULL")}
+
+    monkeypatch.setattr("rulefeed.state.writer._BATCHES_PER_COPY", 1)
+    with (
+        rulefeed.Engine(path, ["courses"], min_count=1, all_rules=True, log_limit=0, tolerance=0) as engine,
+        Reader(path) as reader,
+    ):
+        engine.apply(pair("S1", "GONE") + pair("S2", "KEPT"))
+        assert stored() == {"BASE", "GONE", "KEPT"} == set(reader.current().rules("courses").items) - {""}
+        engine.apply(pair("S1", "GONE", "drop"))
+        for number in range(3):
+            engine.apply(pair(f"N{number}", "KEPT"))
+        assert stored() == {"BASE", "KEPT"}
+        engine.apply(pair("S1", "GONE"))
+        assert rule_table(reader.current()).to_polars().equals(engine.rules().to_polars())
+    assert not any(any(view[2:]) for view in verify(path))

@@ -1,0 +1,114 @@
+"""Keyed tables of integers: the rules' exact counts, and the summaries.
+
+A table is stored as a row of `parts` that holds all of it, and then one for each batch that changed it. The last value
+of a key counts. When the changes outweigh the whole, the writer stores the table whole again.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rulefeed.engine.kernels.arrays import stacked
+from rulefeed.engine.rules.counts import NO_ROWS, ExactCounts, Keyed
+from rulefeed.state.packing import pack, unpack
+
+SCHEMA = ["CREATE TABLE parts (id INTEGER PRIMARY KEY, name TEXT, whole INTEGER, keys BLOB, rows BLOB)"]
+
+_PART_WEIGHT = 200  # Reading a part takes about as long as reading so many rows.
+_LIGHT = 50_000  # rows, which a reader takes in within a few milliseconds
+
+
+def of_view(view: str) -> list[str]:
+    """The names of a view's tables, in the order of `ExactCounts`."""
+    return [f"{view}.{table}" for table in ExactCounts._fields]
+
+
+@dataclass
+class _Stored:
+    """What one table has on disk. Its weights are in rows."""
+
+    ids: list[int] = field(default_factory=list)
+    whole: int = 0
+    changes: int = 0
+
+
+class TableWriter:
+    """The first part that it is given of each table must be whole."""
+
+    def __init__(self, sql: sqlite3.Connection) -> None:
+        self._sql, self._last = sql, 0
+        self._stored: dict[str, _Stored] = {}
+        for self._last, name in sql.execute("SELECT id, name FROM parts ORDER BY id"):
+            self._stored.setdefault(name, _Stored()).ids.append(self._last)
+
+    def is_due(self, names: Iterable[str]) -> bool:
+        """Whether readers would gain if these tables were stored whole."""
+        tables = [self._stored[name] for name in names if name in self._stored]
+        return sum(table.changes - table.whole for table in tables) > _LIGHT
+
+    def save(self, tables: Mapping[str, Keyed]) -> None:
+        for name, (keys, values, whole) in tables.items():
+            if not whole and not len(keys):
+                continue
+            self._last += 1
+            row = self._last, name, whole, pack(keys), pack(values)
+            self._sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", row)
+            if whole:
+                self._delete(name)
+                self._stored[name] = _Stored([self._last], len(keys))
+            else:
+                self._stored[name].ids.append(self._last)
+                self._stored[name].changes += len(keys) + _PART_WEIGHT
+
+    def keep_only(self, names: Iterable[str]) -> None:
+        for name in self._stored.keys() - names:
+            self._delete(name)
+
+    def _delete(self, name: str) -> None:
+        self._sql.executemany("DELETE FROM parts WHERE id = ?", zip(self._stored.pop(name, _Stored()).ids))
+
+
+class Table:
+    """A table as one batch left it. Its parts are decoded when its rows are first asked for."""
+
+    def __init__(self, rows: Keyed = NO_ROWS, parts: tuple[tuple[bytes, bytes], ...] = ()) -> None:
+        self._contents = rows, parts  # They are replaced together, so that threads may share the table.
+
+    def followed_by(self, parts: Iterable[tuple[bytes, bytes]]) -> "Table":
+        rows, earlier = self._contents
+        return Table(rows, (*earlier, *parts))
+
+    def rows(self) -> Keyed:
+        """All of them, by ascending key."""
+        rows, parts = self._contents
+        if parts:
+            keys = np.concatenate([rows.keys, *(unpack(keys, np.int64) for keys, _ in parts)])
+            values = stacked([rows.values] * bool(len(rows.keys)) + [unpack(values, np.int32) for _, values in parts])
+            order = np.argsort(keys, kind="stable")
+            keys = keys[order]
+            is_last = np.append(keys[1:] != keys[:-1], True)[: len(keys)]
+            kept = np.flatnonzero(is_last & np.bitwise_or.reduce(values, axis=1).astype(bool)[order])
+            rows = Keyed(keys[kept], np.ascontiguousarray(values[order[kept]]), whole=True)
+            self._contents = rows, ()
+        return rows
+
+
+class TableReader:
+    """Follows the tables from batch to batch, and reads each part once."""
+
+    def __init__(self) -> None:
+        self._tables: dict[str, Table] = {}
+        self._last = 0
+
+    def read(self, sql: sqlite3.Connection) -> Mapping[str, Table]:
+        rows = sql.execute("SELECT * FROM parts WHERE id > ? ORDER BY id", (self._last,)).fetchall()
+        tables = dict(self._tables)
+        parts: dict[str, list[tuple[bytes, bytes]]] = {}
+        for self._last, name, whole, keys, values in rows:
+            if whole:
+                tables[name], parts[name] = Table(), []
+            parts.setdefault(name, []).append((keys, values))
+        self._tables = tables | {name: tables[name].followed_by(parts[name]) for name in parts}
+        return self._tables
