@@ -15,7 +15,7 @@ from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules
 from rulefeed.engine.rules.counts import Keyed
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.summaries.live import Summaries
-from rulefeed.engine.views import BASKET_VIEWS, attempt_table
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
 from rulefeed.engine.vocabulary import Vocabulary
 
 FEW_EVENTS = 2000
@@ -57,7 +57,9 @@ class Core:
 
     def check(self, events: Events) -> None:
         """Refuse, before anything changes, events that the records cannot take."""
-        admission.check(events, self.transcripts, [live.view for live in self.views.values()])
+        settings, views = self.table.settings, [VIEWS[name] for name in self.views]
+        ordered, forward = any(view.needs_order(settings) for view in views), any(view.forward for view in views)
+        admission.admit(events, self.transcripts, settings, ordered=ordered, forward=forward)
 
     def apply(self, events: Events, backfill: bool) -> Batch:
         """`backfill` says that another large batch follows, so that a tree would not be used."""
@@ -70,13 +72,12 @@ class Core:
         self.summaries.follow(before, self.table(students))
         for live in self.views.values():
             live.follow(students, backfill and not small)
-        dated = events.term.codes[events.term.given()]
-        term = events.term.values[dated[-1]] if len(dated) else None
+        term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
         return Batch(events, touched, self._publish(term), self.checkpoint, backfill, self.summaries.changes())
 
     def _publish(self, term: str | None) -> list[Deltas]:
-        state, seq, batch, last_term, *_ = self.checkpoint
-        batch, term, deltas = batch + 1, term or last_term, []
+        state, seq, batch, *_ = self.checkpoint
+        batch, deltas = batch + 1, []
 
         def send(rules: Rules, ops: Bytes) -> None:
             nonlocal seq

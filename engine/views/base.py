@@ -9,6 +9,7 @@ import numpy as np
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.lists import entries
+from rulefeed.engine.records import terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.roles import Roles
@@ -37,7 +38,7 @@ class View:
     @classmethod
     def needs_order(cls, settings: Settings) -> bool:
         """Whether its rules depend on which of two terms is the earlier."""
-        return bool(cls.graded or cls.forward or settings.window)
+        return bool(cls.graded or cls.forward or settings.window or settings.attributes)
 
     @classmethod
     def deed(cls, item: str) -> tuple[str, str]:
@@ -111,9 +112,10 @@ class BasketView(View, ABC):
 
     def _values(self, attribute: str, students: Ints) -> Ints:
         """The node of each student's value."""
-        values = Vocabulary()
-        codes = values.numbers(self.transcripts.profiles.values(attribute, students))
-        return self.nodes.numbers([value and f"{_ATTRIBUTE}{attribute}={value}" for value in values.names])[codes]
+        profiles = self.transcripts.profiles
+        ranks = np.array(terms.known_ranks(self.transcripts.terms.names, self.settings.term_order), np.int32)
+        pairs, codes = np.unique(profiles.latest(attribute, students, ranks), return_inverse=True)
+        return self.nodes.numbers([_ATTRIBUTE + profiles.pairs.names[pair] if pair else "" for pair in pairs])[codes]
 
     def _names(self, node: str) -> list[str]:
         names = [node[1:]] if node.startswith(_ATTRIBUTE) else [node and node + end for end in self.suffixes(node)]

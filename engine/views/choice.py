@@ -63,7 +63,7 @@ class Choice:
     def ranks(self, names: list[str]) -> list[int]:
         """The terms' places in time, if the choice needs them. `InputError` if they cannot be known."""
         if self._retakes != "any" or self._settings.window:
-            return terms.ranks(names, self._settings.term_order)
+            return terms.known_ranks(names, self._settings.term_order)
         return [0] * len(names)
 
     def start_over(self) -> None:
