@@ -46,7 +46,7 @@ def network(
     destination, strength = Output(format, None if is_drawn else output), Linking(**links).strength
     with progress("Reading"):
         catalogue = Catalogue.of(state)
-        graph = Network.of(catalogue).narrowed(strength, course and catalogue.spelled(course), cluster)
+        graph = catalogue.network.narrowed(strength, course and catalogue.found(course), cluster)
     if output and is_drawn:
         content = drawing.svg(graph, top).encode() if kind == ".svg" else graph.graphml()
         with exports.replacing(output) as file:
@@ -61,7 +61,7 @@ def network(
 
 def _sizes(graph: Network) -> str:
     links = ", ".join(f"{(graph.links['strength'] == name).sum():,} {name}" for name in STRENGTHS)
-    return f"{counted(len(graph.courses), 'course')}, {len(graph.isolated):,} isolated. Links: {links}."
+    return f"{counted(len(graph.courses), 'course')}, {graph.courses['isolated'].sum():,} isolated. Links: {links}."
 
 
 def _show(graph: Network) -> None:
@@ -72,11 +72,11 @@ def _show(graph: Network) -> None:
             say(f"  {source} & {target}: {strength}, {percent(weight)}, {counted(count, 'student')}")
         say()
     if len(graph.clusters):
-        say("Clusters, with the students who took every course of each", style="bold")
+        say("Clusters: courses that are linked more to each other than to the rest", style="bold")
         for number, courses, count in graph.clusters.iter_rows():
-            say(f"  {number}. {', '.join(courses)}: {counted(count, 'student')}")
+            say(f"  {number}. {', '.join(courses)}: about {counted(count, 'student')} on each link")
         say()
-    if len(graph.isolated):
+    if graph.courses["isolated"].any():
         say("Isolated courses", style="bold")
         say("  " + ", ".join(graph.isolated["course"].sort()), "")
     say("--output FILE.svg draws it, and .graphml or .csv holds every link.", style="dim")

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api.mining import rules_of
-from rulefeed.engine.errors import InputError
+from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.kernels.arrays import Ints, offsets
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records import courses, terms
@@ -18,14 +18,21 @@ from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import TERM
 from rulefeed.engine.results import Rules, joined
 from rulefeed.engine.rules.measures import measure
+from rulefeed.engine.scratch import mine_itemsets, source_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.choice import Choice
+from rulefeed.engine.views.plain import Courses
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.explore.network import Network
 from rulefeed.explore.stored import Stored
-from rulefeed.results.tables import RuleTable
+from rulefeed.results.tables import ItemsetTable, RuleTable
 
 _DATED = re.compile(r"\d{4}")
 _YEAR = re.compile(r"(?:19|20)\d\d")
+
+
+class UnknownCourse(SettingsError):
+    pass
 
 
 class Attempted(NamedTuple):
@@ -55,7 +62,8 @@ class Catalogue:
         self.terms = self._common_terms()
         self.unordered: InputError | None = None
         try:
-            terms.ranks(transcripts.terms.names, settings.term_order)
+            ranks = terms.ranks(transcripts.terms.names, settings.term_order)
+            self.terms.sort(key=lambda term: ranks[transcripts.terms[term]])
         except InputError as error:  # A state of `courses` alone takes any terms. Nothing in it is then earlier.
             self.unordered, transcripts.terms = error, Vocabulary()
             transcripts.registers.rows[:, TERM] = 0
@@ -98,6 +106,31 @@ class Catalogue:
         A rarer name is never shown, since it may be a student's id that was typed in the wrong column.
         """
         return self.frame.drop_nulls("students").sort(-pl.col("students"), "course")
+
+    def found(self, typed: str) -> str:
+        """The name of a listed course. One that too few hold is refused in the same words as one that is absent."""
+        listed, name = self.listing()["course"], self.spelled(typed)
+        alike = (
+            [name]
+            if name in listed
+            else [course for course in listed if courses.folded(course) == courses.folded(name)]
+        )
+        if len(alike) != 1:
+            raise UnknownCourse(
+                f"The records have no course {typed!r}, or too few took it for it to be shown. Check its spelling."
+            )
+        return str(alike[0])
+
+    @cached_property
+    def network(self) -> Network:
+        plain = {"taxonomy": "", "subjects": False, "attributes": "", "antecedents": "", "consequents": ""}
+        settings = self.settings.changed({**plain, "min_support": 0, "max_length": 2})
+        source = source_of(Courses(settings, self.transcripts, Vocabulary()))
+        itemsets = ItemsetTable(mine_itemsets(source, Courses.thresholds(settings, rules=False), "all")[0]).to_polars()
+        courses, items = self.listing(), pl.col("items").list
+        students = pl.col("one", "other").replace_strict(courses["course"], courses["students"], default=0)
+        pairs = itemsets.filter(items.len() == 2).select("count", one=items.first(), other=items.last())
+        return Network.of(courses, pairs.with_columns(students.name.suffix("_students")))
 
     @cached_property
     def paths(self) -> Rules:
@@ -165,7 +198,7 @@ class Catalogue:
         is_sure = (measure("p_value", rules) * len(rules) <= self.settings.alpha) | (self.settings.alpha == 1)
         return rules.take(is_sure & (measure("lift", rules) > 1))
 
-    def _common_terms(self) -> set[str]:
+    def _common_terms(self) -> list[str]:
         """The terms that `min_count` students hold."""
         registers, names = self.transcripts.registers, self.transcripts.terms.names
         everyone = self.transcripts.everyone()
@@ -173,7 +206,7 @@ class Catalogue:
         rows = np.arange(sizes.sum()) + (registers.start[everyone] - offsets(sizes)[:-1]).repeat(sizes)
         held = pl.DataFrame({"student": everyone.repeat(sizes), "term": registers.rows[rows, TERM]}).unique()
         students = np.bincount(held["term"].to_numpy())
-        return {names[term] for term in np.flatnonzero(students >= self.settings.min_count)}
+        return [names[term] for term in np.flatnonzero(students >= self.settings.min_count) if term]
 
     def _everyone(self, settings: Settings, grading: Grading | None, retakes: str) -> tuple[Choice, Attempted]:
         choice = Choice(settings, self.transcripts, grading, retakes)
@@ -186,6 +219,18 @@ class Catalogue:
 
     def _by_course(self, course: Ints) -> Ints:
         return np.bincount(course, minlength=len(self.courses)).astype(np.int32)
+
+
+def holding(rules: RuleTable, item: str, *, on_right: bool) -> RuleTable:
+    """The rules that have this item on their right, or on their left."""
+    numbers = ((part, part.items.get(item)) for part in rules.parts)
+    sign = -1 if on_right else 1
+    return RuleTable([part.take(np.nonzero(part.sides == sign * number)[0]) for part, number in numbers if number])
+
+
+def risks_of(rules: RuleTable, course: str) -> RuleTable:
+    """The rules that raise the risk of DFW in this course."""
+    return holding(rules, f"{course}=DFW", on_right=True).filter(risks=True)
 
 
 def _terms_a_year(names: list[str]) -> int:

@@ -1,117 +1,97 @@
 """The co-enrolment network: courses, linked by the students that they share."""
 
-from dataclasses import dataclass
-from itertools import combinations
-from math import comb
+from collections import Counter
+from dataclasses import dataclass, replace
+from io import BytesIO
 from typing import Self
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-import numpy as np
+import networkx as nx
 import polars as pl
 
-from rulefeed.engine.errors import LimitError, SettingsError
-from rulefeed.engine.scratch import mine_itemsets, source_of
-from rulefeed.engine.views.plain import Courses
-from rulefeed.engine.vocabulary import Vocabulary
-from rulefeed.explore.catalogue import Catalogue
+from rulefeed.engine.errors import SettingsError
 from rulefeed.results.display import printable
-from rulefeed.results.tables import ItemsetTable
 
 STRENGTHS = {"strong": 0.5, "medium": 0.25, "weak": 0.1}
 """The least share, of the students who took either of two courses, that took both."""
 
-CLUSTER_SUPPORT = 0.01
-MOST_CLUSTERS = 30
-_CANDIDATES, _MOST_ITEMSETS = 5000, 500_000
-_GRAPHML = {
-    "node": {"label": "string", "students": "int", "isolated": "boolean", "clusters": "string"},
-    "edge": {"count": "int", "weight": "double", "strength": "string"},
-}
+CLUSTERED_LINKS = 6
+"""Clusters are found among each course's strongest links. The many weak links of a course that several programmes
+require would otherwise merge those programmes."""
+
+_ENDS = ("source", "target")
 
 
 @dataclass(frozen=True)
 class Network:
-    courses: pl.DataFrame  # course, students, isolated, clusters; the most taken first
+    courses: pl.DataFrame  # course, students, isolated, clusters (its own comes first); the most taken first
     links: pl.DataFrame  # source, target, count, weight, strength; the strongest first
     clusters: pl.DataFrame  # cluster, courses, count
+    isolated: pl.DataFrame  # course, students; always those of the whole network
+    centre: str | None = None  # the course to whose neighbours the network has been narrowed
 
     @classmethod
-    def of(cls, catalogue: Catalogue) -> Self:
-        """A link or a cluster needs `min_count` students. An isolated course has no link."""
-        plain = {"taxonomy": "", "subjects": False, "attributes": "", "antecedents": "", "consequents": ""}
-        settings = catalogue.settings.changed(plain)
-        source = source_of(Courses(settings, catalogue.transcripts, Vocabulary()))
-
-        def mined(kind: str, support: float, **limits: int) -> ItemsetTable:
-            thresholds = Courses.thresholds(settings.changed({"min_support": support, **limits}), rules=False)
-            return ItemsetTable(mine_itemsets(source, thresholds, kind)[0])
-
-        def maximal(support: float) -> ItemsetTable:
-            try:
-                return mined("maximal", support, max_length=0, max_itemsets=_MOST_ITEMSETS)
-            except LimitError:
-                return maximal(min(2 * support, 1)) if support < 1 else mined("all", 1, max_length=1)
-
-        links = _links(mined("all", 0, max_length=2))
-        clusters = _clusters(maximal(CLUSTER_SUPPORT), links)
-        memberships = clusters.explode("courses").group_by(course="courses").agg(clusters="cluster")
-        courses = (
-            catalogue.listing()
-            .select("course", "students", isolated=~pl.col("course").is_in(_ends(links).implode()))
-            .join(memberships, on="course", how="left", maintain_order="left")
-            .with_columns(pl.col("clusters").fill_null([]))
+    def of(cls, courses: pl.DataFrame, pairs: pl.DataFrame) -> Self:
+        """`courses` has `course` and `students`, the most taken first. `pairs` has `one`, `other`, their
+        `one_students` and `other_students`, and the `count` who took both."""
+        links = _links(pairs)
+        members = _memberships(links)
+        courses = courses.select("course", "students").with_columns(
+            isolated=~pl.col("course").is_in(list(members)),
+            clusters=pl.Series([members.get(name, []) for name in courses["course"]], dtype=pl.List(pl.Int64)),
         )
-        return cls(courses, links, clusters)
+        return cls(courses, links, _clusters(courses, links), courses.filter("isolated").select("course", "students"))
 
-    @property
-    def isolated(self) -> pl.DataFrame:
-        return self.courses.filter("isolated").select("course", "students")
+    def narrowed(self, strength: str = "weak", course: str | None = None, cluster: int | None = None) -> Self:
+        """With no link under a `strength`; and with only a course and its neighbours, or only one cluster.
 
-    def narrowed(self, strength: str = "weak", course: str | None = None, cluster: int | None = None) -> "Network":
-        """With no link under a `strength`; and with only a course and its neighbours, or only one cluster."""
+        A course's own links then come first, and only its own clusters are left.
+        """
         if strength not in STRENGTHS:
             raise SettingsError(f"--strength is one of {', '.join(STRENGTHS)}, not {strength!r}.")
-        courses, links = self.courses, self.links.filter(pl.col("weight") >= STRENGTHS[strength])
+        courses, links, clusters = (
+            self.courses,
+            self.links.filter(pl.col("weight") >= STRENGTHS[strength]),
+            self.clusters,
+        )
         if course is not None:
-            if course not in courses["course"]:
-                raise SettingsError(unknown_course(course))
-            near = _ends(links.filter((pl.col("source") == course) | (pl.col("target") == course)))
-            is_own = pl.col("course") == course
-            courses = courses.filter(is_own | pl.col("course").is_in(near.implode())).sort(~is_own, maintain_order=True)
+            is_own = pl.any_horizontal(pl.col(_ENDS) == course)
+            near = dict.fromkeys([course, *(end for ends in links.filter(is_own).select(_ENDS).rows() for end in ends)])
+            courses = pl.DataFrame({"course": list(near)}).join(courses, on="course", maintain_order="left")
+            links = links.sort(~is_own, maintain_order=True)
+            clusters = clusters.filter(pl.col("courses").list.contains(course))
         if cluster is not None:
             if not 1 <= cluster <= len(self.clusters):
                 raise SettingsError(f"There is no cluster {cluster}. This network has {len(self.clusters)}.")
             courses = courses.filter(pl.col("clusters").list.contains(cluster))
-        return Network(courses, among(links, courses["course"]), self.clusters)
+            clusters = self.clusters.filter(cluster=cluster)
+        return replace(self, courses=courses, links=among(links, courses["course"]), clusters=clusters, centre=course)
 
     def graphml(self) -> bytes:
-        root = Element("graphml", xmlns="http://graphml.graphdrawing.org/xmlns")
-        for owner, keys in _GRAPHML.items():
-            for key, kind in keys.items():
-                SubElement(root, "key", {"id": key, "for": owner, "attr.name": key, "attr.type": kind})
-        graph = SubElement(root, "graph", edgedefault="undirected")
-        nodes = self.courses.with_columns(pl.col("clusters").cast(pl.List(pl.String)).list.join(" "), label="course")
-        for owner, frame, ends in (
-            ("node", nodes, {"id": "course"}),
-            ("edge", self.links, {"source": "source", "target": "target"}),
-        ):
-            for row in frame.with_columns(pl.all().cast(pl.String)).iter_rows(named=True):
-                element = SubElement(graph, owner, {end: xml_text(row[column]) for end, column in ends.items()})
-                for key in _GRAPHML[owner]:
-                    if row[key]:
-                        SubElement(element, "data", key=key).text = xml_text(row[key])
-        indent(root)
-        return tostring(root, "utf-8", xml_declaration=True)  # type: ignore[no-any-return]
-
-
-def unknown_course(typed: str) -> str:
-    """The one answer for a course that is absent and for one that too few hold, so that neither can be told."""
-    return f"The records have no course {typed!r}, or too few took it for it to be shown. Check its spelling."
+        graph: nx.Graph[str] = nx.Graph()
+        for course, students, isolated, clusters in self.courses.iter_rows():
+            numbers = {"clusters": " ".join(map(str, sorted(clusters)))} if clusters else {}
+            graph.add_node(xml_text(course), label=xml_text(course), students=students, isolated=isolated, **numbers)
+        for source, target, count, weight, strength in self.links.iter_rows():
+            graph.add_edge(xml_text(source), xml_text(target), count=count, weight=weight, strength=strength)
+        nx.write_graphml(graph, file := BytesIO(), named_key_ids=True)
+        return file.getvalue()
 
 
 def among(links: pl.DataFrame, courses: pl.Series) -> pl.DataFrame:
     """The links that have both ends among these courses."""
-    return links.filter(pl.all_horizontal(pl.col("source", "target").is_in(courses.implode())))
+    return links.filter(pl.all_horizontal(pl.col(_ENDS).is_in(courses.implode())))
+
+
+def strongest(links: pl.DataFrame, each: int) -> pl.DataFrame:
+    """The links that are among the first so many of either of their courses."""
+    ends = links.with_row_index().unpivot(list(_ENDS), index="index").sort("index")
+    return links[ends.group_by("value").head(each)["index"].unique().sort()]
+
+
+def graph_of(links: pl.DataFrame) -> "nx.Graph[str]":
+    graph: nx.Graph[str] = nx.Graph()
+    graph.add_weighted_edges_from(links.select(*_ENDS, "weight").iter_rows())
+    return graph
 
 
 def xml_text(text: str) -> str:
@@ -119,41 +99,45 @@ def xml_text(text: str) -> str:
     return printable(text).translate({0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD})
 
 
-def _ends(links: pl.DataFrame) -> pl.Series:
-    return pl.concat([links["source"], links["target"]])
-
-
-def _links(table: ItemsetTable) -> pl.DataFrame:
-    itemsets, names = table.itemsets, pl.Series(table.itemsets.items.names)
-    members = np.sort(np.pad(itemsets.members, ((0, 0), (2, 0))), axis=1)[:, -2:]
-    is_pair, takers = members[:, 0] > 0, np.zeros(len(names), np.int64)
-    takers[members[~is_pair, 1]] = itemsets.count[~is_pair]
-    (one, other), count = members[is_pair].T, itemsets.count[is_pair].astype(np.int64)
-    weight = count / (takers[one] + takers[other] - count)
-    strength = pl.coalesce(pl.when(pl.col("weight") >= least).then(pl.lit(name)) for name, least in STRENGTHS.items())
-    ends = pl.col("one", "other")
+def _links(pairs: pl.DataFrame) -> pl.DataFrame:
+    weight, ends = pl.col("weight"), pl.col("one", "other")
     return (
-        pl.DataFrame({"one": names.gather(one), "other": names.gather(other), "count": count, "weight": weight})
+        pairs.lazy()
+        .with_columns(weight=pl.col("count") / (pl.col("one_students") + pl.col("other_students") - pl.col("count")))
+        .filter(weight >= STRENGTHS["weak"])
         .select(pl.min_horizontal(ends).alias("source"), pl.max_horizontal(ends).alias("target"), "count", "weight")
-        .with_columns(strength=strength)
-        .drop_nulls("strength")
-        .sort(-pl.col("weight"), "source", "target")
+        .with_columns(
+            strength=pl.coalesce(pl.when(weight >= low).then(pl.lit(name)) for name, low in STRENGTHS.items())
+        )
+        .sort(-weight, *_ENDS)
+        .collect()
     )
 
 
-def _clusters(maximal: ItemsetTable, links: pl.DataFrame) -> pl.DataFrame:
-    """The maximal itemsets that cover the most enrolments, without near repeats and chance company.
+def _memberships(links: pl.DataFrame) -> dict[str, list[int]]:
+    """The numbers of each linked course's clusters, the largest cluster being 1.
 
-    At most half of a cluster's courses are in any earlier one, and half of its pairs or more have a medium link.
+    The first is its community by the Louvain method. It also joins any other community with over half of whose
+    courses it has a medium or strong link, as a course that several programmes require may.
     """
-    close = set(links.filter(pl.col("weight") >= STRENGTHS["medium"]).select("source", "target").iter_rows())
-    size = pl.col("items").list.len()
-    largest = maximal.to_polars().filter(size > 1).sort(size * pl.col("count"), descending=True, maintain_order=True)
-    chosen: list[tuple[int, list[str], int]] = []
-    for courses, count in largest.head(_CANDIDATES).select("items", "count").iter_rows():
-        is_new = all(2 * len(set(courses).intersection(earlier)) <= len(courses) for _, earlier, _ in chosen)
-        if is_new and 2 * len(close.intersection(combinations(courses, 2))) >= comb(len(courses), 2):
-            chosen.append((len(chosen) + 1, courses, count))
-            if len(chosen) == MOST_CLUSTERS:
-                break
-    return pl.DataFrame(chosen, {"cluster": pl.Int64, "courses": pl.List(pl.String), "count": pl.Int64}, orient="row")
+    found = nx.community.louvain_communities(graph_of(strongest(links, CLUSTERED_LINKS)), seed=0)
+    communities = sorted(found, key=lambda courses: (-len(courses), min(courses)))
+    members = {course: [number] for number, courses in enumerate(communities, 1) for course in courses}
+    close = links.filter(pl.col("weight") >= STRENGTHS["medium"]).select(_ENDS).rows()
+    across = [ends for ends in close if members[ends[0]] != members[ends[1]]]
+    reach = Counter((one, members[other][0]) for ends in across for one, other in (ends, ends[::-1]))
+    for (course, number), size in sorted(reach.items()):
+        if 2 * size > len(communities[number - 1]):
+            members[course].append(number)
+    return members
+
+
+def _clusters(courses: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
+    """Each cluster's courses, the most taken first, and the median `count` of the links within its community."""
+    members = courses.filter(~pl.col("isolated")).select("course", cluster="clusters")
+    homes = members.with_columns(pl.col("cluster").list.first())
+    within = links.join(homes.rename({"course": "source"}), on="source")
+    within = within.join(homes.rename({"course": "target"}), on=["target", "cluster"])
+    counts = within.group_by("cluster").agg(pl.col("count").median().cast(pl.Int64))
+    clusters = members.explode("cluster").group_by("cluster").agg(courses="course")
+    return clusters.join(counts, on="cluster", how="left").sort("cluster")

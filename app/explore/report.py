@@ -25,7 +25,7 @@ ROWS = 15
 def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
     """The risks, the hardest courses, the strongest rules of each view, and the network."""
     views = catalogue.stored.rules(catalogue.stored.views)
-    network, least = Network.of(catalogue), catalogue.settings.min_count
+    network, least = catalogue.network, catalogue.settings.min_count
     sections = [
         _rules("What raises the risk of DFW in a later course", catalogue.risks, "confidence_low", catalogue, rows),
         _hardest(catalogue, rows),
@@ -78,7 +78,9 @@ def _hardest(catalogue: Catalogue, rows: int) -> str:
 def _network(network: Network, rows: int) -> str:
     clusters = network.clusters.head(rows).iter_rows()
     body = f"<figure>{drawing.svg(network)}</figure>" if len(network.links) else ""
-    body += _table(["Cluster", "Took all of it"], ([", ".join(names), f"{count:,}"] for _, names, count in clusters))
+    body += _table(
+        ["Cluster", "Students on a typical link"], ([", ".join(names), f"{count:,}"] for _, names, count in clusters)
+    )
     if len(network.isolated):
         names = _text(", ".join(network.isolated["course"].sort()))
         body += f"<details><summary>{counted(len(network.isolated), 'isolated course')}</summary>{names}</details>"

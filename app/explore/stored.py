@@ -5,18 +5,17 @@ from os import PathLike
 
 from rulefeed.api.mining import rules_of
 from rulefeed.results.tables import RuleTable
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
 
 
 class Stored:
-    """Its records, and its rules, which are mined only if its writer has not left them since the last batch."""
+    """Its records, and its rules, of which only those of views that it does not keep are mined."""
 
     def __init__(self, state: str | PathLike[str]) -> None:
-        with Reader(state) as reader:
-            self.checkpoint = reader.checkpoint()  # First: if a batch comes in between, the next look finds it.
-            self.settings, self.views, self.transcripts, _ = reader.contents(with_published=False)
-            left = reader.rules_at_closing()
-            self._known = left if reader.checkpoint() == self.checkpoint else {}
+        with Reader(state) as reader, reader.transaction():
+            now, self.transcripts = reader.current(), reader.transcripts()
+        self.checkpoint, self.settings, self.views = now.checkpoint, now.settings, now.views
+        self._known = {view: (now.rules(view), now.summary(view)) for view in now.views}
 
     def rules(self, views: Sequence[str]) -> RuleTable:
         """The rules of any views under the state's settings. Views that are first asked for together share items."""

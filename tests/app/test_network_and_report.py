@@ -32,7 +32,7 @@ def test_links_have_their_counts_and_strengths(shell, school):
     strong = shell.records(f"network {school} --strength strong --course ART101")
     assert [(link["source"], link["target"]) for link in strong] == [(MARKUP, "ART101")]
     text = shell.ok(f"network {school}").out
-    assert "1. MATH101, MATH102, MATH201, OLD100: 60 students" in text and "LONE100" in text
+    assert "1. MATH101, MATH102, MATH201, OLD100: about 60 students" in text and "LONE100" in text
 
 
 def test_clusters_overlap(shell):
