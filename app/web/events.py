@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import replace
 from http import HTTPStatus
 from typing import Any
 
@@ -15,11 +14,11 @@ from starlette.responses import Response, StreamingResponse
 
 from rulefeed.engine.errors import StateError
 from rulefeed.engine.results import Checkpoint
-from rulefeed.explore.wording import worded
-from rulefeed.live.subscription import POLL_SECONDS, follow
+from rulefeed.live.subscription import POLL_SECONDS
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import DeltaTable
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
+from rulefeed.web.changes import batches_after, strongest
 from rulefeed.web.query import FILTERS, Query, whole
 from rulefeed.web.snapshot import Watch
 
@@ -84,14 +83,13 @@ class _Feed:
     def news(self, log: Reader) -> Iterator[bytes]:
         if self._watch.snapshot.checkpoint.state != self._state:
             raise StateError("Another state has taken this one's place. Connect afresh, with no `after`.")
-        for batch, checkpoint in follow(log, self._after, until_caught_up=True):
-            checkpoint = self._watch.snapshot.discreet(checkpoint)
-            batch = DeltaTable([replace(part, term=checkpoint.term) for part in batch.parts])
+        for batch, checkpoint in batches_after(log, self._after, self._watch):
             deltas, least = batch.filter(**self._filters), log.settings.min_count
             if self._notable is None:
                 yield from self._every(deltas, least)
             else:
-                yield self._strongest(deltas, least, self._notable)
+                notable = strongest(deltas, self._notable, self._watch.snapshot)
+                yield b"".join(b"data: %b\n\n" % orjson.dumps(row) for row in notable)
             yield _ending(checkpoint, deltas)
             self._after = checkpoint.seq
 
@@ -101,15 +99,6 @@ class _Feed:
             lines = pl.Series("line", exports.json_lines(_masked(chunk, least)).split(b"\n")[:-1]).cast(pl.String)
             start = pl.lit("") if self._after is None else pl.format("id: {}\n", "seq")
             yield chunk.select(pl.format("{}data: {}\n\n", start, lines).str.join()).item().encode()
-
-    def _strongest(self, deltas: DeltaTable, least: int, most: int) -> bytes:
-        attributes = self._watch.snapshot.catalogue.attributes
-        tops = (
-            deltas.filter(op=op, min_count=least).top(most, "leverage").to_polars()
-            for op in ("added", "changed", "removed")
-        )
-        rows = (worded(row, attributes) for top in tops for row in frames.rows(top))
-        return b"".join(b"data: %b\n\n" % orjson.dumps(row) for row in rows)
 
 
 def _masked(deltas: pl.DataFrame, least: int) -> pl.DataFrame:

@@ -28,6 +28,9 @@ class Query:
     def whole(self, name: str, default: Default, most: int = 2**53) -> int | Default:
         return whole(name, text, most) if (text := self.text(name)) else default
 
+    def flag(self, name: str) -> bool:
+        return self.text(name, "0").lower() not in ("0", "false")
+
     def filters(self) -> dict[str, Any]:
         """The keywords of `Filter` that were named."""
         named: dict[str, Any] = {}
@@ -35,7 +38,7 @@ class Query:
             if name in ("view", "course", "op"):
                 named[name] = self._values.getlist(name)
             elif name == "risks":
-                named[name] = self.text(name).lower() not in ("0", "false")
+                named[name] = self.flag(name)
             elif name in ("max_length", "min_count"):
                 named[name] = self.whole(name, None)
             else:

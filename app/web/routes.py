@@ -1,5 +1,7 @@
 """The JSON API. Nothing here takes or gives a student."""
 
+import asyncio
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -19,25 +21,30 @@ from starlette.routing import Route
 
 from rulefeed.advising.adviser import TOP
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.records.courses import folded
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import drawing
-from rulefeed.explore.network import STRENGTHS, Network, unknown_course
+from rulefeed.explore.catalogue import risks_of
+from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.wording import ASSOCIATIONS, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import RuleTable, Table
 from rulefeed.timeline.history import identified
+from rulefeed.web.changes import RecentChanges
+from rulefeed.web.paging import PAGING, Paging
 from rulefeed.web.query import FILTERS, Query
 from rulefeed.web.snapshot import Snapshot, Watch
 
-PAGE, MOST_ROWS = 50, 1000
+PAGE = 50
 MOST_BODY = 65_536
 GRID = (50, 25)
 """The plot keeps the rule with the highest lift in each cell of this grid."""
 
-_SELECTING = ("q", "sort", "measures", *(name for name in FILTERS if name != "op"))
+_SELECTING = ("q", "risks_of", "sort", "measures", *(name for name in FILTERS if name != "op"))
 _NARROWING = ("strength", "course", "cluster")
 _ADVISING = {"taken": (str, list, dict), "planned": (str, list), "offered": (str, list), "top": (int,)}
 _LONG_JOBS = 4
+_WAIT_SECONDS, _LOOK_SECONDS = 1.0, 0.015  # how long `health` waits for a batch, and how often it looks
 
 
 def json(content: Any, status: int = HTTPStatus.OK) -> Response:
@@ -49,6 +56,7 @@ class Api:
 
     def __init__(self, watch: Watch) -> None:
         self._watch, self._long_jobs = watch, BoundedSemaphore(_LONG_JOBS)
+        changes = RecentChanges(watch)
         self.routes = [
             Route("/api/rules", self.rules),
             Route("/api/rules.{format}", self.export),
@@ -60,22 +68,16 @@ class Api:
             Route("/api/network.svg", self.picture),
             Route("/api/network.graphml", self.graphml),
             Route("/api/advice", self.advice, methods=["POST"]),
-            Route("/api/health", lambda _: json(watch.health())),
+            Route("/api/changes", lambda _: json({"batches": changes.batches()})),
+            Route("/api/health", self.health),
             Route("/metrics", self.metrics),
             Route("/healthz", self.healthz),
         ]
 
     def rules(self, request: Request) -> Response:
-        query, snapshot = Query(request, (*_SELECTING, "offset", "limit")), self._watch.snapshot
-        chosen, start = _selected(snapshot, query), query.whole("offset", 0)
-        page = chosen[start : start + query.whole("limit", PAGE, MOST_ROWS)]
-        return json(
-            {
-                **snapshot.discreet(snapshot.checkpoint)._asdict(),
-                "matching": len(chosen),
-                "rules": _listed(page, snapshot),
-            }
-        )
+        query, snapshot = Query(request, (*_SELECTING, *PAGING)), self._watch.snapshot
+        page = _page(_selected(snapshot, query), Paging.of(query, "lift", PAGE), snapshot)
+        return json(snapshot.discreet(snapshot.checkpoint)._asdict() | page)
 
     def export(self, request: Request) -> Response:
         if (form := request.path_params["format"]) not in exports.WRITERS:
@@ -87,7 +89,9 @@ class Api:
 
     def plot(self, request: Request) -> Response:
         chosen = _selected(self._watch.snapshot, Query(request, _SELECTING))
-        points = _thinned(chosen).to_polars().select("id", *frames.SIDES, "support", "confidence", "lift").reverse()
+        points = (
+            _thinned(chosen).to_polars().select("id", "view", *frames.SIDES, "support", "confidence", "lift").reverse()
+        )
         return json({"matching": len(chosen), "points": {column.name: column.to_list() for column in points}})
 
     def history(self, request: Request) -> Response:
@@ -98,37 +102,43 @@ class Api:
             terms = snapshot.timeline.history(identified(rule, self._watch.state))
         return json({"terms": [row for row in _listed(terms, snapshot) if row["term"] in snapshot.catalogue.terms]})
 
-    def courses(self, _: Request) -> Response:
-        return json({"courses": self._watch.snapshot.catalogue.listing().to_dicts()})
+    def courses(self, request: Request) -> Response:
+        query = Query(request, ("q", *PAGING))
+        courses = self._watch.snapshot.catalogue.listing()
+        if wanted := folded(query.text("q")):
+            courses = courses.filter([wanted in folded(name) for name in courses["course"]])
+        return json({"matching": len(courses), "courses": Paging.of(query, "students", None).rows(courses)})
 
     def course(self, request: Request) -> Response:
-        query, snapshot = Query(request, ("name", "limit")), self._watch.snapshot
-        catalogue, limit = snapshot.catalogue, query.whole("limit", 8, MOST_ROWS)
-        name = catalogue.spelled(query.text("name"))
-        if catalogue.takers[number := catalogue.courses.get(name, 0)] < catalogue.settings.min_count:
-            raise HTTPException(HTTPStatus.NOT_FOUND, unknown_course(query.text("name")))
-        about = {
-            part: {"matching": len(rules), "rules": _listed(rules[:limit], snapshot)}
-            for part, rules in catalogue.about(name).items()
-        }
-        return json(catalogue.frame.row(number, named=True) | about)
+        query, snapshot = Query(request, ("name", "part", *PAGING)), self._watch.snapshot
+        catalogue = snapshot.catalogue
+        parts = catalogue.about(name := catalogue.found(query.text("name")))
+        if part := query.text("part"):
+            if part not in parts:
+                raise SettingsError(f"part is one of {', '.join(parts)}, not {part!r}.")
+            return json({part: _page(parts[part], Paging.of(query, "confidence_low", 8), snapshot)})
+        lists = {part: _page(rules, Paging.of(query, "confidence_low", 8), snapshot) for part, rules in parts.items()}
+        return json(catalogue.listing().row(by_predicate=pl.col("course") == name, named=True) | lists)
 
     def network(self, request: Request) -> Response:
-        query = Query(request, (*_NARROWING, "limit"))
+        query = Query(request, (*_NARROWING, *PAGING))
         graph = self._narrowed(query)
+        is_own = pl.any_horizontal(pl.col("source", "target") == graph.centre) if graph.centre else None
         return json(
             {
+                "course": graph.centre,
                 "strengths": {name: (graph.links["strength"] == name).sum() for name in STRENGTHS},
-                "links": graph.links.head(query.whole("limit", PAGE, MOST_ROWS)).to_dicts(),
+                "matching": len(graph.links),
+                "links": Paging.of(query, "weight", PAGE).rows(graph.links, first=is_own),
                 "clusters": graph.clusters.to_dicts(),
                 "isolated": graph.isolated.to_dicts(),
             }
         )
 
     def picture(self, request: Request) -> Response:
-        query = Query(request, (*_NARROWING, "top"))
+        query = Query(request, (*_NARROWING, "top", "width"))
         with self._long_job():
-            picture = drawing.svg(self._narrowed(query), query.whole("top", drawing.DRAWN))
+            picture = drawing.svg(self._narrowed(query), query.whole("top", drawing.DRAWN), query.whole("width", None))
         return Response(picture, media_type="image/svg+xml")
 
     def graphml(self, request: Request) -> Response:
@@ -142,6 +152,13 @@ class Api:
             if len(body := body + chunk) > MOST_BODY:
                 raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A body has {MOST_BODY:,} bytes at most.")
         return json(await run_in_threadpool(_advised, self._watch.snapshot, body))
+
+    async def health(self, request: Request) -> Response:
+        """With `after`, it waits a moment for any other batch than that, so that a page hears of one at once."""
+        after, end = Query(request, ("after",)).whole("after", None), time.monotonic() + _WAIT_SECONDS
+        while self._watch.snapshot.checkpoint.batch == after and time.monotonic() < end:
+            await asyncio.sleep(_LOOK_SECONDS)
+        return json(await run_in_threadpool(self._watch.health))
 
     def metrics(self, _: Request) -> Response:
         health, registry = self._watch.health(), CollectorRegistry()
@@ -168,7 +185,7 @@ class Api:
 
     def _narrowed(self, query: Query) -> Network:
         snapshot = self._watch.snapshot
-        course = snapshot.catalogue.spelled(query.text("course")) or None
+        course = snapshot.catalogue.found(typed) if (typed := query.text("course")) else None
         return snapshot.network.narrowed(query.text("strength", "weak"), course, query.whole("cluster", None))
 
     @contextmanager
@@ -184,7 +201,14 @@ class Api:
 
 def _selected(snapshot: Snapshot, query: Query) -> RuleTable:
     rules = snapshot.search(query.text("q")).filter(**query.filters())
+    if course := query.text("risks_of"):
+        rules = risks_of(rules, snapshot.catalogue.found(course))
     return rules.with_measures(query.text("measures")).sort(query.text("sort", "lift"))
+
+
+def _page(rules: RuleTable, paging: Paging, snapshot: Snapshot) -> dict[str, Any]:
+    rows = frames.rows(paging.rules(rules))
+    return {"matching": len(rules), "rules": [worded(rule, snapshot.catalogue.attributes) for rule in rows]}
 
 
 def _listed(table: Table, snapshot: Snapshot) -> list[dict[str, Any]]:

@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rulefeed.engine.errors import RulefeedError, SettingsError, StateError
 from rulefeed.engine.options import respelled
+from rulefeed.explore.catalogue import UnknownCourse
 from rulefeed.web.access import Access
 from rulefeed.web.events import Events
 from rulefeed.web.routes import Api, json
@@ -111,6 +112,8 @@ def _refusal(_: Request, error: Exception) -> Response:
         return json({"error": error.detail}, error.status_code)
     if isinstance(error, StateError):
         return json({"error": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
+    if isinstance(error, UnknownCourse):
+        return json({"error": str(error)}, HTTPStatus.NOT_FOUND)
     message = re.sub(r"(?<!\S)--([a-z-]+)", lambda option: option[1].replace("-", "_"), respelled(str(error), str))
     return json({"error": message}, HTTPStatus.BAD_REQUEST)
 

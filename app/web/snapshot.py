@@ -15,12 +15,12 @@ from rulefeed.engine.errors import RulefeedError
 from rulefeed.engine.records.courses import folded
 from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.catalogue import Catalogue
-from rulefeed.explore.network import Network
 from rulefeed.explore.stored import Stored
 from rulefeed.live.replay import POSITION
 from rulefeed.live.subscription import POLL_SECONDS
 from rulefeed.results.tables import RuleTable
-from rulefeed.state.store import LAG, Reader
+from rulefeed.state.meta import LAG
+from rulefeed.state.reader import Reader
 from rulefeed.timeline.history import Timeline
 
 _REST = 2
@@ -34,7 +34,7 @@ class Snapshot:
         stored = Stored(state)
         self.checkpoint, self.catalogue = stored.checkpoint, (catalogue := Catalogue(stored))
         self.rules = stored.rules(stored.views)
-        self.adviser, self.network = Adviser(catalogue), Network.of(catalogue)
+        self.adviser, self.network = Adviser(catalogue), catalogue.network
         self.adviser.advise(self.adviser.typed(()))  # The first request need not wait for the kernels.
         self._names = pl.Series(list(map(folded, self.rules.parts[0].items.names)))
 
@@ -89,6 +89,7 @@ class Watch:
         return {
             **snapshot.discreet(now)._asdict(),
             "shown_batch": snapshot.checkpoint.batch,
+            "latest_term": catalogue.terms[-1] if catalogue.terms and not catalogue.unordered else None,
             "trouble": self.trouble,
             "lag": sum(waiting) if waiting else None,
             "last_batch": batch_report and batch_report._asdict(),

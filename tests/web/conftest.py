@@ -1,21 +1,17 @@
 """A small school whose figures can be worked out by hand, served on a free loopback port."""
 
-import os
-import shutil
 from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import orjson
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browsers import chromium, tab
 from school import ROWS
 
 import rulefeed
 from rulefeed.web.access import Access
 from rulefeed.web.server import serving
-
-QUIET = "gpu quic background-networking component-update sync"
 
 
 class Client:
@@ -63,27 +59,14 @@ def client(engine, state, access):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH.")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{feature}" for feature in QUIET.split())]
-        with playwright.chromium.launch(executable_path=chromium, args=flags) as browser:
-            yield browser
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
 def page(browser, client):
-    """A tab in which any script error, dialog, or request to another server fails the test."""
-    faults = []
-    with browser.new_page(base_url=client.url) as page:
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.startswith(client.url) or faults.append(request.url))
+    with tab(browser, client.url) as page:
         yield page
-    assert faults == []
 
 
 @pytest.fixture

@@ -1,26 +1,42 @@
 """The page, in Chromium."""
 
+import re
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from school import MARKUP, group
 
 
+def settled(page):
+    expect(page.locator("#status")).to_contain_text("Live")
+    expect(page.locator("main")).not_to_contain_text("Loading…")
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)
+
+
+def advise(page, taken, planned=""):
+    page.get_by_label("Courses taken").fill(taken)
+    page.get_by_label("Planned courses").fill(planned)
+    page.get_by_role("button", name="Advise").click()
+
+
 def test_search_sort_history_and_a_course(page, engine):
-    page.goto("/")
+    page.goto("/#rules")
     rows = page.locator("tbody tr")
     expect(page.locator(".bar b")).to_contain_text(f"of {len(engine.rules())} rules")
-    expect(page.locator(".chart .point")).to_have_count(len(engine.rules()))
+    expect(page.locator("plotly-chart .point")).to_have_count(len(engine.rules()))
 
     page.get_by_label("Search").fill("math 102")
     page.get_by_label("Kind").select_option("outcomes")
     found = engine.rules("outcomes").filter(course="MATH102")
-    expect(rows).to_have_count(len(found))
     lifts = rows.locator("td:last-child")
     by_lift, by_confidence = ([f"{rule.lift:.2f}×" for rule in found.sort(by)] for by in ("lift", "confidence"))
     assert by_lift != by_confidence
     expect(lifts).to_have_text(by_lift)
     page.get_by_role("button", name="Confidence").press("Enter")
     expect(lifts).to_have_text(by_confidence)
-    expect(page.get_by_role("button", name="Confidence")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(lifts).to_have_text(by_confidence[::-1])
 
     rows.filter(has_text="got C in MATH101").get_by_role("link", name="History").click()
     expect(rows.filter(has_text="Fall 2023")).to_contain_text("75% 30 of 40")
@@ -32,37 +48,96 @@ def test_search_sort_history_and_a_course(page, engine):
     expect(page.locator("section", has_text="What raises the risk")).to_contain_text("30 of 40")
 
 
-def test_advice_by_keyboard_on_a_narrow_screen(page):
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.goto("/#courses")
-    expect(page.locator("h1")).to_have_text("Courses")
-    for key in ["Tab"] * 5 + ["Enter"]:
-        page.keyboard.press(key)
-    expect(page.locator("h1")).to_have_text("Advice")
+def test_a_filter_means_what_was_typed_or_shows_nothing(page, engine, client):
+    page.goto("/#rules")
+    sure = len(engine.rules().filter(min_confidence=0.8))
+    assert 0 < sure < len(engine.rules())
+    for typed in ("80", "80%", "0.8"):
+        page.get_by_label("Min. confidence").fill(typed)
+        settled(page)
+        expect(page.locator(".bar b")).to_contain_text(f"{sure} rules")
+    assert client("/" + page.get_by_role("link", name="CSV").get_attribute("href"))[1].count(b"\n") == sure + 1
+
+    for label, typed, complaint in (("Min. confidence", "800", "from 0 to 100"), ("Min. lift", "much", "is a number")):
+        page.get_by_label(label).fill(typed)
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+        engine.apply(group(typed, 1, ["MATH101=A"]))
+        expect(page.locator("#status")).to_contain_text(f"batch {engine.checkpoint.batch}")
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+        expect(page.locator("tbody tr, .bar a")).to_have_count(0)
+        page.get_by_label(label).fill("")
+
+    page.get_by_label("Kind").select_option("outcomes")
+    page.get_by_label("Risks of course").fill("math 102")
+    expect(page.locator("tbody td:first-child")).to_have_text([re.compile("C in MATH101 later got DFW in MATH102")])
+
+
+def test_back_reload_and_a_shared_address_keep_the_place(page):
+    page.set_viewport_size({"width": 1200, "height": 500})
+    page.goto("/#rules")
+    page.get_by_role("button", name="Next").click()
+    settled(page)
+    shown, address = page.locator(".bar b").inner_text(), page.url
+    assert shown.startswith("26–")
+    page.locator("tbody a.course").last.scroll_into_view_if_needed()
+    page.wait_for_timeout(100)
+    position = page.evaluate("scrollY")
+    assert position > 200
+    page.locator("tbody a.course").last.click()
+    expect(page.locator(".figures")).to_be_visible()
+    for way_back in (page.go_back, page.reload):
+        way_back()
+        expect(page.locator(".bar b")).to_have_text(shown)
+        assert page.evaluate("scrollY") == position
+    (other := page.context.new_page()).goto(address)
+    expect(other.locator(".bar b")).to_have_text(shown)
+
+
+def test_a_transcript_outlasts_back_and_reload_but_its_advice_not_an_edit(page):
+    page.goto("/#advice")
+    advise(page, "MATH101=C")
+    page.get_by_role("link", name="MATH102").first.click()
+    expect(page.locator("h1")).to_have_text("MATH102")
+    for way_back in (page.go_back, page.reload):
+        way_back()
+        expect(page.get_by_label("Courses taken")).to_have_value("MATH101=C")
+        expect(page.locator("h2").first).to_contain_text("1. MATH102")
+    assert "MATH" not in page.url
+    page.get_by_label("Courses taken").fill("MATH101=A")
+    expect(page.locator("main")).not_to_contain_text("1. MATH102")
+
+
+def test_the_network_from_a_course_on_a_narrow_screen(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto("/#network")
+    page.get_by_label("Find a course").fill("old 100")
+    marked = page.locator("figure [aria-current]")
+    expect(marked).to_have_attribute("data-course", "OLD100")
+    box = marked.bounding_box()
+    assert box["x"] >= 0 and box["x"] + box["width"] <= 390 == page.evaluate("document.documentElement.scrollWidth")
+    assert ["OLD100" in row for row in page.locator("tbody tr").all_inner_texts()] == [True] * 3 + [False] * 3
+    expect(page.locator("section", has_text="Its clusters").locator("li")).to_have_count(1)
+    expect(page.locator("main")).to_contain_text("1 course in the whole network with no link")
+
+    page.get_by_role("link", name="GraphML").focus()
     page.keyboard.press("Tab")
-    page.keyboard.type("MATH101=C\n")
-    expect(page.locator("h2").first).to_have_text("1. MATH102▲ 75% risk of DFW")
-    expect(page.locator("main")).to_contain_text("not causes")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360 and "MATH" not in page.url
-
-    page.keyboard.type("Z\n")
-    expect(page.get_by_role("alert")).to_contain_text("The grade 'CZ' is not on this state's scale")
+    expect(page.get_by_role("link", name="Cluster 1")).to_be_focused()
 
 
-def test_a_new_delta_arrives_without_a_reload(page, engine):
-    page.goto("/#live")
-    expect(page.get_by_role("heading", name="Batch 1")).to_be_visible()
-    page.evaluate("window.isSameLoad = true")
-    engine.apply(group("new", 200, ["NEW101=A"], ["NEW102=A"]))
-    expect(page.locator("section", has_text="Batch 2").locator("li").first).to_contain_text("+ added")
-    expect(page.locator("section", has_text="Batch 2")).to_contain_text("NEW102")
-
-    page.get_by_role("link", name="Rules", exact=True).click()
-    page.get_by_label("Search").fill("LATE")
-    expect(page.locator("main")).to_contain_text("No rule matches")
-    engine.apply(group("late", 50, ["LATE101=A", "LATE102=A"]))
-    expect(page.locator("tbody")).to_contain_text("Students who took LATE101 also took LATE102")
-    assert page.evaluate("window.isSameLoad")
+@pytest.mark.parametrize("width", [1280, 360])
+def test_every_page_is_accessible_and_fits(page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    history = "rule?view=outcomes&antecedent=MATH101=C&consequent=MATH102=DFW"
+    for address in ("", "rules", history, "courses", "course?name=MATH102", "network", "live", "advice"):
+        page.goto(f"/#{address}")
+        if address == "advice":
+            advise(page, "MATH101=C")
+        settled(page)
+        for chart in page.locator("plotly-chart").all():
+            expect(chart.locator("svg").first).to_be_visible()
+        results = Axe().run(page)
+        assert not results.violations_count, (address, results.generate_report())
+        assert page.evaluate("document.documentElement.scrollWidth") == width, address
 
 
 def test_markup_in_a_name_stays_text(page):
@@ -72,19 +147,17 @@ def test_markup_in_a_name_stays_text(page):
 
     page.goto("/#rules?q=onerror")
     shows_it("tbody")
-    page.locator(".chart .point").last.hover(force=True)
+    page.locator("plotly-chart .point").last.hover(force=True)
     shows_it(".hovertext")
     page.get_by_role("link", name="History").first.click()
     shows_it(".statement")
     page.goto("/#courses")
     page.get_by_role("link", name=MARKUP).click()
     shows_it("h1")
-    shows_it(".pair")
-    page.goto("/#network")
+    page.get_by_role("link", name="its network").click()
     shows_it("figure")
-    page.locator("figure a", has_text="onerror").press("Enter")
+    page.locator("figure [aria-current] circle").last.click()
     shows_it("h1")
     page.goto("/#advice")
-    page.get_by_label("Courses taken").fill("ART101=F")
-    page.get_by_role("button", name="Advise").click()
+    advise(page, "ART101=F")
     shows_it("h2")

@@ -1,5 +1,5 @@
-// The two charts. Plotly is large, so it is fetched after the page, when a chart first needs it.
-import { h } from "./dom.js";
+// The charts. Plotly is large, so it is fetched after the page, when a chart first needs it.
+import { html } from "./lit-html.js";
 
 const [BLUE, GREY, GRID] = ["#2457c5", "#556070", "#e9ecf1"];
 let library;
@@ -7,29 +7,57 @@ let library;
 /** Plotly reads tags and entities in its labels. */
 const literal = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
-async function draw(element, traces, { xaxis, yaxis, ...layout }) {
-  await (library ??= new Promise((onload, fail) => {
-    const onerror = () => fail(new Error("The chart library did not load. Reload the page."));
-    document.head.append(h("script", { src: "static/plotly.js", onload, onerror }));
-  }));
-  const axis = { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: true };
-  await Plotly.react(element, traces, {
-    margin: { t: 8, r: 8, b: 8, l: 8 },
-    font: { family: getComputedStyle(element).fontFamily, color: GREY },
-    hoverlabel: { bgcolor: "white", bordercolor: GRID, font: { color: "#1b2433" } },
-    xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, tickformat: ".0%", ...yaxis },
-    ...layout,
-  }, { responsive: true, displayModeBar: false });
-}
+const loaded = () => (library ??= new Promise((onload, fail) => {
+  const onerror = () => fail((library = undefined));
+  document.head.append(Object.assign(document.createElement("script"), { src: "static/plotly.js", onload, onerror }));
+}));
+
+/** Draws its `figure`, and again only when that has changed. */
+customElements.define("plotly-chart", class extends HTMLElement {
+  #drawn = "";
+
+  set figure(figure) {
+    const text = JSON.stringify(figure);
+    if (text !== this.#drawn) loaded().then(() => this.#draw(figure), () => (this.#drawn = ""));
+    this.#drawn = text;
+  }
+
+  async #draw({ traces, xaxis, yaxis, onpick, ...layout }) {
+    if (!this.isConnected) return;
+    const axis = { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: true };
+    await Plotly.react(this, traces, {
+      margin: { t: 8, r: 8, b: 8, l: 8 },
+      font: { family: getComputedStyle(this).fontFamily, color: GREY },
+      hoverlabel: { bgcolor: "white", bordercolor: GRID, font: { color: "#1b2433" } },
+      xaxis: { ...axis, ...xaxis },
+      yaxis: { ...axis, tickformat: ".0%", ...yaxis },
+      ...layout,
+    }, { responsive: true, displayModeBar: false });
+    this.removeAllListeners?.("plotly_click");
+    if (onpick) this.on?.("plotly_click", (event) => onpick(event.points[0].pointIndex));
+  }
+
+  disconnectedCallback() {
+    globalThis.Plotly?.purge(this);
+  }
+});
+
+const chart = (label, figure) => html`<plotly-chart role="img" aria-label=${label} .figure=${figure}></plotly-chart>`;
 
 /** Support against confidence. Lift sets a point's size as well as its colour. */
-export async function scatter(element, points, onpick) {
+export function scatter(points, onpick) {
   const logs = points.lift.map(Math.log2);
   const [least, most] = [Math.min(...logs), Math.max(...logs)];
   const ticks = [0, 1 / 3, 2 / 3, 1].map((part) => least + part * (most - least));
   const side = (items) => items.map(literal).join(" &amp; ");
-  await draw(element, [{
+  const colorbar = {
+    title: { text: "Lift" },
+    thickness: 10,
+    outlinewidth: 0,
+    tickvals: ticks,
+    ticktext: ticks.map((tick) => `${(2 ** tick).toFixed(1)}×`),
+  };
+  const trace = {
     mode: "markers",
     x: points.support,
     y: points.confidence,
@@ -42,33 +70,36 @@ export async function scatter(element, points, onpick) {
       colorscale: [[0, "#f2c14e"], [0.5, "#2a9d8f"], [1, "#27247a"]],
       opacity: 0.85,
       line: { width: 0.5, color: "white" },
-      colorbar: {
-        title: { text: "Lift" },
-        thickness: 10,
-        outlinewidth: 0,
-        tickvals: ticks,
-        ticktext: ticks.map((tick) => `${(2 ** tick).toFixed(1)}×`),
-      },
+      colorbar,
     },
-  }], {
+  };
+  return chart("The support and confidence of the rules in the list", {
+    traces: [trace],
     xaxis: { title: { text: "Support" }, type: "log", dtick: "D2", tickformat: "~%" },
     yaxis: { title: { text: "Confidence" } },
+    onpick,
   });
-  element.removeAllListeners("plotly_click");
-  element.on("plotly_click", (event) => onpick(points.id[event.points[0].pointIndex]));
 }
 
-/** A rule's confidence and base rate, term by term. */
-export function trend(element, terms) {
-  const x = terms.map((row) => literal(row.term));
-  const line = (name, key, style) => ({ name, x, y: terms.map((row) => row[key]), cliponaxis: false, ...style });
-  return draw(element, [
-    line("Confidence", "confidence", { mode: "lines+markers", line: { color: BLUE, width: 3 } }),
-    line("Base rate", "base_rate", { mode: "lines", line: { color: GREY, dash: "dash" } }),
-  ], {
-    xaxis: { type: "category", showgrid: false },
-    yaxis: { range: [0, 1.03] },
+/**
+ * A rate term by term, with its interval, against a dashed line to compare it with.
+ * A row has `term`, `rate`, `low`, `high` and `usual`. The terms whose rows are `marked` are shaded.
+ */
+export function trend(rows, names) {
+  const [x, column] = [rows.map((row) => literal(row.term)), (key) => rows.map((row) => row[key] ?? null)];
+  const reach = (key) => rows.map((row) => Math.abs(row[key] - row.rate));
+  const error_y = { array: reach("high"), arrayminus: reach("low"), color: "#93abdf", thickness: 1.5, width: 0 };
+  const shade = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: "#fdf2d7", line: { width: 0 }, layer: "below", name: names.marked };
+  const marked = rows.flatMap((row, place) => (row.marked ? [place] : []));
+  return chart(`${names.rate} and ${names.usual.toLowerCase()}, term by term`, {
+    traces: [
+      { name: names.rate, x, y: column("rate"), error_y, mode: "lines+markers", line: { color: BLUE, width: 2.5 }, cliponaxis: false },
+      { name: names.usual, x, y: column("usual"), mode: "lines", line: { color: GREY, dash: "dash" } },
+    ],
+    shapes: marked.map((place, nth) => ({ ...shade, x0: place - 0.5, x1: place + 0.5, showlegend: !nth })),
+    xaxis: { type: "category", showgrid: false, range: [-0.5, rows.length - 0.5] },
+    yaxis: { rangemode: "tozero" },
     hovermode: "x unified",
-    legend: { orientation: "h", y: 1.12 },
+    legend: { orientation: "h", y: 1.02, yanchor: "bottom" },
   });
 }

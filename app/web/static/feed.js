@@ -1,41 +1,37 @@
-// What the server says of the engine, and the latest batches of changes. Both are followed on every page.
-import { ask } from "./api.js";
+// Hearing of each batch, and noticing when the server falls silent.
+//
+// A request for `health?after=BATCH` waits up to a second for a later batch. A browser opens only six connections to
+// one server, so only its oldest tab asks, and passes each answer on. When that tab goes quiet, the next takes over.
+import { fetched, heard, state, update } from "./store.js";
 
-const [BATCHES, NOTABLE, BACKLOG, POLL_MS] = [30, 3, 200, 1000];
+const PATIENCE_MS = 4000; // for an answer, after which the server counts as hanging
+const TAKEOVER_MS = 2500;
+const RETRY_MS = 1000;
+const REST_MS = 40; // between requests, so that a busy feed cannot keep the page drawing
 
-/** Fires `health` after each look, `rules` when the server has mined newer rules, and `batch` after a batch. */
-export const feed = Object.assign(new EventTarget(), { health: null, connected: false, batches: [] });
+const tabs = new BroadcastChannel(`rulefeed ${location.pathname}`);
+const opened = performance.timeOrigin + Math.random();
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+let quietUntil = 0;
 
-const fire = (name) => feed.dispatchEvent(new Event(name));
-let stream;
-
-/** Follow the log from a seq. If that may be inside a batch, the rest of that batch is passed over. */
-function follow(after, isInside = false) {
-  let deltas = [];
-  stream?.close();
-  stream = new EventSource(`api/events?after=${after}&notable=${NOTABLE}`);
-  stream.onopen = () => (deltas = []);
-  stream.addEventListener("gone", () => stream.close());
-  stream.onmessage = ({ data }) => {
-    const record = JSON.parse(data);
-    if (record.op !== "checkpoint") return deltas.push(record);
-    if (!isInside) feed.batches = [{ ...record, deltas }, ...feed.batches].slice(0, BATCHES);
-    [deltas, isInside] = [[], false];
-    fire("batch");
-  };
+function take(health) {
+  if (health) heard(health);
+  else update({ isReachable: false });
 }
 
-export async function watch() {
-  const [before, health] = [feed.health, await ask("health").catch(() => null)];
-  feed.connected = Boolean(health);
-  if (health) {
-    feed.health = health;
-    const recent = Math.max(health.seq - BACKLOG - 4 * (health.last_batch?.deltas ?? 0), 0);
-    if (!stream) follow(recent, recent > 0);
-    // A stream resumes by itself, and closes only when the log no longer reaches it.
-    else if (stream.readyState === EventSource.CLOSED) follow(health.seq);
-    if (health.shown_batch !== before?.shown_batch || health.state !== before.state) fire("rules");
+tabs.onmessage = ({ data }) => {
+  if (data.opened < opened) quietUntil = Date.now() + TAKEOVER_MS;
+  take(data.health);
+};
+
+export async function follow() {
+  for (;;) {
+    while (Date.now() < quietUntil) await sleep(quietUntil - Date.now());
+    const after = state.health && state.isReachable ? `?after=${state.health.shown_batch}` : "";
+    const health = await fetched(`health${after}`, { patience: PATIENCE_MS }).catch(() => null);
+    tabs.postMessage({ opened, health });
+    take(health);
+    // A browser slows the timers of a hidden tab, and other tabs may depend on this one.
+    if (!health || !document.hidden) await sleep(health ? REST_MS : RETRY_MS);
   }
-  fire("health");
-  setTimeout(watch, POLL_MS);
 }

@@ -1,44 +1,61 @@
-// Shows the page that the address names. A page gives its `content`, and a function for each event of the feed.
+// The frame around every page: the way to the others, whether the feed is live, and the offer of newer rows.
 import { advice } from "./advice.js";
-import { course, courses } from "./courses.js";
-import { fill } from "./dom.js";
-import { feed, watch } from "./feed.js";
+import { course } from "./course.js";
+import { courses } from "./courses.js";
+import { follow } from "./feed.js";
+import { rule } from "./history.js";
+import { html, nothing, render } from "./lit-html.js";
 import { live } from "./live.js";
 import { network } from "./network.js";
-import { rule, rules } from "./rules.js";
+import { when } from "./parts.js";
+import { rules } from "./rules.js";
+import { hasNewer, showNewer, start, state, update } from "./store.js";
 
-const PAGES = new Map(Object.entries({ rules, rule, courses, course, network, advice, live }));
-const [main, status] = [document.querySelector("main"), document.getElementById("status")];
-let page = {};
+const PAGES = new Map(Object.entries({ courses, course, rules, rule, network, advice, live }));
+const TABS = { rules: "Rules", courses: "Courses", network: "Network", advice: "Advice", live: "Live" };
+const [header, main, offer] = ["header", "main", "#offer"].map((selector) => document.querySelector(selector));
 
-function show() {
-  const [asked, query] = location.hash.slice(1).split("?");
-  const name = PAGES.has(asked) ? asked : "rules";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash.startsWith(`#${name}`) ? "page" : null;
-  for (const chart of main.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
-  document.getElementById("error").textContent = "";
-  page = PAGES.get(name)(new URLSearchParams(query));
-  fill(main, page.content);
+/** Only the first word is announced, since the batch may change many times a second. */
+function status() {
+  const { health, isReachable } = state;
+  const [kind, word] = !isReachable ? ["unwell", "No answer from the server"]
+    : health?.trouble ? ["unwell", "Out of date"]
+    : health ? ["well", "Live"]
+    : ["", "Connecting"];
+  const place = health ? [health.latest_term, health.shown_batch ? `batch ${health.shown_batch}` : "no batch yet"] : [];
+  return html`<p id="status" class=${kind}><span role="status">${word}</span>${place.filter(Boolean).map((part) => ` · ${part}`)}</p>`;
+}
+
+function follows(isFollowing) {
+  update({ isFollowing });
+  if (isFollowing) showNewer();
+}
+
+/** It floats over the page, so that nothing moves when it comes. */
+function offered() {
+  if (!state.isReachable) return html`<p class="unwell">The server is not answering, so this may be out of date. Trying again…</p>`;
+  if (state.health?.trouble) return html`<p class="unwell">${state.health.trouble}</p>`;
+  if (state.isFollowing) return html`<p>Rows move as batches arrive. <button @click=${() => follows(false)}>Hold still</button></p>`;
+  return when(hasNewer(), () => html`
+    <p>New records have changed this page.
+      <button class="primary" @click=${showNewer}>Show the new</button>
+      <button @click=${() => follows(true)}>Keep up to date</button>
+    </p>`);
+}
+
+function draw() {
+  const name = PAGES.has(state.page) ? state.page : "rules";
+  render(html`
+    <a class="brand" href="#rules"><img src="static/icon.svg" alt="">rulefeed</a>
+    <nav aria-label="Pages">${Object.entries(TABS).map(([page, title]) => html`
+      <a href="#${page}" aria-current=${page.startsWith(name) ? "page" : nothing}>${title}</a>`)}
+    </nav>
+    ${status()}`, header);
+  render(PAGES.get(name)(), main);
+  render(offered(), offer);
   document.title = `${main.querySelector("h1").textContent} · rulefeed`;
-  for (const event of ["rules", "batch", "health"]) page[event]?.();
 }
 
-function showStatus() {
-  const { connected, health } = feed;
-  const isWell = connected && !health.trouble;
-  const place = health?.batch ? [health.term, `batch ${health.batch}`] : ["no batch yet"];
-  const text = isWell ? ["Live", ...place].filter(Boolean).join(" · ") : "Out of date: reconnecting";
-  if (status.textContent !== text) status.textContent = text;
-  status.className = isWell ? "well" : "unwell";
-}
-
-await watch();
-for (const event of ["rules", "batch", "health"]) feed.addEventListener(event, () => page[event]?.());
-feed.addEventListener("health", showStatus);
-addEventListener("hashchange", () => {
-  show();
-  main.focus({ preventScroll: true });
-  scrollTo(0, 0);
-});
-showStatus();
-show();
+addEventListener("hashchange", () => main.focus({ preventScroll: true }));
+start(draw);
+follow();
