@@ -19,7 +19,7 @@ from rulefeed.state import items, log, meta, schema, tables
 from rulefeed.state.database import FORMAT, Database, wal_stamp
 from rulefeed.state.meta import BatchReport, ViewFacts
 from rulefeed.state.names import StoredNames
-from rulefeed.state.records import StoredRecords
+from rulefeed.state.records import RecordReader, StoredRecords, read_transcripts
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +73,7 @@ class Reader:
     _current: Snapshot | None
     _decoder: items.Decoder | None
     _tables: tables.TableReader
+    _records: RecordReader
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path, self._file = path, Path(path).resolve()
@@ -111,7 +112,12 @@ class Reader:
         return self._current
 
     def transcripts(self, students: Collection[str] | None = None) -> Transcripts:
-        """The records as they are now. If `students` are named, others may be left out."""
+        """The records of some students, or of all. Those of all are one object, which each call brings up to date."""
+        with self.transaction() as database:
+            return self._records.read() if students is None else read_transcripts(database.sql, students)
+
+    def records_to_try(self) -> Transcripts:
+        """A copy of the records that knows the erasures too, so that events can be tried on it."""
         with self.transaction() as database:
             return StoredRecords(database.sql, bytes.fromhex(database.meta("secret"))).transcripts
 
@@ -205,6 +211,7 @@ class Reader:
         if self._database is not opened:
             opened.close()
         self._current, self._decoder, self._tables = None, None, tables.TableReader()
+        self._records = RecordReader(self._database.sql)
 
     def _follow_file(self) -> None:
         """Notice that the file has gone, or that a writer has changed one that is read from a copy or without locks."""

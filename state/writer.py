@@ -7,7 +7,6 @@ summaries. Trees and buffers are built again on opening.
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from rulefeed.engine.core import Batch, Core
 from rulefeed.engine.errors import StateError
 from rulefeed.engine.events import Events, Kind, concatenated
 from rulefeed.engine.itemsets.prefufp import Rescans
+from rulefeed.engine.records.courses import aliases
 from rulefeed.engine.results import Checkpoint, Deltas, Published
 from rulefeed.engine.rules.counts import Keyed
 from rulefeed.engine.settings import Settings
@@ -60,10 +60,11 @@ class Writer:
 
     def load(self, settings: Settings, views: tuple[str, ...], rescans: Rescans) -> Core:
         """The engine over the stored records. Other settings or views are stored with its first batch."""
+        aliased = [course for pair in aliases(settings).items() for course in pair]
         with self._database.transaction() as sql:
             checkpoint, decoder = meta.checkpoint(self._database), items.read(sql)
             published = log.published(sql, decoder, checkpoint.seq)
-            self._records = StoredRecords(sql, bytes.fromhex(self._database.meta("secret")))
+            self._records = StoredRecords(sql, bytes.fromhex(self._database.meta("secret")), aliased)
             self._items, self._encoder = decoder.items, items.Encoder(sql, decoder.items)
             self._tables = tables.TableWriter(sql)
             self._delivered = self._database.values("positions").get(DELIVERED)
@@ -95,7 +96,7 @@ class Writer:
         `notes` go into `meta`.
         """
         with self._database.transaction() as sql:
-            self._records.save(batch.events, batch.touched, batch.backfill)
+            has_erased = self._records.store(batch.touched, batch.backfill)
             self.dead_letters.save(batch.events, batch_letters)
             log.append(sql, self._encoder, batch.deltas, batch.checkpoint)
             self.save_counts(core, batch.summaries)
@@ -103,7 +104,7 @@ class Writer:
             self._database.put("meta", {"checkpoint": list(batch.checkpoint), **notes, **self._unsaved})
             self._bound_log(core, batch)
         self._unsaved, self._is_unused = {}, False
-        self._is_erasing |= len(batch.touched.erased) > 0
+        self._is_erasing |= has_erased
         self._finish_erasing(wait=0.25)
 
     def save_counts(self, core: Core, summaries: Mapping[str, Keyed]) -> None:
@@ -160,11 +161,6 @@ class Writer:
             log.restart(sql, self._encoder, published, now)
             self._put_positions(positions)
             self._database.put("meta", {"checkpoint": list(now)})
-
-    def settle(self) -> None:
-        """Only just before closing: this saves readers time, but a failure leaves memory out of step."""
-        with suppress(StateError), self._database.transaction():
-            self._records.settle()
 
     def close(self) -> None:
         self._finish_erasing(wait=5)

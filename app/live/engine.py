@@ -20,6 +20,7 @@ from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, view_names
+from rulefeed.results.display import counted
 from rulefeed.results.forks import refuse_if_forked
 from rulefeed.results.tables import DeltaTable, RuleTable
 from rulefeed.state.database import Database
@@ -47,6 +48,7 @@ class Engine:
         defaults = Settings().changed(named), chosen or DEFAULT_VIEWS
         self._store = store = Writer(Database(state, write=True), *defaults, shared=state is not None)
         self.dead_letters = store.dead_letters
+        self.outdated = 0  # events since opening that were older than what the records held
         self._rescans = Rescans()
         self._core: Core | None = None
         try:
@@ -69,8 +71,6 @@ class Engine:
         self.close()
 
     def close(self) -> None:
-        if self._core:
-            self._store.settle()
         self._core = None
         self._store.close()
 
@@ -79,7 +79,11 @@ class Engine:
 
     def apply(self, events: Any) -> DeltaTable:
         """Apply event dicts or a frame as one batch: all or nothing, and durable on return."""
-        return self.commit(to_events(events, self.settings, self.reading))
+        before = self.outdated
+        deltas = self.commit(to_events(events, self.settings, self.reading))
+        if outdated := self.outdated - before:
+            _log.warning("Ignored %s older than what the records hold.", counted(outdated, "event"))
+        return deltas
 
     def check(self, events: Events) -> None:
         """Refuse clean events that the records cannot take, as `commit` would."""
@@ -119,6 +123,7 @@ class Engine:
             notes["reading"] = self._reading_to_remember(core)
         self._store.commit(core, batch._replace(checkpoint=core.checkpoint), positions, batch_letters, notes)
         self._core = core
+        self.outdated += batch.touched.outdated
         for view in newly:
             _log.warning("The view %s is suspended until it fits. %s", view, suspended[view])
         for view in set(was_suspended).intersection(self.views).difference(suspended):
@@ -177,6 +182,7 @@ class Engine:
             "batches": core.checkpoint.batch,
             "seq": core.checkpoint.seq,
             **{name: sum(getattr(each, name) for each in sizes) for name in _SUMMED_SIZES},
+            "outdated": self.outdated,
             "rescans": self._rescans.items,
             "rescanned_rows": self._rescans.rows,
             "room": min((each.room for each in sizes if each.room is not None), default=0),

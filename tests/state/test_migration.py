@@ -60,10 +60,10 @@ def test_a_writer_keeps_the_records_the_log_and_the_positions(path, held):
 
 
 def test_erasures_and_times_still_hold(path, held, on_disk):
-    assert b"S9999999=" in on_disk()
+    assert b"S9999999" in on_disk()
     term = held["attempts"][0][2]
     with rulefeed.Engine(path) as engine:
-        assert b"S9999999=" not in on_disk()
+        assert b"S9999999" not in on_disk()
 
         def grades_after(time):
             event = {"course": "MATH101", "term": term, "grade": "F", "time": time}

@@ -75,15 +75,14 @@ def test_an_erasure_reaches_the_disk_while_the_state_is_open(path, events, on_di
         assert sorted(engine.attempts().rows()) == sorted(kept.rows())
 
 
-def test_an_event_from_before_an_erasure_reaches_neither_the_disk_nor_a_reader(path):
+def test_an_event_from_before_an_erasure_reaches_neither_the_disk_nor_a_reader(path, on_disk):
     old = {"student": "S1", "course": "OLD", "time": "2024-01-01"}
     with rulefeed.Engine(path, ["courses"]) as engine, Reader(path) as reader:
         engine.apply([old])
         engine.apply([{"type": "erase", "student": "S1", "time": "2024-02-01"}])
         engine.apply([{"student": "S1", "course": "NEW", "time": "2024-03-01"}, old])
         assert reader.transcripts().frame()["course"].to_list() == ["NEW"]
-        with closing(sqlite3.connect(path)) as sql:
-            assert sql.execute("SELECT count(*) FROM journal").fetchone() == (0,)
+        assert b"OLD" not in on_disk()
 
 
 def test_an_erasure_waits_for_a_reader_that_is_in_the_way(path, on_disk):
@@ -147,18 +146,6 @@ def test_a_refused_opening_leaves_no_state(path):
     with pytest.raises(rulefeed.SettingsError):
         rulefeed.Engine(path, aliases="A=B,B=A")
     assert not list(path.parent.iterdir())
-
-
-def test_closing_folds_a_long_journal(shell, monkeypatch):
-    def journal(state):
-        with closing(sqlite3.connect(state)) as sql:
-            return sql.execute("SELECT count(*) FROM journal").fetchone()[0]
-
-    shell.ok("demo --students 200 --view grades --state short.db")
-    monkeypatch.setattr("rulefeed.state.records._SLOW_TO_READ", 100)
-    shell.ok("demo --students 200 --view grades --state long.db")
-    assert journal("short.db") > journal("long.db") == 0
-    assert shell.records("itemsets --state long.db") == shell.records("itemsets --state short.db") != []
 
 
 def test_only_the_writers_connection_writes_or_checkpoints_and_it_syncs_fully(path, events):
