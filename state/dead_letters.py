@@ -1,11 +1,11 @@
 """Dead letters in the state: `unsent` until a topic has them, and `held` until a retry applies them or they expire.
 
-A retry must never undo a newer write, and an untimed write leaves no trace of when it came. So while a letter
-mentions a student, that student's later events are kept as its *followers*, and letters and followers are numbered
-by *turn* in order of arrival. A retry applies the letter and then its followers again. As the last write wins, the
-records end up as if the letter had been good when it came.
+A retry must never undo a newer write, and an untimed write leaves no trace of when it came. So while a letter may be
+about a student (`letter_students`), that student's later events are kept (`later_writes`), and letters and writes are
+numbered by *turn* in order of arrival. A retry applies the letter and then the later writes again. As the last write
+wins, the records end up as if the letter had been good when it came.
 
-Mentions and followers know a student by a keyed hash alone. Only a letter's value can hold an id.
+Those two tables know a student by a keyed hash alone. Only a letter's value can hold an id.
 """
 
 import sqlite3
@@ -24,9 +24,9 @@ from rulefeed.state.database import Database
 SCHEMA = [
     "CREATE TABLE unsent (turn INTEGER PRIMARY KEY, note BLOB, value BLOB)",
     "CREATE TABLE held (turn INTEGER PRIMARY KEY, time REAL, value BLOB)",
-    "CREATE TABLE mentions (student INTEGER, turn INTEGER, PRIMARY KEY (student, turn)) WITHOUT ROWID",
-    "CREATE INDEX mentions_by_turn ON mentions (turn)",
-    "CREATE TABLE followers (student, kind, course, term, section, graded, timed, grade, time, turn, step,"
+    "CREATE TABLE letter_students (student INTEGER, turn INTEGER, PRIMARY KEY (student, turn)) WITHOUT ROWID",
+    "CREATE INDEX letter_students_by_turn ON letter_students (turn)",
+    "CREATE TABLE later_writes (student, kind, course, term, section, graded, timed, grade, time, turn, step,"
     " PRIMARY KEY (student, kind, course, term, section, graded, timed)) WITHOUT ROWID",
 ]
 
@@ -34,9 +34,9 @@ MAX_HELD_BYTES = 2**28
 """Past this, letters are published but not held, so that a broken feed cannot fill the disk."""
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
-# A write replaces the follower that it overrides, so a student has no more followers than registers and kinds.
-_FOLLOW = (
-    "INSERT INTO followers VALUES (?1, ?2, ?3, ?4, ?5, ?6 != '', ?7 != 0, ?6, ?7, ?8, ?9)"
+# A write replaces the one that it overrides, so a student has no more later writes than registers and kinds.
+_KEEP_WRITE = (
+    "INSERT INTO later_writes VALUES (?1, ?2, ?3, ?4, ?5, ?6 != '', ?7 != 0, ?6, ?7, ?8, ?9)"
     " ON CONFLICT (student, kind, course, term, section, graded, timed)"
     " DO UPDATE SET grade = ?6, time = ?7, turn = ?8, step = ?9 WHERE (?7, ?8, ?9) >= (time, turn, step)"
 )
@@ -70,7 +70,10 @@ class DeadLetters:
     def save(self, events: Events, batch_letters: BatchLetters | None) -> None:
         """Part of a batch's transaction. It sees every batch, wherever its events came from."""
         sql = self._database.sql
-        if not (batch_letters and batch_letters.letters) and not sql.execute("SELECT 1 FROM mentions").fetchone():
+        if (
+            not (batch_letters and batch_letters.letters)
+            and not sql.execute("SELECT 1 FROM letter_students").fetchone()
+        ):
             return
         turns, letters, revives = batch_letters or BatchLetters(np.arange(len(events)))
         if not revives:
@@ -78,8 +81,8 @@ class DeadLetters:
             turns, letters = turns + first, [letter._replace(turn=letter.turn + first) for letter in letters]
             last = max([int(turns.max(initial=first)), *(letter.turn for letter in letters)])
             self._database.put("meta", {"turn": last + 1})
-        self._post(letters)
-        self._follow(events, turns)
+        self._store(letters)
+        self._keep_later_writes(events, turns)
         self._release(revives)
 
     def unsent(self) -> list[tuple[bytes, bytes | None]]:
@@ -91,7 +94,7 @@ class DeadLetters:
         with self._database.transaction() as sql:
             done = _column(sql, "SELECT turn FROM unsent WHERE turn NOT IN (SELECT turn FROM held)")
             sql.execute("DELETE FROM unsent")
-            self._unmention(done)
+            self._forget_students(done)
 
     def held(self) -> list[tuple[int, bytes]]:
         """The turn and value of each letter that waits for a retry."""
@@ -110,19 +113,21 @@ class DeadLetters:
         return len(old)
 
     def unforeseen(self, events: Events, turns: Longs) -> set[int]:
-        """The letters, read again as `events`, that are about a student whose later writes were not followed."""
+        """The letters, read again as `events`, that are about a student whose later writes were not kept."""
         students = self._hashes(events.student.values)[events.student.codes].tolist()
         with self._database.transaction() as sql:
-            mentions = set(sql.execute("SELECT student, turn FROM mentions"))
-        return {turn for _, turn in set(zip(students, turns.tolist(), strict=True)) - mentions}
+            expected = set(sql.execute("SELECT student, turn FROM letter_students"))
+        return {turn for _, turn in set(zip(students, turns.tolist(), strict=True)) - expected}
 
-    def followers(self, events: Events, turns: Longs) -> tuple[Events, Longs]:
+    def later_writes(self, events: Events, turns: Longs) -> tuple[Events, Longs]:
         """What was written about the students of revived `events` since, in order, with the turn of each."""
         names, since = events.student.values, dict[int, int]()
         hashes = self._hashes(names)
         for student, turn in zip(hashes[events.student.codes].tolist(), turns.tolist(), strict=True):
             since.setdefault(student, turn)
-        query = f"SELECT student, turn, kind, time, course, term, grade, section FROM followers WHERE student {_AMONG}"
+        query = (
+            f"SELECT student, turn, kind, time, course, term, grade, section FROM later_writes WHERE student {_AMONG}"
+        )
         with self._database.transaction() as sql:
             found = sql.execute(f"{query} ORDER BY turn, step", (_json(since),))
             rows = [row for row in found if row[1] > since[row[0]]]
@@ -135,26 +140,28 @@ class DeadLetters:
         kind, written = np.array(kinds, np.uint8), np.array(times, np.int64)
         return Events(kind, student, course, term, grade, section, written), np.array(later, np.int64)
 
-    def _post(self, letters: Sequence[Letter]) -> None:
+    followers = later_writes
+
+    def _store(self, letters: Sequence[Letter]) -> None:
         if not letters:
             return
         sql, now, size = self._database.sql, time.time(), self._database.values("meta").get("held", 0)
         for turn, note, value, students, mendable in letters:
             sql.execute("INSERT INTO unsent VALUES (?, ?, ?)", (turn, note, value))
-            mentions = ((student, turn) for student in self._hashes(students).tolist())
-            sql.executemany("INSERT OR IGNORE INTO mentions VALUES (?, ?)", mentions)
+            about = ((student, turn) for student in self._hashes(students).tolist())
+            sql.executemany("INSERT OR IGNORE INTO letter_students VALUES (?, ?)", about)
             if mendable and size + len(value) <= MAX_HELD_BYTES:
                 sql.execute("INSERT INTO held VALUES (?, ?, ?)", (turn, now, value))
                 size += len(value)
         self._database.put("meta", {"held": size})
 
-    def _follow(self, events: Events, turns: Longs) -> None:
-        """Keep the events of students whom an earlier letter mentions, and carry out their erasures."""
+    def _keep_later_writes(self, events: Events, turns: Longs) -> None:
+        """Keep the events of students whom an earlier letter is about, and carry out their erasures."""
         sql, hashes = self._database.sql, self._hashes(events.student.values)
-        query = f"SELECT student, min(turn) FROM mentions WHERE student {_AMONG} GROUP BY student"
+        query = f"SELECT student, min(turn) FROM letter_students WHERE student {_AMONG} GROUP BY student"
         first = dict(sql.execute(query, (_json(hashes.tolist()),)))
-        mentioned = np.array([first.get(student, 2**62) for student in hashes.tolist()], np.int64)
-        rows = np.flatnonzero(turns > mentioned[events.student.codes])
+        first_letter = np.array([first.get(student, 2**62) for student in hashes.tolist()], np.int64)
+        rows = np.flatnonzero(turns > first_letter[events.student.codes])
         text = (
             [column.values[code] for code in column.codes[rows].tolist()]
             for column in (events.course, events.term, events.section, events.grade)
@@ -165,10 +172,10 @@ class DeadLetters:
         for write in zip(students, kinds, *text, *numbers, strict=True):
             student, kind, course, *_, turn, _ = write
             if kind == Kind.ERASE and not course:
-                erased += _column(sql, "SELECT turn FROM mentions WHERE student = ? AND turn < ?", student, turn)
+                erased += _column(sql, "SELECT turn FROM letter_students WHERE student = ? AND turn < ?", student, turn)
             else:
                 writes.append(write)
-        sql.executemany(_FOLLOW, writes)
+        sql.executemany(_KEEP_WRITE, writes)
         if erased:
             gone = set(erased)
             unsent = sql.execute("SELECT * FROM unsent")
@@ -180,24 +187,38 @@ class DeadLetters:
             kept = self._database.sql.execute(f"SELECT * FROM held WHERE turn NOT {_AMONG}", (_json(turns),)).fetchall()
             self._rewrite("held", kept)
             self._database.put("meta", {"held": sum(len(value) for _, _, value in kept)})
-            self._unmention(turns)
+            self._forget_students(turns)
 
     def _rewrite(self, table: str, rows: list[Any]) -> None:
         """Rows that SQLite has moved between pages can leave copies behind. Freeing every page zeroes them all."""
         self._database.sql.execute(f"DELETE FROM {table}")
         self._database.sql.executemany(f"INSERT INTO {table} VALUES (?, ?, ?)", rows)
 
-    def _unmention(self, turns: Sequence[int]) -> None:
-        """Delete these letters' mentions, and the followers that no other letter comes before."""
+    def _forget_students(self, turns: Sequence[int]) -> None:
+        """Delete whom these letters are about, and the later writes that no other letter comes before."""
         sql = self._database.sql
-        students = sql.execute(f"SELECT DISTINCT student FROM mentions WHERE turn {_AMONG}", (_json(turns),)).fetchall()
-        sql.execute(f"DELETE FROM mentions WHERE turn {_AMONG}", (_json(turns),))
-        earlier = "SELECT 1 FROM mentions WHERE student = ?1 AND turn < followers.turn"
-        sql.executemany(f"DELETE FROM followers WHERE student = ?1 AND NOT EXISTS ({earlier})", students)
+        students = sql.execute(
+            f"SELECT DISTINCT student FROM letter_students WHERE turn {_AMONG}", (_json(turns),)
+        ).fetchall()
+        sql.execute(f"DELETE FROM letter_students WHERE turn {_AMONG}", (_json(turns),))
+        earlier = "SELECT 1 FROM letter_students WHERE student = ?1 AND turn < later_writes.turn"
+        sql.executemany(f"DELETE FROM later_writes WHERE student = ?1 AND NOT EXISTS ({earlier})", students)
 
     def _hashes(self, students: Iterable[str]) -> Longs:
         digests = (blake2b(name.encode(), key=self._secret, digest_size=8).digest() for name in students)
         return np.frombuffer(b"".join(digests), "<i8")
+
+
+def migrate(sql: sqlite3.Connection) -> None:
+    """From format 1, which had other names for two tables, and times in milliseconds."""
+    for statement in [
+        "DROP INDEX mentions_by_turn",
+        "ALTER TABLE mentions RENAME TO letter_students",
+        "ALTER TABLE followers RENAME TO later_writes",
+        "CREATE INDEX letter_students_by_turn ON letter_students (turn)",
+        "UPDATE later_writes SET time = 1000 * time",
+    ]:
+        sql.execute(statement)
 
 
 def _column(sql: sqlite3.Connection, query: str, *values: float) -> list[int]:
