@@ -1,25 +1,34 @@
 """The one way to read a state, while it is written or not. It neither mines nor trails the writer."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rulefeed.engine.errors import StateError
+from rulefeed.engine.findings.fields import NAME as FINDINGS
+from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, Summary
 from rulefeed.engine.rules.counts import ExactCounts, Keyed, counts_of
 from rulefeed.engine.settings import Settings
+from rulefeed.engine.summaries.live import Summaries
 from rulefeed.engine.views import VIEWS
 from rulefeed.state import items, log, meta, schema, tables
 from rulefeed.state.database import FORMAT, Database, wal_stamp
 from rulefeed.state.meta import BatchReport, ViewFacts
 from rulefeed.state.names import StoredNames
 from rulefeed.state.records import RecordReader, StoredRecords, read_transcripts
+
+
+class _Summaries(NamedTuple):
+    tables: Mapping[str, tables.Table]
+    names: Mapping[str, list[str]]  # of courses and of terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +40,7 @@ class Snapshot:
     _facts: Mapping[str, ViewFacts]
     _tables: Mapping[str, tables.Table]
     _decoder: items.Decoder
-    _names: Mapping[str, list[str]]
+    _summaries: Callable[[], _Summaries]
     _rules: dict[str, Rules] = field(default_factory=dict)
 
     @property
@@ -46,7 +55,7 @@ class Snapshot:
     def rules(self, view: str) -> Rules:
         """The rules that hold, with their exact counts. All views share one vocabulary."""
         if view not in self._rules:
-            stored = ExactCounts(*map(self.table, tables.of_view(view)))
+            stored = ExactCounts(*(self._tables[name].rows() for name in tables.of_view(view)))
             self._rules[view] = self._decoder.rules(view, stored.sides.values, counts_of(stored))
         return self._rules[view]
 
@@ -56,12 +65,16 @@ class Snapshot:
         return Summary(view, total, large, thresholds, Op(emptied_by) if emptied_by else None, suspended)
 
     def table(self, name: str) -> Keyed:
-        """One of the summaries, by ascending key."""
-        return self._tables[name].rows()
+        """One of the summaries, by ascending key.
+
+        Only a state with the `findings` view stores them. For another they are counted from its records when they are
+        first asked for, which takes a moment, and may take in later batches.
+        """
+        return self._summaries().tables[name].rows()
 
     def names(self, kind: str) -> list[str]:
         """The names of each `course` or `term`, by the numbers that the summaries' keys hold."""
-        return self._names[kind]
+        return self._summaries().names[kind]
 
 
 class Reader:
@@ -105,10 +118,7 @@ class Reader:
             if self._current is None or self._current.checkpoint != checkpoint:
                 if database.meta("facts") is None:
                     _count(database)
-                sql, facts = database.sql, meta.view_facts(database) or {}
-                names = {kind: StoredNames(sql, kind).load().names for kind in ("course", "term")}
-                stored = self._tables.read(sql)
-                self._current = Snapshot(checkpoint, meta.settings(database), facts, stored, self._items(), names)
+                self._current = self._read_on(database, checkpoint)
         return self._current
 
     def transcripts(self, students: Collection[str] | None = None) -> Transcripts:
@@ -191,6 +201,12 @@ class Reader:
         with self.transaction() as database:
             return log.seq_before_last(database.sql, meta.checkpoint(database), batches)
 
+    def _read_on(self, database: Database, checkpoint: Checkpoint) -> Snapshot:
+        facts, stored = meta.view_facts(database) or {}, self._tables.read(database.sql)
+        names = {kind: StoredNames(database.sql, kind).load().names for kind in ("course", "term")}
+        summaries = partial(_Summaries, stored, names) if FINDINGS in facts else partial(_summarised, self._file)
+        return Snapshot(checkpoint, meta.settings(database), facts, stored, self._items(), cache(summaries))
+
     def _items(self) -> items.Decoder:
         self._decoder = items.read(self._database.sql, self._decoder)
         return self._decoder
@@ -244,3 +260,12 @@ def _count(copy: Database) -> None:
     from rulefeed.state.writer import Writer  # Only this needs the engine, which is slow to import.
 
     Writer(copy, Settings(), (), shared=True).count_without_a_batch()
+
+
+def _summarised(file: Path) -> _Summaries:
+    with Reader(file) as reader, reader.transaction():
+        settings, transcripts = reader.settings, reader.transcripts()
+    attempts = AttemptTable(settings, transcripts, graded=False)
+    counted = Summaries(attempts, attempts.everyone()).changes()
+    names = {"course": transcripts.courses.names, "term": transcripts.terms.names}
+    return _Summaries({name: tables.Table(tables.folded([rows])) for name, rows in counted.items()}, names)

@@ -5,7 +5,7 @@ of a key counts. When the changes outweigh the whole, the writer stores the tabl
 """
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -70,6 +70,17 @@ class TableWriter:
         self._sql.executemany("DELETE FROM parts WHERE id = ?", zip(self._stored.pop(name, _Stored()).ids))
 
 
+def folded(parts: Sequence[Keyed]) -> Keyed:
+    """The table that these parts leave, by ascending key."""
+    parts = [part for part in parts if len(part.keys)] or parts[-1:]
+    keys, values = np.concatenate([part.keys for part in parts]), stacked([part.values for part in parts])
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    is_last = np.append(keys[1:] != keys[:-1], True)[: len(keys)]
+    kept = np.flatnonzero(is_last & np.bitwise_or.reduce(values, axis=1).astype(bool)[order])
+    return Keyed(keys[kept], np.ascontiguousarray(values[order[kept]]), whole=True)
+
+
 class Table:
     """A table as one batch left it. Its parts are decoded when its rows are first asked for."""
 
@@ -84,13 +95,7 @@ class Table:
         """All of them, by ascending key."""
         rows, parts = self._contents
         if parts:
-            keys = np.concatenate([rows.keys, *(unpack(keys, np.int64) for keys, _ in parts)])
-            values = stacked([rows.values] * bool(len(rows.keys)) + [unpack(values, np.int32) for _, values in parts])
-            order = np.argsort(keys, kind="stable")
-            keys = keys[order]
-            is_last = np.append(keys[1:] != keys[:-1], True)[: len(keys)]
-            kept = np.flatnonzero(is_last & np.bitwise_or.reduce(values, axis=1).astype(bool)[order])
-            rows = Keyed(keys[kept], np.ascontiguousarray(values[order[kept]]), whole=True)
+            rows = folded([rows, *(Keyed(unpack(keys, np.int64), unpack(values, np.int32)) for keys, values in parts)])
             self._contents = rows, ()
         return rows
 

@@ -78,10 +78,9 @@ class Writer:
 
         A summary's changes from batch to batch show the courses of single students, so an erasure replaces them all.
         """
-        is_erasure = bool((events.kind == Kind.ERASE).any())
-        core.summaries.resend(
-            name for name in SUMMARIES if self._shared and (is_erasure or self._tables.is_due([name]))
-        )
+        if core.summaries and self._shared:
+            is_erasure = bool((events.kind == Kind.ERASE).any())
+            core.summaries.resend(name for name in SUMMARIES if is_erasure or self._tables.is_due([name]))
 
     def commit(
         self,
@@ -121,9 +120,9 @@ class Writer:
                 counted |= zip(names, (sides, counts, itemsets), strict=True)
                 facts[view] = [summary.total, summary.large, summary.emptied_by, summary.suspended]
             self._tables.save(summaries)
+            self._tables.keep_only([*counted, *summaries])
             with without_zeroing(sql):
                 self._tables.save(counted)
-                self._tables.keep_only([*counted, *SUMMARIES])
             self._database.put("meta", {"facts": facts})
 
     def count_without_a_batch(self) -> None:

@@ -197,7 +197,7 @@ class Engine:
         if is_migrating or tuple(self.suspended) != core.checkpoint.suspended:
             return self.commit(concatenated([]), suspend=True)
         if store.lacks_counts:
-            store.save_counts(core, core.summaries.changes())
+            store.save_counts(core, core.summaries.changes() if core.summaries else {})
         return DeltaTable([])
 
     def _reading_to_remember(self, core: Core) -> dict[str, list[str]] | None:

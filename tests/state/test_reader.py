@@ -54,6 +54,7 @@ def test_a_reader_has_exact_counts_after_every_batch(path, events, monkeypatch, 
             assert rule_table(earlier).to_polars().equals(expected.to_polars())
         assert rules(path).to_polars().equals(engine.rules().to_polars())
         followed = reader.current()
+        followed.table("terms")
     with rulefeed.Engine(path) as engine, Reader(path) as reader:
         engine.apply([])  # The summaries are counted from scratch, and stored whole.
         for name in COLUMNS:
