@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import groupby, pairwise
@@ -15,25 +15,30 @@ import orjson
 import polars as pl
 
 from rulefeed.api.keywords import split
-from rulefeed.api.mining import Views
+from rulefeed.api.stored import Views
 from rulefeed.connectors.events.extracts import replacing
 from rulefeed.connectors.formats.baskets import check_options
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.engine.errors import SettingsError, StateError
+from rulefeed.engine.errors import InputError, RefusedEvents, SettingsError, StateError
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.options import Options, option
 from rulefeed.engine.records import terms
+from rulefeed.engine.records.admission import admit
+from rulefeed.engine.records.changes import Changes, attempts_of, between
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Deltas, Op, joined
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import view_names
+from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
 from rulefeed.live.engine import Engine
+from rulefeed.results.display import counted
 from rulefeed.results.tables import DeltaTable
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
 
-POSITION = "replay"
-REMEMBERED = 100  # inputs whose progress a state keeps
+POSITION = "last replay"
+NO_TERM, RARE_TERM = "(no term)", "(rare term)"
+
+_log = logging.getLogger("rulefeed")
 
 
 @dataclass(frozen=True)
@@ -44,17 +49,27 @@ class Batching(Options):
         None, "Most events in a batch, or baskets of a .dat file. Default: a term.", least=1
     )
     replace_terms: bool = option(False, "The input is the whole truth for its terms: remove what it lacks.")
-    force: bool = option(False, "Let --replace-terms remove a share that looks like a truncated file.")
+    force: bool = option(False, "Let --replace-terms remove so much that the input looks incomplete.")
+    dry_run: bool = option(False, "Say how many attempts would be added, regraded and removed, and change nothing.")
 
 
 class Step(NamedTuple):
     """One committed batch, or the net effect of those of one term."""
 
-    term: str  # the latest that the input has reached
+    term: str  # the latest that the input has reached, or `NO_TERM`, or `RARE_TERM` if too few hold it to name it
     events: int
     deltas: DeltaTable
     seconds: float
     ends_term: bool
+
+
+class _Progress(NamedTuple):
+    """How far a state's last replay got. It holds only while no other batch has come since."""
+
+    digest: str
+    remaining: int  # events
+    order: str  # `term_order` as a digest. Under another, the events that were applied are not the first ones.
+    batch: int
 
 
 class Replay:
@@ -64,11 +79,13 @@ class Replay:
         self._state, self._options = state, options
         self._views = None if view is None else view_names(view)
         named, reading = split(options)
-        stored = _stored_settings(state)
-        settings = (stored or Settings()).changed(named)
-        loaded = load(source, settings, reading)
+        self._stored = stored = _stored_setup(state)
+        self._settings = settings = (stored.settings if stored else Settings()).changed(named)
+        loaded = load(source, settings, reading.continuing(stored.reading if stored else None))
         size = batching.batch_size
         self._digest: str | None = None
+        self.changes = Changes()
+        """What the steps have done to the records, once the last has been taken."""
         if isinstance(loaded, ItemBaskets):
             check_options(reading, self._views)
             if batching.replace_terms:
@@ -78,8 +95,12 @@ class Replay:
             self._plan = _plan_baskets(loaded, size, self._digest[:16])
         elif batching.replace_terms:
             # This keeps no place: what still differs from the state is what remains to be done.
-            changes = replacing(_stored_attempts(state if stored else None), loaded.events, batching.force)
-            self._plan = _plan_terms(changes, size, settings)
+            events, doubt = replacing(self._stored_records().frame(), loaded.events, settings.min_count)
+            if doubt and not batching.force:
+                if not batching.dry_run:
+                    raise InputError(f"{doubt} Nothing was applied. If it is right, add --force.")
+                _log.warning(f"{doubt} It will be refused without --force.")
+            self._plan = _plan_terms(events, size, settings)
         else:
             self._digest = loaded.digest() if state else None
             events = loaded.events
@@ -87,35 +108,74 @@ class Replay:
 
     @property
     def terms(self) -> Sequence[str]:
-        return self._plan.terms
+        """Every label that a step may have."""
+        return [*self._plan.terms, NO_TERM, RARE_TERM]
+
+    def rehearse(self) -> Changes:
+        """What the steps would do to the records. It works on a copy in memory, and mines nothing."""
+        records, events = self._stored_records(), self._plan.events
+        views = self._views or (self._stored.views if self._stored else DEFAULT_VIEWS)
+        ordered = any(VIEWS[name].needs_order(self._settings) for name in views)
+        with _refusing_whole():
+            admit(events, records, self._settings, ordered=ordered, forward=any(VIEWS[name].forward for name in views))
+        students = list(dict.fromkeys(events.student.values))
+        before = attempts_of(records, students)
+        outdated = records.apply(events, *records.register(events)).outdated
+        return between(before, attempts_of(records, students), outdated)
 
     def open(self) -> Engine:
         return Engine(self._state, self._views, **self._options)
 
     def remaining(self, engine: Engine) -> int:
-        """How many events the engine has yet to apply."""
-        for digest, remaining, term_order in engine.positions.get(POSITION, []):
-            # Under another order of terms, the events that were applied are no longer the first ones.
-            if digest == self._digest and (not remaining or term_order == engine.settings.term_order):
-                return int(remaining)
+        """How many events the engine has yet to apply.
+
+        Some are passed over only if this input was the last thing to reach the state. After anything else, such as an
+        erasure or a correction, applying it again may well change the records.
+        """
+        if stored := engine.positions.get(POSITION):
+            last = _Progress(*stored)
+            opening_batches = self._stored is not None and self._stored[:2] != (engine.settings, engine.views)
+            is_latest = last.digest == self._digest and last.batch >= engine.checkpoint.batch - opening_batches
+            if is_latest and (not last.remaining or last.order == _order(engine.settings)):
+                return last.remaining
         return len(self._plan.events)
 
     def steps(self, engine: Engine) -> Iterator[Step]:
-        """Commit what remains, a batch at a time. Each batch stores how far it got."""
-        events, cuts, term_starts, names = self._plan
+        """Refuse the input at once if the records cannot take all of it. Each step then commits a batch."""
+        events = self._plan.events
         done = len(events) - self.remaining(engine)
         if done:
             _say_resuming(done, len(events))
-        others = [entry for entry in engine.positions.get(POSITION, []) if entry[0] != self._digest]
+            engine.remember(self._position(len(events) - done, engine.checkpoint.batch))
+        if done == len(events):
+            return iter(())
+        with _refusing_whole():
+            engine.check(events.take(slice(done, None)) if done else events)
+        return self._committed(engine, done)
+
+    def _committed(self, engine: Engine, done: int) -> Iterator[Step]:
+        """Each batch stores how far it got."""
+        events, cuts, term_starts, names = self._plan
+        students, outdated, batch = list(dict.fromkeys(events.student.values)), engine.outdated, engine.checkpoint.batch
+        before = attempts_of(engine.transcripts, students)
         edges = np.unique([done, *cuts[cuts > done], len(events)])
         reached = np.searchsorted(term_starts, edges[1:]) - 1
         ends_term = np.diff(reached, append=-1) != 0
         for (start, stop), term, last in zip(pairwise(edges.tolist()), reached, ends_term.tolist(), strict=True):
-            began = time.perf_counter()
-            entry = [self._digest, len(events) - stop, engine.settings.term_order]
-            positions = {POSITION: [*others, entry][-REMEMBERED:]} if self._digest else {}
+            began, batch = time.perf_counter(), batch + 1
+            positions = self._position(len(events) - stop, batch)
             deltas = engine.commit(events.take(slice(start, stop)), positions=positions, backfill=True)
-            yield Step(names[term], stop - start, deltas, time.perf_counter() - began, last)
+            yield Step(_label(names[term], engine), stop - start, deltas, time.perf_counter() - began, last)
+        self.changes = between(before, attempts_of(engine.transcripts, students), engine.outdated - outdated)
+
+    def _position(self, remaining: int, batch: int) -> dict[str, Any]:
+        return {POSITION: [self._digest, remaining, _order(self._settings), batch] if self._digest else None}
+
+    def _stored_records(self) -> Transcripts:
+        if not (self._state and (self._stored or (self._state.exists() and self._state.stat().st_size))):
+            return Transcripts()
+        with Reader(self._state) as reader:
+            return reader.transcripts()
 
 
 def by_term(steps: Iterable[Step]) -> Iterator[Step]:
@@ -199,23 +259,44 @@ def _net(parts: list[Deltas]) -> Deltas:
     return Deltas(rules.take(last), net, seq, parts[-1].batch, parts[-1].term).take(is_current | ~is_new)
 
 
-def _stored_settings(state: Path | None) -> Settings | None:
+class _Setup(NamedTuple):
+    settings: Settings
+    views: tuple[str, ...]
+    reading: dict[str, Any] | None
+
+
+def _stored_setup(state: Path | None) -> _Setup | None:
     """`None` for a state that is yet to be made. Opening the engine says what is wrong with any other."""
     if state:
         with suppress(StateError), Reader(state) as reader:
-            return reader.settings
+            return _Setup(reader.settings, reader.views, reader.reading)
     return None
 
 
-def _stored_attempts(state: Path | None) -> pl.DataFrame:
-    if state is None:
-        return Transcripts().frame()
-    with Reader(state) as reader:
-        return reader.contents(with_published=False).transcripts.frame()
+def _order(settings: Settings) -> str:
+    return sha256(settings.term_order.encode()).hexdigest()[:16]
+
+
+def _label(term: str, engine: Engine) -> str:
+    if not term:
+        return NO_TERM
+    return term if engine.transcripts.is_common(term, engine.settings.min_count) else RARE_TERM
+
+
+@contextmanager
+def _refusing_whole() -> Iterator[None]:
+    """A position among events that have been put in term order would tell nobody anything."""
+    try:
+        yield
+    except RefusedEvents as refusal:
+        events = counted(len(refusal.positions), "event")
+        raise InputError(
+            f"Nothing was applied, since {events} would be refused. The first: {refusal.reason}."
+        ) from None
 
 
 def _say_resuming(done: int, total: int) -> None:
     message = f"Going on after the {done:,} of {total:,} events that this state already has."
     if done == total:
         message = "This state already has all of this input."
-    logging.getLogger("rulefeed").info(message)
+    _log.info(message)

@@ -1,92 +1,93 @@
 """Full extracts: a file as the whole truth about the terms in it."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from rulefeed.connectors.formats.table import encode_series
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind, concatenated
+from rulefeed.engine.records.transcripts import Transcripts
 
-MAX_REMOVED = 0.2
-"""The share of a term's attempts, or of its grades, that an extract may remove without being forced."""
+MAX_GRADES_REMOVED = 0.01
+"""The share of a term's graded attempts that an extract may remove, or leave with no grade, without being forced."""
 
-ALWAYS_PLAUSIBLE = 2
-"""So few removals from a term are never refused, however small it is."""
+MAX_ATTEMPTS_REMOVED, ALWAYS_PLAUSIBLE = 0.2, 2
+"""The same for all of a term's attempts, since students drop courses. So few may always go, however small the term."""
 
 _ATTEMPT = ["student", "course", "term"]
 _SEAT = [*_ATTEMPT, "section"]
 
 
-def replacing(stored: pl.DataFrame, extract: Events, force: bool = False) -> Events:
+class Replacement(NamedTuple):
+    events: Events
+    doubt: str | None  # why the extract looks incomplete, if it does
+
+
+def replacing(stored: pl.DataFrame, extract: Events, min_count: int) -> Replacement:
     """The events that make the stored records equal to `extract`, in the terms that it has.
 
-    `stored` has the columns student, course, term, section, grade and enrolled, with the empty string for an
-    absent value. The events are untimed, so they apply whatever the times of the registers. Only what differs
-    gives an event: the same extract again gives none, but for its attributes, which pass as they are.
+    `stored` is as `Transcripts.frame` gives it. The events are untimed, so they apply whatever the times of the
+    registers. Only what differs gives an event: the same extract again gives none, but for its attributes, which pass
+    as they are.
     """
     if np.any(extract.kind == Kind.ERASE):
         raise InputError("--replace-terms takes an extract of rows, and this holds erase events. Leave it out.")
     is_profile = extract.kind == Kind.PROFILE
-    rows = _as_frame(extract.take(~is_profile) if is_profile.any() else extract)
-    stored = stored.filter(pl.col("term").is_in(rows["term"].unique().implode()))
-    old_seats, new_seats = stored.filter("enrolled").select(_SEAT), _seats(rows)
-    old_grades, new_grades = stored.filter(pl.col("grade") != "").select(*_ATTEMPT, "grade"), _grades(rows)
-    if not force:
-        _check("attempts", stored, pl.concat([new_seats.select(_ATTEMPT), new_grades.select(_ATTEMPT)]))
-        _check("grades", old_grades, new_grades)
+    rows, wanted = extract.take(~is_profile), Transcripts()
+    wanted.add(rows)
+    old, new = stored.filter(pl.col("term").is_in(rows.term.values)), wanted.frame()
+    old_seats, new_seats = (each.filter("enrolled").select(_SEAT) for each in (old, new))
+    old_grades, new_grades = (each.filter(pl.col("grade") != "").select(*_ATTEMPT, "grade") for each in (old, new))
 
-    dropped = _missing(old_seats, new_seats, _SEAT)
-    # A drop that names no section clears them all, so the attempt's other seats are taken again.
-    kept = _missing(old_seats, dropped.filter(pl.col("section") == ""), _ATTEMPT)
+    # A drop can clear more than its own section, so every seat of such an attempt is taken again.
+    dropped, ungraded = _missing(old_seats, new_seats, _SEAT), _missing(old_grades, new_grades, _ATTEMPT)
     changes = [
         (Kind.DROP, dropped),
-        (Kind.ENROL, _missing(new_seats, kept, _SEAT)),
-        (Kind.GRADE, _missing(old_grades, new_grades, _ATTEMPT).drop("grade")),
+        (Kind.ENROL, _missing(new_seats, _missing(old_seats, dropped, _ATTEMPT), _SEAT)),
+        (Kind.GRADE, ungraded.drop("grade")),
         (Kind.GRADE, _missing(new_grades, old_grades, [*_ATTEMPT, "grade"])),
     ]
-    return concatenated([_as_events(kind, frame) for kind, frame in changes] + [extract.take(is_profile)])
+    attempts = old.select(_ATTEMPT).unique()
+    doubt = (
+        _too_many("graded attempts", ["term"], old_grades, ungraded, _GRADES_OF_A_TERM, min_count)
+        or _too_many("graded attempts", ["course", "term"], old_grades, ungraded, _A_WHOLE_OFFERING, min_count)
+        or _too_many("attempts", ["term"], attempts, _missing(attempts, new, _ATTEMPT), _MUCH_OF_A_TERM, min_count)
+    )
+    events = concatenated([_as_events(kind, frame) for kind, frame in changes] + [extract.take(is_profile)])
+    return Replacement(events, doubt)
 
 
-def _as_frame(events: Events) -> pl.DataFrame:
-    """`events` as text, numbered in the order in which they take effect: by time, and then by arrival."""
-    columns: dict[str, Column] = {name: getattr(events, name) for name in [*_SEAT, "grade"]}
-    text = {name: pl.Series(values, dtype=pl.String).gather(codes) for name, (codes, values) in columns.items()}
-    frame = pl.DataFrame({**text, "kind": events.kind, "time": events.time})
-    return frame.sort("time", maintain_order=True).with_row_index("order")
+_GRADES_OF_A_TERM = pl.col("removed") > MAX_GRADES_REMOVED * pl.col("held")
+_A_WHOLE_OFFERING = pl.col("removed") == pl.col("held")
+_MUCH_OF_A_TERM = pl.col("removed") > (MAX_ATTEMPTS_REMOVED * pl.col("held")).clip(lower_bound=ALWAYS_PLAUSIBLE)
 
 
-def _seats(rows: pl.DataFrame) -> pl.DataFrame:
-    """The sections of attempts that `rows` leave enrolled."""
-    writes = rows.filter(pl.col("kind") != Kind.GRADE.value)
-    dropping = pl.col("kind") == Kind.DROP.value
-    last_clearing = pl.col("order").filter(dropping & (pl.col("section") == "")).max().over(_ATTEMPT)
-    if writes.select(dropping.any()).item():
-        writes = writes.filter(pl.col("order") >= last_clearing.fill_null(0))
-    return writes.unique(_SEAT, keep="last", maintain_order=True).filter(~dropping).select(_SEAT)
-
-
-def _grades(rows: pl.DataFrame) -> pl.DataFrame:
-    """The grades that `rows` leave."""
-    graded, kind = pl.col("grade") != "", pl.col("kind")
-    writes = rows.filter((kind == Kind.GRADE.value) | ((kind == Kind.ROW.value) & graded))
-    return writes.unique(_ATTEMPT, keep="last", maintain_order=True).filter(graded).select(*_ATTEMPT, "grade")
+def _too_many(
+    what: str, group: list[str], held: pl.DataFrame, removed: pl.DataFrame, is_too_many: pl.Expr, min_count: int
+) -> str | None:
+    """The group that loses most, among those that lose too many. It is named only if `min_count` students hold it."""
+    if removed.is_empty():
+        return None
+    sizes = held.group_by(group).agg(held=pl.len(), students=pl.col("student").n_unique())
+    losses = removed.group_by(group).len("removed").join(sizes, on=group).filter(is_too_many)
+    if losses.is_empty():
+        return None
+    worst = losses.sort(["removed", *group], descending=True).row(0, named=True)
+    kind = "offering" if "course" in group else "term"
+    name = (
+        ", ".join(worst[part] or "no term" for part in group) if worst["students"] >= min_count else f"a small {kind}"
+    )
+    others = f", and too many in {len(losses) - 1:,} more" * (len(losses) > 1)
+    return (
+        f"This extract would remove {worst['removed']:,} of the {worst['held']:,} {what} in {name} "
+        f"({worst['removed'] / worst['held']:.1%}){others}, as an incomplete file would."
+    )
 
 
 def _missing(these: pl.DataFrame, those: pl.DataFrame, key: list[str]) -> pl.DataFrame:
     return these.join(those, on=key, how="anti", maintain_order="left")
-
-
-def _check(what: str, old: pl.DataFrame, new: pl.DataFrame) -> None:
-    """Refuse to remove from any term more than a night's changes plausibly do."""
-    old = old.select(_ATTEMPT).unique()
-    held = dict(old["term"].value_counts().iter_rows())
-    for term, removed in _missing(old, new, _ATTEMPT)["term"].value_counts().sort("term").iter_rows():
-        if removed > max(MAX_REMOVED * held[term], ALWAYS_PLAUSIBLE):
-            raise InputError(
-                f"This extract would remove {removed:,} of the {held[term]:,} {what} in {term or 'no term'} "
-                f"({removed / held[term]:.0%}), as a file that was cut short would. Nothing was applied. "
-                "If it is right, add --force."
-            )
 
 
 def _as_events(kind: Kind, frame: pl.DataFrame) -> Events:

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.live import replay
 from rulefeed.live.engine import Engine
 
 REPLAY = "replay records.csv --state campus.db"
@@ -78,22 +77,67 @@ def test_baskets_from_two_files_add_up(shell):
     assert "--view" in shell.refusal("replay one.dat --view grades")
 
 
-def test_the_same_content_is_not_applied_twice_and_other_content_is(shell, records):
-    shell.ok(REPLAY)
-    Path("records.csv").rename("first.csv")
-    records.with_columns(grade=pl.col("grade").replace("A", "F")).write_csv("records.csv")
-    assert shell.records(REPLAY)
-    assert "already has" in shell.ok("replay first.csv --state campus.db").err
-    assert shell.records("rules --state campus.db") == shell.records("mine records.csv")
+def write_events(name, *events):
+    Path(name).write_bytes(b"\n".join(map(orjson.dumps, events)))
 
 
-def test_a_state_remembers_a_bounded_number_of_inputs(shell, records, monkeypatch):
-    monkeypatch.setattr(replay, "REMEMBERED", 2)
-    for rows in (1, 2, 3):
-        records.head(rows).write_csv(f"{rows}.csv")
-        shell.ok(f"replay {rows}.csv --state campus.db")
-    assert "already has" in shell.ok("replay 2.csv --state campus.db").err
-    assert "already has" not in shell.ok("replay 1.csv --state campus.db").err
+def attempts():
+    with Engine("campus.db") as engine:
+        return engine.attempts()
+
+
+def test_an_input_is_skipped_only_if_nothing_has_been_applied_since(shell):
+    for name, grade in ("a", "A"), ("b", "F"):
+        Path(f"{name}.csv").write_text(f"student,course,term,grade\nS1,X,T1,{grade}\nS2,X,T1,B\n")
+    write_events("erase.jsonl", {"type": "erase", "student": "S1"})
+    for file, grades, told in [
+        ("a.csv", "AB", "2 attempts added, 0 regraded, 0 removed"),
+        ("a.csv --min-count 2", "AB", "already has"),
+        ("a.csv --min-count 3", "AB", "already has"),
+        ("b.csv", "BF", "0 attempts added, 1 regraded, 0 removed"),
+        ("a.csv", "AB", "0 attempts added, 1 regraded, 0 removed"),
+        ("erase.jsonl", "B", "0 attempts added, 0 regraded, 1 removed"),
+        ("b.csv", "BF", "1 attempt added, 0 regraded, 0 removed"),
+        ("erase.jsonl", "B", "1 removed"),
+    ]:
+        assert told in shell.ok(f"replay {file} --state campus.db --view courses --format jsonl").err
+        assert "".join(sorted(attempts()["grade"])) == grades
+    with Engine("campus.db") as engine:
+        engine.apply([{"student": "S1", "course": "X"}])
+    assert "1 removed" in shell.ok("replay erase.jsonl --state campus.db").out
+
+
+def test_a_dry_run_says_what_the_replay_then_does_and_changes_nothing(shell):
+    def row(student, day, **fields):
+        return {"type": None, "student": student, "course": "X", "term": "T1", "time": f"2024-01-0{day}", **fields}
+
+    old = [row(student, 2, grade="A", section="1") for student in "abcd"]
+    write_events("old.jsonl", *old, {"type": "erase", "student": "d", "time": "2024-01-03"})
+    new = [row("a", 3, grade="B"), row("b", 1, grade="F"), row("c", 1, type="erase"), row("d", 2), row("e", 3)]
+    write_events("new.jsonl", *new, row("e", 3, section="2"), row("e", 4, grade="C"))
+    assert "3 attempts added" in shell.ok("replay old.jsonl --state campus.db --dry-run").out
+    assert not list(Path().glob("campus.db*"))
+    shell.ok("replay old.jsonl --state campus.db --view courses")
+    before, line = Path("campus.db").read_bytes(), "replay new.jsonl --state campus.db --min-count 2"
+    assert shell.records(f"{line} --dry-run") == [{"added": 1, "regraded": 1, "removed": 1, "outdated": 2}]
+    assert Path("campus.db").read_bytes() == before
+    ran = shell.ok(line)
+    assert "1 attempt added, 1 regraded, 1 removed." in ran.out
+    assert "2 events were ignored as older" in ran.err
+
+
+def test_a_term_that_few_students_hold_is_not_named(shell):
+    rows = [f"S{student},X,{term},A" for student in range(10) for term in (1, 2)]
+    Path("rows.csv").write_text("\n".join(["student,course,term,grade", *rows, "S1,X,7654,A"]))
+    ran = shell.ok("replay rows.csv --state campus.db")
+    assert "7654" not in ran.out + ran.err
+    assert re.search(r"^2 +10 .*^\(rare term\) +1 ", ran.out, re.MULTILINE | re.DOTALL)
+
+
+def test_an_input_that_the_records_refuse_is_refused_before_its_first_term(shell):
+    Path("rows.csv").write_text("student,course,term\n" + "".join(f"S1,C{term},{term}\n" for term in range(1, 203)))
+    assert "2 events would be refused" in shell.refusal("replay rows.csv --state campus.db --view next")
+    assert not list(Path().glob("campus.db*"))
 
 
 @pytest.mark.parametrize("then", ["--batch-size 333", "--term-order Fall,Spring"])
@@ -133,7 +177,7 @@ def test_replace_terms_removes_what_an_extract_lacks(shell, records):
     records.filter(~vanished).write_csv("truth.csv")
     shell.ok(REPLAY)
     for extract, truth in [("monday", "records"), ("tuesday", "truth")] * 2:
-        shell.ok(f"replay {extract}.csv --state campus.db --replace-terms")
+        shell.ok(f"replay {extract}.csv --state campus.db --replace-terms --force")
         assert shell.records("rules --state campus.db") == shell.records(f"mine {truth}.csv")
 
 
@@ -142,6 +186,8 @@ def test_a_truncated_extract_is_refused_unless_forced(shell, records):
     shell.ok(REPLAY)
     before = Path("campus.db").read_bytes()
     assert "--force" in shell.refusal("replay cut.csv --state campus.db --replace-terms --min-count 5")
+    ran = shell.ok("replay cut.csv --state campus.db --replace-terms --dry-run")
+    assert "0 attempts added, 0 regraded, 1,000 removed" in ran.out and "refused without --force" in ran.err
     assert Path("campus.db").read_bytes() == before
     shell.ok("replay cut.csv --state campus.db --replace-terms --force")
     assert shell.records("rules --state campus.db") == shell.records("mine cut.csv")
