@@ -122,14 +122,16 @@ class Reader:
         return self._current
 
     def transcripts(self, students: Collection[str] | None = None) -> Transcripts:
-        """The records of some students, or of all. Those of all are one object, which each call brings up to date."""
+        """A copy of the records of some students, or of all with their erasures, so that events can be tried on it."""
         with self.transaction() as database:
-            return self._records.read() if students is None else read_transcripts(database.sql, students)
-
-    def records_to_try(self) -> Transcripts:
-        """A copy of the records that knows the erasures too, so that events can be tried on it."""
-        with self.transaction() as database:
+            if students is not None:
+                return read_transcripts(database.sql, students)
             return StoredRecords(database.sql, bytes.fromhex(database.meta("secret"))).transcripts
+
+    def followed_transcripts(self) -> Transcripts:
+        """The same object each time, which later batches update in place. Nothing else may change it."""
+        with self.transaction():
+            return self._records.read()
 
     @property
     def settings(self) -> Settings:

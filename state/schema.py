@@ -25,6 +25,7 @@ def migrate(state: Database) -> None:
         _execute(sql, [*items.SCHEMA, *tables.SCHEMA])
         _migrate_items(sql)
         records.migrate(sql)
+        dead_letters.migrate(sql)
         _migrate_log(sql, state.meta("snapshot"))
         state.put("meta", {"report": state.meta("pulse"), "pulse": None, "snapshot": None})
         sql.execute(f"PRAGMA user_version = {FORMAT}")
