@@ -78,6 +78,9 @@ def print_rows(shown: Table, of: int) -> None:
 
 def _describe(summary: Summary, found: RuleTable | ItemsetTable, output: Output) -> None:
     """Say what a view was mined with, and if nothing came out, why."""
+    if summary.suspended:
+        notice(f"{summary.view} is suspended: {summary.suspended}")
+        return
     thresholds = summary.thresholds
     among = counted(summary.total, "student")
     if VIEWS[summary.view].among_takers:

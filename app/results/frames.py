@@ -83,7 +83,8 @@ def delta_frame(deltas: Deltas, measures: Sequence[str] = ()) -> pl.DataFrame:
 def checkpoint_frame(checkpoint: Checkpoint) -> pl.DataFrame:
     """The record that ends a batch for subscribers."""
     schema = {"op": pl.String, "state": pl.String, "seq": pl.Int64, "batch": pl.Int64, "term": pl.String}
-    return pl.DataFrame([{"op": "checkpoint", **checkpoint._asdict()}], schema)
+    schema |= {"time": pl.String, "suspended": pl.List(pl.String)}
+    return pl.DataFrame([{"op": "checkpoint", **checkpoint._asdict(), "suspended": [*checkpoint.suspended]}], schema)
 
 
 def deltas_of(frame: pl.DataFrame) -> list[Deltas]:

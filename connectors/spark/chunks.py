@@ -53,8 +53,11 @@ def read(scans: Iterable[Scan], settings: Settings, reading: Reading, held: Exit
     for file in files:
         with problems.about(file[0].place.name):
             _check_alike(file)
-    for layout, name in {str(file[0].layout): (file[0].layout, file[0].place.name) for file in files[::-1]}.values():
-        notices.tell_layouts(name, [layout])
+    told: list[Layout] = []
+    for first, *_ in files:
+        if first.layout not in told:
+            told.append(first.layout)
+            notices.tell_layouts(first.place.name, [first.layout])
     _settle(chunks, files, reading.skip_bad)
     return chunks
 
@@ -64,11 +67,12 @@ def _parsed(
 ) -> Iterator[tuple[Chunk, Facts]]:
     for place, sheet, size, has_head in stretches(batches):
         with problems.about(place.name):
-            (events, _, _, [layout], spellings, sequence), bad = from_sheet(place.name, sheet, settings, reading)
+            parsed, bad = from_sheet(place.name, sheet, settings, reading)
         contents = bad.contents() if reading.skip_bad else []
-        facts = len(events), layout, events.term.values, spellings, bad.unit, bad.faults[:_FAULTS], len(bad.faults)
-        chunk = Chunk(place, events, sequence, bad._replace(contents=partial(list, contents)))
-        yield chunk, Facts(place, size, has_head, *facts)
+        events, [layout] = parsed.events, parsed.layouts
+        chunk = Chunk(place, events, parsed.sequence, bad._replace(contents=partial(list, contents)))
+        good = len(events), layout, events.term.values, parsed.spellings
+        yield chunk, Facts(place, size, has_head, *good, bad.unit, bad.faults[:_FAULTS], len(bad.faults))
 
 
 def _place(facts: Facts) -> Place:

@@ -13,7 +13,6 @@ from rulefeed.connectors.feedback import problems
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.spark.lines import of_csv
 from rulefeed.connectors.spark.scans import Scan, in_file, tabular
-from rulefeed.connectors.values.cells import LIKE_AN_ID
 from rulefeed.engine.errors import InputError, SettingsError
 
 _FORMATS = {"csv": "csv", "tsv": "csv", "txt": "csv", "parquet": "parquet"}
@@ -73,8 +72,8 @@ def _listing(spark: SparkSession, path: str) -> list[_File]:
 
 
 def _discreet(name: str) -> str:
-    """Without any folder's value that may be a student's id."""
-    return re.sub(r"(?<==)[^/]*(?=/)", lambda value: "*" if LIKE_AN_ID.search(value[0]) else value[0], name)
+    """Without the values of folders such as `student=1001`, since any of them may be an id."""
+    return re.sub(r"(?<==)[^/]*(?=/)", "*", name)
 
 
 def _format(listed: list[_File], reading: Reading) -> str:

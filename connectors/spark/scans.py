@@ -74,7 +74,7 @@ def tabular(frame: DataFrame, where: Sequence[Any], known: Files, unit: str, rea
     names = distinct_names(frame.columns)
     layout = layout_of(from_frame(pl.DataFrame(schema=names)), reading, records=False, attributes=named)
     unread = set() if reading.skip_bad else set(layout.unread) - set(layout.qualifiers.values())
-    frame = frame.toDF(*(f"c{place}" for place in range(len(names))))
+    frame = by_place(frame)
     sent = [name for name in names if name not in unread]
 
     def stretches(batches: Batches) -> Iterator[Stretch]:
@@ -93,8 +93,12 @@ def in_file(frame: DataFrame) -> tuple[Any, Any]:
 
 
 def numbered(frame: DataFrame, *columns: Any) -> DataFrame:
-    """Users' names for columns may clash, or hold dots."""
-    return frame.select(*(column.alias(f"c{place}") for place, column in enumerate(columns)))
+    return by_place(frame.select(*columns))
+
+
+def by_place(frame: DataFrame) -> DataFrame:
+    """With the columns named c0, c1 and so on. Users' names for them may clash, or hold dots."""
+    return frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
 
 
 def placed(batches: Batches, known: Files) -> Iterator[tuple[Place, pl.DataFrame]]:
