@@ -13,7 +13,7 @@ from rulefeed.engine.options import Options, option
 RESOLUTIONS = (0.01, 0.02, 0.04, 0.05, 0.1, 0.2, 0.25, 0.5, 1)
 """The steps that divide 1 in whole hundredths."""
 
-_SPELLING = ("scale", "bands", "grade_map", "term_order", "case_sensitive")
+_SPELLING = ("scale", "bands", "grade_map", "term_order", "terms", "case_sensitive")
 
 EVENT_SETTINGS = (*_SPELLING, "attributes")
 """The settings that decide which events a row gives."""
@@ -61,6 +61,9 @@ class Settings(Options):
     bands: str = option("", "Your own bands for numeric grades, best first: 'A>=85,B>=70,C>=55,DFW'.")
     grade_map: str = option("", "Bands for further grades: 'Distinction=A,Fail=DFW,Deferred='.")
     term_order: str = option("", "Terms, or the seasons of one year, earliest first: 'Lent,Easter,Michaelmas'.")
+    terms: str = option(
+        "", "A CSV file of term,start date rows: the calendar. It settles the order of terms.", document=True
+    )
     aliases: str = option("", "Renumbered and cross-listed courses: 'MATH100=MATH101,CS210=MATH210'.")
     case_sensitive: bool = option(False, "Keep the case and inner spaces of course names.")
     membership: str = option(
@@ -90,6 +93,8 @@ class Settings(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.terms:  # A calendar is the fullest form of `term_order`, so all that orders terms asks for that alone.
+            object.__setattr__(self, "term_order", self.terms)
         if self.resolution not in RESOLUTIONS:
             raise SettingsError(f"`resolution` is one of {', '.join(map(str, RESOLUTIONS))}, not {self.resolution}.")
         if "=" in self.attributes:
@@ -103,7 +108,10 @@ class Settings(Options):
                 nearest = difflib.get_close_matches(name, known, n=1)
                 remedy = f"Did you mean {nearest[0]}?" if nearest else f"The settings are {', '.join(known)}."
                 raise SettingsError(f"There is no setting {name!r}. {remedy}")
-        return replace(self, **{name: value for name, value in named.items() if value is not None})
+        given = {name: value for name, value in named.items() if value is not None}
+        if given.keys() & {"terms", "term_order"}:  # Either replaces the other.
+            given = {"terms": "", "term_order": ""} | given
+        return replace(self, **given)
 
 
 def exact(share: float) -> Fraction:

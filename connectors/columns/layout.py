@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from rulefeed.connectors.columns.names import TIERS, catalogue, known_names, matching
 from rulefeed.connectors.columns.names import plain as plain
@@ -22,6 +22,9 @@ FIELDS = ("type", "student", "course", "term", "grade", "section", "time")
 CHANGE_TYPE, CHANGE_TIME = "(change type)", "(change time)"
 """The fields that a database's change event adds to its row. They come before the row's own."""
 
+UNFILTERED = "(unfiltered)"
+"""A field of a change event whose row lacks the columns that filters look at, and so passes them."""
+
 COURSE_CODE = re.compile(r"[^\W\d_]{2,8}[ _-]?\d{2,5}[^\W\d]{0,2}")
 _COURSE_NUMBER = re.compile(r"[^\W\d]?\d|[A-Z]{1,4}$")
 
@@ -30,24 +33,45 @@ class NoSuchColumn(InputError):
     """No column of the table is known to be the student, or the course."""
 
 
+class Membership(NamedTuple):
+    """A preset's column that says who is a student, with the roles that it knows, in lower case."""
+
+    column: str
+    students: set[str]
+    others: set[str]
+
+
+class Gradebook(NamedTuple):
+    """A table with a column for each course."""
+
+    courses: tuple[str, ...]
+    absent: tuple[str, ...]  # The cells, beside empty ones, that mean not taken.
+    labels: str  # The column that labels the rows, if those with no student are headings.
+    not_students: tuple[str, ...]  # The labels of rows to pass over.
+
+
 @dataclass(frozen=True)
 class Layout:
-    columns: dict[str, tuple[str, ...]]  # by role; several columns are joined
+    columns: dict[str, tuple[str, ...]]  # By role. Several columns are joined.
     preset: str
-    statuses: dict[str, str]  # the meaning of each code, in lower case
-    where: dict[str, set[str]]  # by column, the values to keep, in lower case
-    scope: frozenset[str]  # those of them that say whose records these are, such as an institution's
-    gradebook: tuple[str, ...]  # the columns that are courses
-    qualifiers: dict[str, str]  # by role, a column that completes its values if they need it
+    records: bool  # Whether each row names its own fields, and may leave some out.
+    statuses: dict[str, str]  # The meaning of each code, in lower case.
+    where: dict[str, set[str]]  # By column, the values to keep, in lower case.
+    scope: frozenset[str]  # The filters that say whose records these are. A remembered one may have no column here.
+    membership: Membership | None
+    gradebook: Gradebook | None
+    qualifiers: dict[str, str]  # By role, a column that completes its values if they need it.
     unread: tuple[str, ...]
-    attributes: dict[str, str]  # the column of each that the settings name
-    profile: str  # the column that holds them as an object, if any
+    institutions: tuple[str, ...]  # Columns with no role that may tell students with the same id apart.
+    attributes: dict[str, str]  # The column of each that the settings name.
+    profile: str  # The column that holds attributes as an object, if any.
 
     def __str__(self) -> str:
         parts = [f"{role}={'+'.join(names)}" for role, names in self.columns.items()]
         parts += [f"attribute {name}={column}" for name, column in self.attributes.items()]
         if self.gradebook:
-            parts.append(f"a gradebook of {len(self.gradebook):,} courses ({_listing(self.gradebook, 8)})")
+            courses = self.gradebook.courses
+            parts.append(f"a gradebook of {len(courses):,} courses ({_listing(courses, 8)})")
         if absent := [role for role in ("term", "grade") if role not in self.columns]:
             parts += [f"no {role}" for role in absent if role == "term" or not self.gradebook]
         return ", ".join(parts) + (f" (preset {self.preset})" if self.preset else "")
@@ -58,9 +82,12 @@ def layout_of(table: Table, reading: Reading, records: bool, attributes: str = "
     layout = _by_names(table.names, reading, records, attributes)
     for role, qualifier in layout.qualifiers.items():
         if any(is_partial(role, value) for value in table.joined(layout.columns[role]).values):
-            layout = replace(layout, columns=layout.columns | {role: (qualifier, *layout.columns[role])})
+            columns = layout.columns | {role: (qualifier, *layout.columns[role])}
+            layout = replace(layout, columns=columns, unread=tuple(name for name in layout.unread if name != qualifier))
+    if not records and "student" not in _named_roles(reading):
+        _refuse_names_for_ids(table, layout)
     # In a registrar's table, a column called type may well say lecture or laboratory.
-    if not records and "type" in layout.columns and "type" not in dict(split(reading.column)):
+    if not records and "type" in layout.columns and "type" not in _named_roles(reading):
         types = [value.lower() for value in _texts(table, layout.columns["type"])]
         known = tuple(filter(None, cells.KINDS))
         if not types or (layout.unread and not any(value.startswith(known) for value in types)):
@@ -84,7 +111,7 @@ def is_partial(role: str, value: Any) -> bool:
 
 def header_score(row: Iterable[str | None], reading: Reading) -> int:
     """How many cells of `row` are names that a column is known to go by."""
-    named = {plain(part) for _, name in split(reading.column) for part in [name, *name.split("+")]} - {""}
+    named = {plain(part) for name in _named_roles(reading).values() for part in [name, *name.split("+")]} - {""}
     return len({plain(cell) for cell in row if cell} & (known_names() | named))
 
 
@@ -96,41 +123,33 @@ def named_columns(name: str, names: Sequence[str]) -> tuple[str, ...] | None:
     return tuple(part[0] for part in parts) if all(parts) else None
 
 
+def fitted_to(names: tuple[str, ...], reading: Reading) -> Reading:
+    """`reading` without the filters whose columns are not among `names`."""
+    where = tuple(pair for pair in reading.where if named_columns(split([pair])[0][0], names))
+    return reading if where == reading.where else replace(reading, where=where)
+
+
 @lru_cache(maxsize=256)
 def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attributes: str) -> Layout:
     preset_name, preset = _preset(names, reading)
-
-    def resolved(name: str, option: str, required: bool = not records) -> tuple[str, ...]:
-        found = named_columns(name, names)
-        if found is None and required:
-            raise InputError(f"{option} names a column that is not there: {name!r}. {_columns_are(names)}")
-        return found or ()
-
-    def chosen(role: str, name: str) -> tuple[str, ...]:
-        """A record that has none of the named field may have the event's own. One with half of it is at fault."""
-        is_begun = any(named_columns(part.strip(), names) for part in name.split("+"))
-        return resolved(name, "--column", required=is_begun or not records) or (role,) * (role in names)
-
-    columns = {role: chosen(role, name) if name else () for role, name in split(reading.column)}
-    columns |= {role: (name,) for role, name in [("type", CHANGE_TYPE), ("time", CHANGE_TIME)] if name in names}
-    if CHANGE_TYPE in names:  # a log of changes is in order already
-        columns["sequence"] = ()
-    where: dict[str, set[str]] = {}
-    for name, value in split(reading.where):
-        where.setdefault(resolved(name, "--where", required=True)[0], set()).add(value.casefold())
-    asked = frozenset(where)
-    for name, values in preset.get("where", {}).items():
-        for column in matching([name], names):
-            where.setdefault(column, {value.casefold() for value in values})
-    ignored = [found for name in reading.ignore for found in resolved(name, "--ignore")]
+    columns = _chosen(names, reading, records)
+    where, unseen = _filters(names, reading)
+    role_columns = [column for name in preset.get("role_columns", ()) for column in matching([name], names)]
+    membership = None
+    if role_columns and where.keys().isdisjoint(role_columns) and UNFILTERED not in names:
+        students, others = ({role.casefold() for role in preset[kind]} for kind in ("students", "others"))
+        membership = Membership(role_columns[0], students, others)
+    taken = [found for name in reading.ignore for found in _resolved(name, names, "" if records else "--ignore")]
+    taken += [UNFILTERED, *(found for name in reading.recalled("ignore") for found in _resolved(name, names))]
 
     def free() -> list[str]:
-        taken = {*ignored, *(name for group in columns.values() for name in group)}
-        return [name for name in names if name not in taken]
+        used = {*taken, *(name for group in columns.values() for name in group)}
+        return [name for name in names if name not in used]
 
+    is_wide = reading.gradebook or "courses" in preset
     unnamed = [role for role in ROLES if role not in columns]
     for role in unnamed:
-        if not (reading.gradebook and role not in ("student", "term")):
+        if not is_wide or role in ("student", "term"):
             # An event's own field names are never in doubt.
             exact = records and role in FIELDS and role in free()
             columns[role] = (role,) if exact else _discovered(role, free(), preset.get("columns", {}))
@@ -142,42 +161,122 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
     columns = {role: columns[role] for role in ROLES if columns.get(role)}
     if "student" not in columns:
         raise NoSuchColumn(_missing("student", names))
+    institutions = tuple(matching([*catalogue()["institution"], *catalogue()["site"]], free()))
 
-    held = {name: column for name in entries(attributes) for column in resolved(name, "", required=False)[:1]}
+    held = {name: column for name in entries(attributes) for column in _resolved(name, names)[:1]}
     profile = "attributes" if "attributes" in free() and (records or "type" in columns) else ""
-    ignored += [*held.values(), profile]
+    taken += [*held.values(), profile, *where, *role_columns[:1]]
     only_profiles = (held or profile) and not columns.keys() & {"course", "grade"}
 
-    gradebook: tuple[str, ...] = ()
-    if reading.gradebook or not columns.keys() & {"course", "type"}:
-        gradebook = _course_columns([name for name in free() if name not in where], reading.gradebook)
+    gradebook = None
+    if is_wide or not columns.keys() & {"course", "type"}:
+        gradebook = _gradebook([name for name in free() if name not in qualifiers.values()], names, reading, preset)
         if not (gradebook or only_profiles) or not columns.keys().isdisjoint(["course", "grade"]):
             raise NoSuchColumn(_missing("course", names))
+        taken += gradebook.courses if gradebook else ()
     elif "course" not in columns and not records and free() and not only_profiles:
         raise NoSuchColumn(_missing("course", names))
+    elif reading.absent and not records:
+        raise InputError("--absent is for a table with a column for each course. Leave it out, or add --gradebook.")
 
     statuses = {
         code.casefold(): meaning
         for codes_by_meaning in (catalogue()["statuses"], preset.get("statuses", {}))
         for meaning, codes in codes_by_meaning.items()
         for code in codes
-    } | {code.casefold(): meaning for code, meaning in split(reading.status)}
-    unread = tuple(name for name in free() if name not in where and name not in gradebook)
-    scope = asked.difference(*columns.values())
-    return Layout(columns, preset_name, statuses, where, scope, gradebook, qualifiers, unread, held, profile)
+    } | {code.casefold(): meaning for code, meaning in split([*reading.recalled("status"), *reading.status])}
+    scope = frozenset([*where, *unseen]).difference(role_columns, *columns.values())
+    return Layout(
+        columns,
+        preset_name,
+        records,
+        statuses,
+        where,
+        scope,
+        membership,
+        gradebook,
+        qualifiers,
+        tuple(free()),
+        institutions,
+        held,
+        profile,
+    )
+
+
+def _named_roles(reading: Reading) -> dict[str, str]:
+    return dict(split([*reading.recalled("column"), *reading.column]))
+
+
+def _resolved(name: str, names: tuple[str, ...], required_by: str = "") -> tuple[str, ...]:
+    found = named_columns(name, names)
+    if found is None and required_by:
+        raise InputError(f"{required_by} names a column that is not there: {name!r}. {_columns_are(names)}")
+    return found or ()
+
+
+def _chosen(names: tuple[str, ...], reading: Reading, records: bool) -> dict[str, tuple[str, ...]]:
+    """The columns that the user named, for this run or for an earlier one on the same state."""
+    columns: dict[str, tuple[str, ...]] = {}
+    for role, name in split(reading.column):
+        # A record that has none of the named field may have the event's own. One with half of it is at fault.
+        is_begun = any(named_columns(part.strip(), names) for part in name.split("+"))
+        found = _resolved(name, names, "--column" * (is_begun or not records)) if name else ()
+        columns[role] = found or (role,) * (bool(name) and role in names)
+    for role, name in split(reading.recalled("column")):
+        earlier, was = _resolved(name, names) if name else (), f"--column {shlex.quote(f'{role}={name}')}"
+        if role not in columns and role == "student" and "+" in name:
+            columns[role] = _resolved(name, names, f"This state's {was}")
+        elif role not in columns and (earlier or not name):
+            columns[role] = earlier
+        elif role in ("student", "course", "term") and earlier and columns[role] != earlier:
+            raise InputError(
+                f"This state's records were read with {was}, and another column would count them twice. "
+                f"Leave out --column {role}=, or replay everything into a new state."
+            )
+    return columns | {role: (name,) for role, name in [("type", CHANGE_TYPE), ("time", CHANGE_TIME)] if name in names}
+
+
+def _filters(names: tuple[str, ...], reading: Reading) -> tuple[dict[str, set[str]], list[str]]:
+    """The values to keep in each column, and the remembered filters whose columns are not there."""
+    where: dict[str, set[str]] = {}
+    unseen = []
+    for pairs, required_by in [(reading.where, "--where"), (reading.recalled("where"), "")]:
+        for name, value in split(pairs) if UNFILTERED not in names else ():
+            if found := _resolved(name, names, required_by):
+                where.setdefault(found[0], set()).add(value.casefold())
+            else:
+                unseen.append(name)
+    return where, unseen
 
 
 def _preset(names: tuple[str, ...], reading: Reading) -> tuple[str, dict[str, Any]]:
+    def fits(preset: dict[str, Any]) -> bool:
+        has_courses = "courses" not in preset or any(re.fullmatch(preset["courses"], name) for name in names)
+        return has_courses and any(all(matching([one], names) for one in needed) for needed in preset["known_by"])
+
     presets: dict[str, dict[str, Any]] = catalogue()["presets"]
-    if not reading.preset:
-        for name, preset in presets.items():
-            if any(all(matching([one], names) for one in columns) for columns in preset["known_by"]):
-                return name, preset
-    elif (name := reading.preset.lower()) in presets:
-        return name, presets[name]
-    elif name != "none":
+    forced = reading.preset.lower()
+    if forced not in ("", "none", *presets):
         raise SettingsError(f"--preset is one of {', '.join(presets)} or none, not {reading.preset!r}.")
-    return "", {}
+    for name, preset in presets.items():
+        for form in (preset, preset.get("gradebook")):
+            if forced in ("", name) and form and fits(form):
+                return name, form
+    return (forced, presets[forced]) if forced in presets else ("", {})
+
+
+def _refuse_names_for_ids(table: Table, layout: Layout) -> None:
+    """A column called Student may hold names, which would make one student of two namesakes."""
+    ids = matching([*catalogue()["usual"]["student"], *catalogue()["fallback"]["student"]], layout.unread)
+    if ids and not layout.preset:
+        students = _texts(table, layout.columns["student"])
+        if 2 * sum(" " in student.strip() for student in students) > len(students):
+            raise InputError(_either("student", [(ids[0],), layout.columns["student"]]))
+
+
+def _either(role: str, choices: list[tuple[str, ...]]) -> str:
+    options = " or ".join(f"--column {shlex.quote(role + '=' + '+'.join(choice))}" for choice in choices)
+    return f"More than one column could be the {role}. Choose with {options}"
 
 
 def _discovered(role: str, names: list[str], preset: dict[str, list[str]]) -> tuple[str, ...]:
@@ -190,8 +289,7 @@ def _discovered(role: str, names: list[str], preset: dict[str, list[str]]) -> tu
         if pairs:
             choices = [*pairs, *((name,) for name in whole)]
     if len(choices) > 1:
-        options = " or ".join(f"--column {shlex.quote(role + '=' + '+'.join(choice))}" for choice in choices)
-        raise InputError(f"More than one column could be the {role}. Choose with {options}")
+        raise InputError(_either(role, choices))
     return choices[0] if choices else ()
 
 
@@ -202,11 +300,15 @@ def _candidates(role: str, names: list[str], preset: dict[str, list[str]]) -> li
     return next(filter(None, (matching(tier, names) for tier in tiers)), [])
 
 
-def _course_columns(names: list[str], declared: bool) -> tuple[str, ...]:
-    """The courses of a gradebook. Unless it is `declared` to be one, they must all look like course codes."""
-    others = matching(catalogue()["about_student"], names)
-    courses = tuple(name for name in names if name not in others and not name.startswith("(column "))
-    return courses if declared or (len(courses) > 1 and all(map(COURSE_CODE.fullmatch, courses))) else ()
+def _gradebook(free: list[str], names: tuple[str, ...], reading: Reading, preset: dict[str, Any]) -> Gradebook | None:
+    """Unless the user or a preset says that the table is one, its courses must all look like course codes."""
+    if "courses" in preset:
+        courses = tuple(name for name in free if re.fullmatch(preset["courses"], name))
+        return Gradebook(courses, (*preset["absent"], *reading.absent), names[0], tuple(preset["not_students"]))
+    others = matching([*catalogue()["about_student"], *catalogue()["fallback"]["student"]], free)
+    courses = tuple(name for name in free if name not in others and not name.startswith("(column "))
+    is_known = reading.gradebook or (len(courses) > 1 and all(map(COURSE_CODE.fullmatch, courses)))
+    return Gradebook(courses, reading.absent, "", ()) if courses and is_known else None
 
 
 def _texts(table: Table, names: tuple[str, ...]) -> list[str]:

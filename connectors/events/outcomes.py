@@ -8,12 +8,11 @@ import polars as pl
 from rulefeed.connectors.columns.layout import layout_of, named_columns
 from rulefeed.connectors.columns.names import catalogue
 from rulefeed.connectors.columns.text_tables import Columns, parts, read_columns
-from rulefeed.connectors.events.parsing import is_among
 from rulefeed.connectors.feedback import notices, problems
 from rulefeed.connectors.formats.table import encode_series
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.values import cells
-from rulefeed.connectors.values.cells import BadValue, Fault
+from rulefeed.connectors.values.cells import BadValue, Fault, is_among
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.records import terms
 

@@ -4,18 +4,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from shlex import quote
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rulefeed.connectors.columns.layout import CHANGE_TYPE, Layout, is_partial
-from rulefeed.connectors.events import profiles
-from rulefeed.connectors.formats.table import Encoded, Table
-from rulefeed.connectors.values import cells, times
-from rulefeed.connectors.values.cells import BadValue, Cleaners, Fault
+from rulefeed.connectors.columns.names import catalogue, matching
+from rulefeed.connectors.events import erasures, gradebooks, profiles
+from rulefeed.connectors.events.institutions import Origins
+from rulefeed.connectors.formats.table import Encoded, Table, encode
+from rulefeed.connectors.values import cells, discretion, times
+from rulefeed.connectors.values.cells import BadValue, Cleaners, Fault, is_among, rows_where
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, offsets
+from rulefeed.engine.records import term_labels
 from rulefeed.engine.records.courses import MAX_COURSES
 
 Clean = TypeVar("Clean")
@@ -25,92 +29,80 @@ _NO_GRADE = Fault("no field is known to be the grade", 'Name it with --column gr
 _NO_ATTRIBUTES = Fault("the profile has no attributes", 'Add them, as in "attributes": {"programme": "CS"}')
 
 
+class Matches(NamedTuple):
+    """The rows, good or bad, that `where` kept and passed over. An erasure that is exempt from it is in neither."""
+
+    kept: int = 0
+    passed_over: int = 0
+
+
 class Parsed(NamedTuple):
     events: Events
-    rows: Longs  # the row that each event stands in the place of
-    bad: dict[int, Fault]  # by row
+    rows: Longs  # The row that each event came from.
+    bad: dict[int, Fault]  # By row.
     layouts: list[Layout]
-    spellings: list[Any]  # the courses as they were given
-    sequence: Longs | None = None  # by event, if a column of that role put them in order
+    spellings: list[Any]  # The courses as they were given.
+    sequence: Longs | None = None  # By event, if a column of that role put them in order.
+    matches: Matches = Matches()
+    origins: tuple[Origins, ...] = ()
 
     def within(self, origin: Longs) -> "Parsed":
         """The same, for rows that were made from the rows `origin`. One bad piece spoils its whole origin."""
-        rows = origin[self.rows]
-        bad = {int(origin[row]): fault for row, fault in self.bad.items()}
-        if not bad:
-            return self._replace(rows=rows)
-        good = ~np.isin(rows, list(bad))
+        moved = self._replace(rows=origin[self.rows], bad={})
+        return moved.spoiled({int(origin[row]): fault for row, fault in self.bad.items()})
+
+    def spoiled(self, faults: dict[int, Fault]) -> "Parsed":
+        """With more bad rows, and without their events."""
+        if not faults:
+            return self
+        good = ~np.isin(self.rows, list(faults))
         sequence = None if self.sequence is None else self.sequence[good]
-        return self._replace(events=self.events.take(good), rows=rows[good], bad=bad, sequence=sequence)
+        return self._replace(
+            events=self.events.take(good), rows=self.rows[good], bad=faults | self.bad, sequence=sequence
+        )
 
 
 def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     """The events of the good rows, and the fault of each bad one. Each distinct value is cleaned once."""
     if layout.gradebook:
-        long, long_layout, origin = _unpivoted(table, layout)
+        long, long_layout, origin = gradebooks.unpivoted(table, layout, layout.gradebook, cleaners.percent)
         parsed = parse(long, long_layout, cleaners).within(origin)
         # A student or a course with no grade at all is in no event.
         return parsed._replace(events=parsed.events.take(slice(None)), layouts=[layout])
 
-    raw = dict(zip(layout.columns, table.each(layout.columns.values()), strict=True))
-    for role, qualifier in layout.qualifiers.items():
-        if layout.columns[role][0] == qualifier:
-            whole = [value if is_partial(role, value[-1]) else value[-1] for value in raw[role].values]
-            raw[role] = raw[role]._replace(values=whole)
+    raw = _raw_fields(table, layout)
     spellings = raw["course"].values if "course" in raw else []
     if len(spellings) > MAX_COURSES:
         raise LimitError(f"There are more than {MAX_COURSES:,} courses. Check the course column.")
-    usual_times: Longs | int = NO_TIME
-    if "time" in raw:
-        usual_times, raw["time"] = times.split_usual(raw["time"])
     fields = _Fields(raw, table.size)
-    kind = fields.numbers("type", cleaners.kind, Kind.ROW, np.uint8)
-    student, course = fields.text("student", cells.student), fields.text("course", cleaners.course)
-    given = fields.attributes(table, layout)
-    if "" in course.values:
-        if given:  # A row with attributes is a profile if it has no course: in its table, or beside their object.
-            untyped = _holding(course, "") & (kind == Kind.ROW)
-            kind[untyped & (_rows_where(given[-1], bool) if layout.profile else "course" not in raw)] = Kind.PROFILE
-        fields.blame(_holding(course, "") & (kind < Kind.ERASE), _NO_COURSE)
-    if layout.unread and "grade" not in raw and CHANGE_TYPE not in table.names:  # It may be under another name.
-        fields.blame(kind == Kind.GRADE, _NO_GRADE)
-    is_profile = kind == Kind.PROFILE
-    if not given and is_profile.any():
-        fields.blame(is_profile, _NO_ATTRIBUTES)
-    events = Events(
-        kind,
-        student,
-        course,
-        fields.text("term", cleaners.term),
-        fields.text("grade", cleaners.grade),
-        fields.text("section", cleaners.section),
-        fields.numbers("time", cells.time, NO_TIME, np.int64) + usual_times,
-    )
+    events, attributes = _events(fields, table, layout, cleaners)
     rows = np.arange(table.size)
-    if not (fields.bad or given or layout.where or "status" in raw or "sequence" in raw):
-        return Parsed(events, rows, {}, [layout], spellings)
+    is_filtered = layout.scope or layout.where or layout.membership or "status" in raw
+    if not (fields.bad or attributes or is_filtered or "sequence" in raw):
+        return Parsed(events, rows, {}, [layout], spellings, origins=_origins(table, layout, events, rows))
 
-    wanted = _wanted(table, layout, erases=(kind == Kind.ERASE) & _holding(course, ""))
+    wanted, matches = _wanted(fields, table, layout, events)
     if "status" in raw:
         status = fields.text("status", partial(_meaning, layout.statuses))
-        wanted &= ~(_holding(status, "ignored") & (kind == Kind.ROW))
+        wanted &= ~(_holding(status, "ignored") & (events.kind == Kind.ROW))
         events = _with_status(events, status)
     sequence = fields.numbers("sequence", cells.sequence, 0, np.int64)
-    bad = _unattributed({row: fault for row, fault in fields.bad.items() if wanted[row]}, student)
+    bad = _discreet({row: fault for row, fault in fields.bad.items() if wanted[row]}, events.student)
     wanted[list(bad)] = False
     rows = rows[wanted]
-    order = rows[np.argsort(sequence[rows], kind="stable")]
-    events, places = _with_profiles(events, order, given) if given else (events.take(order), slice(None))
-    return Parsed(
-        events, rows[places], bad, [layout], spellings, sequence[order][places] if "sequence" in raw else None
-    )
+    origins = _origins(table, layout, events, rows)
+    # Changes to a database are in order already.
+    order = rows if CHANGE_TYPE in table.names else rows[np.argsort(sequence[rows], kind="stable")]
+    events, places = _with_profiles(events, order, attributes) if attributes else (events.take(order), slice(None))
+    numbers = sequence[order][places] if "sequence" in raw else None
+    return Parsed(events, rows[places], bad, [layout], spellings, numbers, matches, origins)
 
 
 def empty_rows(table: Table) -> Flags:
     empty = np.ones(table.size, bool)
     for name in table.names:
         if empty.any():
-            empty &= _rows_where(table.column(name), cells.is_blank)
+            empty &= rows_where(table.column(name), cells.is_blank)
     return empty
 
 
@@ -118,18 +110,18 @@ class _Fields:
     """Cleans raw columns, and keeps the first fault of each row."""
 
     def __init__(self, raw: dict[str, Encoded], size: int) -> None:
-        self._raw, self._size = raw, size
+        self.raw, self._size = raw, size
         self.bad: dict[int, Fault] = {}
 
     def text(self, role: str, clean: Callable[[Any], str]) -> Column:
-        if role not in self._raw:
+        if role not in self.raw:
             return Column(np.zeros(self._size, np.int32), [""])
-        return Column(*self._cleaned(self._raw[role], clean, ""))
+        return Column(*self._cleaned(self.raw[role], clean, ""))
 
     def numbers(self, role: str, clean: Callable[[Any], int], absent: int, dtype: type) -> Any:
-        if role not in self._raw:
+        if role not in self.raw:
             return np.full(self._size, absent, dtype)
-        codes, values = self._cleaned(self._raw[role], clean, absent)
+        codes, values = self._cleaned(self.raw[role], clean, absent)
         return np.array(values, dtype)[codes]
 
     def attributes(self, table: Table, layout: Layout) -> list[Encoded]:
@@ -141,8 +133,12 @@ class _Fields:
         absent: tuple[str, ...] = ()
         return [Encoded(*self._cleaned(table.column(column), clean, absent)) for column, clean in cleaners]
 
-    def blame(self, rows: Flags, fault: Fault) -> None:
-        self.bad = dict.fromkeys(np.flatnonzero(rows).tolist(), fault) | self.bad
+    def blame(self, rows: Flags, fault: Fault, quoting: Encoded | None = None) -> None:
+        places = np.flatnonzero(rows).tolist()
+        faults = dict.fromkeys(places, fault)
+        if quoting:
+            faults = {row: fault._replace(value=str(quoting.values[quoting.codes[row]] or "")) for row in places}
+        self.bad = faults | self.bad
 
     def _cleaned(self, raw: Encoded, clean: Callable[[Any], Clean], absent: Clean) -> tuple[Ints, list[Clean]]:
         with suppress(BadValue):
@@ -158,30 +154,91 @@ class _Fields:
         return raw.codes, values
 
 
-def _wanted(table: Table, layout: Layout, erases: Flags) -> Flags:
-    """The rows that pass `where`. A student's erasure is held back only if it says that it is for another scope."""
-    wanted = np.ones(table.size, bool)
+def _raw_fields(table: Table, layout: Layout) -> dict[str, Encoded]:
+    """The cells of each role. A subject or a year completes the courses or terms that need it."""
+    raw = dict(zip(layout.columns, table.each(layout.columns.values()), strict=True))
+    for role, qualifier in layout.qualifiers.items():
+        if layout.columns[role][0] == qualifier:
+            whole = [value if is_partial(role, value[-1]) else value[-1] for value in raw[role].values]
+            raw[role] = raw[role]._replace(values=whole)
+    names = layout.columns.get("term", ())
+    if len(names) == 2 and len(years := matching(catalogue()["usual"]["year"], names)) == 1:
+        spelt = partial(_with_year, names.index(years[0]), bool(matching(catalogue()["academic_year"], years)))
+        raw["term"] = raw["term"]._replace(values=list(map(spelt, raw["term"].values)))
+    return raw
+
+
+def _with_year(place: int, is_academic: bool, value: Any) -> Any:
+    """A year and a part of it as one term. `place` says which of the two is the year."""
+    with suppress(BadValue):
+        if isinstance(value, tuple) and all(parts := [cells.code(part, "term") for part in value]):
+            return term_labels.with_year(parts[place], parts[1 - place], is_academic) or value
+    return value
+
+
+def _events(fields: _Fields, table: Table, layout: Layout, cleaners: Cleaners) -> tuple[Events, list[Encoded]]:
+    """An event for every row, good or bad, and the attributes that the rows give."""
+    kind = fields.numbers("type", cleaners.kind, Kind.ROW, np.uint8)
+    student, course = fields.text("student", cells.student), fields.text("course", cleaners.course)
+    attributes = fields.attributes(table, layout)
+    if "" in course.values:
+        blank = _holding(course, "")
+        if attributes:  # A row with attributes is a profile if it has no course: in its table, or beside their object.
+            has_some = rows_where(attributes[-1], bool) if layout.profile else "course" not in fields.raw
+            kind[blank & (kind == Kind.ROW) & has_some] = Kind.PROFILE
+        fields.blame(blank & (kind != Kind.ERASE) & (kind != Kind.PROFILE), _NO_COURSE)
+    if layout.unread and "grade" not in fields.raw and CHANGE_TYPE not in table.names:  # It may have another name.
+        fields.blame(kind == Kind.GRADE, _NO_GRADE)
+    if not attributes and (kind == Kind.PROFILE).any():
+        fields.blame(kind == Kind.PROFILE, _NO_ATTRIBUTES)
+    events = Events(
+        kind,
+        student,
+        course,
+        fields.text("term", cleaners.term),
+        fields.text("grade", cleaners.grade),
+        fields.text("section", cleaners.section),
+        fields.numbers("time", times.read, NO_TIME, np.int64),
+    )
+    if (kind == Kind.ERASE).any():
+        for rows, fault in erasures.ambiguous(table, layout, events):
+            fields.blame(rows, fault)
+    return events, attributes
+
+
+def _wanted(fields: _Fields, table: Table, layout: Layout, events: Events) -> tuple[Flags, Matches]:
+    """The rows that pass `where`, and that a preset takes for a student's.
+
+    A student's erasure is held back only by a filter that says whose records these are. Any erasure that leaves
+    such a filter's cell blank is let through, to be refused.
+    """
+    is_erasure = events.kind == Kind.ERASE
+    of_student = is_erasure & _holding(events.course, "")
+    kept, wanted = np.ones(table.size, bool), np.ones(table.size, bool)
     for name, values in layout.where.items():
         column = table.column(name)
-        exempt = erases & _rows_where(column, cells.is_blank) if name in layout.scope else erases
-        wanted &= _rows_where(column, partial(is_among, values)) | exempt
-    return wanted
+        passes = rows_where(column, partial(is_among, values))
+        kept &= passes
+        wanted &= passes | (is_erasure & rows_where(column, cells.is_blank) if name in layout.scope else of_student)
+    matches = Matches(int(kept.sum()), int((~wanted).sum())) if layout.where else Matches()
+    if layout.membership:
+        name, students, others = layout.membership
+        column = table.column(name)
+        wanted &= ~rows_where(column, partial(is_among, others)) | of_student
+        remedy = f"Name each role that is a student's, as in --where {quote(f'{name}=ROLE')}. The rest are left out."
+        unknown = ~rows_where(column, partial(is_among, students)) & ~of_student
+        fields.blame(unknown, Fault("the role is unknown", remedy), column)
+    return wanted, matches
 
 
-def _rows_where(column: Column | Encoded, test: Callable[[Any], bool]) -> Flags:
-    return np.fromiter(map(test, column.values), bool, len(column.values))[column.codes]
+def _origins(table: Table, layout: Layout, events: Events, rows: Longs) -> tuple[Origins, ...]:
+    return tuple(
+        Origins(name, layout.columns["student"], table.column(name), events, rows) for name in layout.institutions
+    )
 
 
 def _holding(column: Column, value: str) -> Flags:
-    return _rows_where(column, value.__eq__)
-
-
-def is_among(values: set[str], value: Any) -> bool:
-    if isinstance(value, str) and value.strip().casefold() in values:
-        return True
-    with suppress(BadValue):
-        return cells.code(value, "value").casefold() in values
-    return False
+    return rows_where(column, value.__eq__)
 
 
 def _meaning(statuses: dict[str, str], value: Any) -> str:
@@ -219,36 +276,10 @@ def _with_profiles(events: Events, order: Longs, given: list[Encoded]) -> tuple[
     return concatenated(parts).take(merged), together[merged]
 
 
-def _unattributed(bad: dict[int, Fault], student: Column) -> dict[int, Fault]:
-    """`bad`, without any value that is also a student's id."""
-    ids = {fault.value for fault in bad.values()}.intersection(student.values)
-    return {row: fault._replace(value="") if fault.value in ids else fault for row, fault in bad.items()}
-
-
-def _unpivoted(table: Table, layout: Layout) -> tuple[Table, Layout, Longs]:
-    """A gradebook with a row for each cell that is filled, and the row that each came from."""
-    rows, codes, grades = [], [], list[Any]()
-    for column in map(table.column, layout.gradebook):
-        rows.append(np.flatnonzero(~_rows_where(column, cells.is_blank)))
-        codes.append(column.codes[rows[-1]] + len(grades))
-        grades += column.values
-    order = np.argsort(np.concatenate(rows), kind="stable")
-    origin = np.concatenate(rows)[order]
-    courses = np.arange(len(rows), dtype=np.int32).repeat([len(filled) for filled in rows])
-    made = {
-        "(course)": Encoded(courses[order], [name.rstrip("_") for name in layout.gradebook]),
-        "(grade)": Encoded(np.concatenate(codes)[order], grades),
-    }
-
-    def long_column(name: str) -> Encoded:
-        if name in made:
-            return made[name]
-        wide = table.column(name)
-        return Encoded(wide.codes[origin], wide.values)
-
-    columns = layout.columns | {"course": ("(course)",), "grade": ("(grade)",)}
-    return (
-        Table(table.names, len(origin), long_column),
-        replace(layout, columns=columns, gradebook=()),
-        origin,
-    )
+def _discreet(bad: dict[int, Fault], student: Column) -> dict[int, Fault]:
+    """`bad`, without the values that could be a student's id."""
+    if not (quoting := [row for row, fault in bad.items() if fault.value]):
+        return bad
+    values = Column(*encode([bad[row].value for row in quoting]))
+    shown = discretion.showable(values, student._replace(codes=student.codes[quoting]), discretion.is_mark)
+    return {row: fault if fault.value in shown else fault._replace(value="") for row, fault in bad.items()}

@@ -1,24 +1,22 @@
 """Events from dicts and frames, as `Engine.apply` and Kafka messages give them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
-from rulefeed.connectors.columns.layout import FIELDS, layout_of, named_columns
-from rulefeed.connectors.events import debezium
-from rulefeed.connectors.events.parsing import Parsed, empty_rows, parse
+from rulefeed.connectors.columns.layout import FIELDS, fitted_to, layout_of
+from rulefeed.connectors.events import debezium, erasures, institutions
+from rulefeed.connectors.events.parsing import Matches, Parsed, empty_rows, parse
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.formats.json_records import Flat
-from rulefeed.connectors.formats.table import Table, from_frame, from_records, is_frame
+from rulefeed.connectors.formats.table import Encoded, Table, encode_series, from_frame, from_records, is_frame
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.connectors.values.cells import BadValue, Fault, cleaners
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events, Kind, concatenated
 from rulefeed.engine.settings import Settings
-
-_EXAMPLE = '{"student": "S1", "course": "MATH101", "term": "Fall 2024", "grade": "B+"}'
 
 
 def to_events(records: Any, settings: Settings, reading: Reading) -> Events:
@@ -32,6 +30,7 @@ def to_events(records: Any, settings: Settings, reading: Reading) -> Events:
     if parsed.bad:
         others = f" ({len(parsed.bad):,} of the events are bad.)" if len(parsed.bad) > 1 else ""
         raise InputError(f"The event at index {min(parsed.bad)} is bad: {parsed.bad[min(parsed.bad)]}{others}")
+    institutions.check(parsed.origins)
     notices.tell_stream(parsed.layouts)
     return parsed.events
 
@@ -47,8 +46,8 @@ def parse_table(table: Table, settings: Settings, reading: Reading) -> Parsed:
 
 def parse_records(records: Sequence[Any], settings: Settings, reading: Reading) -> Parsed:
     """Records that each name their own fields. How one is read does not depend on the others in its batch."""
-    if isinstance(records, Flat):
-        return _parse_alike(from_frame(records.frame()), settings, reading)
+    if isinstance(records, Flat) and not debezium.is_flattened((frame := records.frame()).columns):
+        return _parse_alike(_keeping_nulls(frame), settings, reading)
     if {dict}.issuperset(map(type, records)) and (keys := set[str]().union(*records)).issubset(FIELDS):
         return _parse_alike(from_records(records, tuple(sorted(keys))), settings, reading)
 
@@ -70,16 +69,23 @@ def _parse_alike(table: Table, settings: Settings, reading: Reading) -> Parsed:
         layout = layout_of(table, reading, records=True, attributes=settings.attributes)
     except InputError as error:
         bad = dict.fromkeys(range(table.size), _misfit(error))
-        where = tuple(f"{name}={value}" for name, value in split(reading.where) if named_columns(name, table.names))
-        if len(where) == len(reading.where):
-            return Parsed(concatenated([]), np.zeros(0, np.int64), bad, [], [])
-        # A student's erasure need not have the fields that --where looks at.
-        events, places, *_ = _parse_alike(table, settings, replace(reading, where=where))
-        erases = (events.kind == Kind.ERASE) & ~events.course.given()
-        for place in places[erases].tolist():
-            del bad[place]
-        return Parsed(events.take(erases), places[erases], bad, [], [])
+        if (fitted := fitted_to(table.names, reading)) != reading:  # An erasure is told what it lacks.
+            lacking, _ = split([pair for pair in reading.where if pair not in fitted.where])[0]
+            events, places, *_ = _parse_alike(table, settings, fitted)
+            bad |= dict.fromkeys(places[events.kind == Kind.ERASE].tolist(), erasures.unscoped(lacking))
+        return Parsed(concatenated([]), np.zeros(0, np.int64), bad, [], [])
     return parse(table, layout, cleaners(settings))
+
+
+def _keeping_nulls(frame: pl.DataFrame) -> Table:
+    """Records as a table in which a missing field stays apart from empty text, which `encode_series` would join."""
+
+    def column(name: str) -> Encoded:
+        cells = frame[name].replace("", " ") if frame[name].dtype == pl.String else frame[name]
+        codes, values = encode_series(cells)
+        return Encoded(codes, [None if value == "" else value for value in values] if cells.has_nulls() else values)
+
+    return Table(tuple(frame.columns), frame.height, column)
 
 
 def _unwrapped(records: Sequence[Any], reading: Reading) -> tuple[list[dict[str, Any]], list[int], dict[int, Fault]]:
@@ -87,26 +93,19 @@ def _unwrapped(records: Sequence[Any], reading: Reading) -> tuple[list[dict[str,
     rows: list[dict[str, Any]] = []
     origin: list[int] = []
     bad = {}
-    after_change = False
-    for position, given in enumerate(records):
-        record = dict(given) if type(given) is not dict and isinstance(given, Mapping) else given
-        is_change = isinstance(record, dict) and debezium.is_change(record)
-        if is_change:
-            try:
+    for position, record in debezium.in_order(records):
+        try:
+            if debezium.is_change(record):
                 rows += debezium.rows_of(record, reading)
-            except BadValue as error:
-                bad[position] = error.fault
-            except InputError as error:
-                bad[position] = _misfit(error)
-            origin += [position] * (len(rows) - len(origin))
-        elif isinstance(record, dict):
-            rows.append(record)
-            origin.append(position)
-        elif isinstance(record, Fault):
-            bad[position] = record
-        elif not (record is None and after_change):  # the tombstone that follows a delete
-            bad[position] = Fault("it is not an object", f"An event looks like {_EXAMPLE}")
-        after_change = is_change
+            elif isinstance(record, Mapping):
+                rows.append(record if type(record) is dict else dict(record))
+            else:
+                bad[position] = record if isinstance(record, Fault) else debezium.NOT_AN_OBJECT
+        except BadValue as error:
+            bad[position] = error.fault
+        except InputError as error:
+            bad[position] = _misfit(error)
+        origin += [position] * (len(rows) - len(origin))
     return rows, origin, bad
 
 
@@ -119,6 +118,8 @@ def _interleaved(parts: list[Parsed]) -> Parsed:
         {row: fault for part in parts for row, fault in part.bad.items()},
         [layout for part in parts for layout in part.layouts],
         [spelling for part in parts for spelling in part.spellings],
+        matches=Matches(*map(sum, zip(*(part.matches for part in parts), strict=True))),
+        origins=tuple(origins for part in parts for origins in part.origins),
     )
 
 

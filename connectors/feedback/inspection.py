@@ -9,7 +9,7 @@ from rulefeed.connectors.columns.layout import Layout
 from rulefeed.connectors.feedback.notices import Repeats, repeats
 from rulefeed.connectors.feedback.problems import report
 from rulefeed.connectors.sources import Input, gathered
-from rulefeed.engine.errors import InputError
+from rulefeed.connectors.values import discretion
 from rulefeed.engine.events import Column, Kind
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.grades import Grading
@@ -34,17 +34,17 @@ def inspected(inputs: list[Input], settings: Settings) -> Inspection:
     bad = [rows for _, rows in inputs if rows.faults]
     problems = [f"Found {report(bad)}"] if bad else []
 
-    rows_by_term = _counts(events.term)
-    try:
-        rank = dict(zip(rows_by_term, terms.ranks(list(rows_by_term), settings.term_order), strict=True))
-        rows_by_term = {term: rows_by_term[term] for term in sorted(rank, key=rank.__getitem__)}
-    except InputError as error:
-        problems.append(str(error))
+    rank = dict(zip(events.term.values, terms.known_ranks(events.term.values, settings.term_order), strict=True))
+    in_order = sorted(_counts(events.term).items(), key=lambda counted: rank[counted[0]])
+    rows_by_term = _discreet(in_order, discretion.showable(events.term, events.student, discretion.is_term))
 
     grading = Grading(settings)
-    grades: dict[str | None, dict[str, int]] = {band: {} for band in (*grading.bands, None)}
+    shown = set(events.grade.values)
+    if settings.scale == "quantity" or settings.bands:  # Any number may pass for a grade, an id among them.
+        shown = discretion.showable(events.grade, events.student, discretion.is_mark)
+    by_band: dict[str | None, list[tuple[str, int]]] = {band: [] for band in (*grading.bands, None)}
     for grade, count in Counter(_counts(events.grade)).most_common():
-        grades[grading.band(grade)][grade] = count
+        by_band[grading.band(grade)].append((grade, count))
 
     kinds = np.bincount(events.kind, minlength=len(Kind))
     return Inspection(
@@ -55,10 +55,18 @@ def inspected(inputs: list[Input], settings: Settings) -> Inspection:
         len(_counts(events.student)),
         len(_counts(events.course)),
         rows_by_term,
-        {band: counts for band, counts in grades.items() if counts},
+        {band: _discreet(counts, shown) for band, counts in by_band.items() if counts},
         repeats(events),
         problems,
     )
+
+
+def _discreet(counts: list[tuple[str, int]], shown: set[str]) -> dict[str, int]:
+    """`counts`, with those of the values that may not be shown added up."""
+    found = Counter[str]()
+    for value, count in counts:
+        found[value if value in shown else discretion.HIDDEN] += count
+    return dict(found)
 
 
 def _counts(column: Column) -> dict[str, int]:

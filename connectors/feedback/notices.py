@@ -10,17 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.columns.layout import Layout, plain
-from rulefeed.connectors.values import cells
+from rulefeed.connectors.columns.layout import Layout
+from rulefeed.connectors.columns.names import catalogue, matching, plain
+from rulefeed.connectors.values import cells, discretion
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records import courses
+from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.membership import Membership
 from rulefeed.engine.views.taxonomy import Taxonomy
 
 log = logging.getLogger("rulefeed")
+
+_MOST_TERMS = 60
 
 
 class Repeats(NamedTuple):
@@ -57,6 +60,22 @@ def tell_stream(layouts: Iterable[Layout]) -> None:
     for layout in layouts:
         for name, role in _telling(layout):
             _warn_unread_once("the events", name, role)
+        for name in matching(catalogue()["institution"], layout.institutions):
+            if len(layout.where.get(name, ())) != 1:
+                _warn_of_institutions(name, "+".join(layout.columns["student"]))
+
+
+def tell_terms(events: Events, settings: Settings) -> None:
+    """Say in which order the terms were put, since no spelling can prove that it is the institution's own."""
+    rank = dict(zip(events.term.values, terms.known_ranks(events.term.values, settings.term_order), strict=True))
+    ordered = sorted((term for term in rank if rank[term] >= 0), key=rank.__getitem__)
+    if len(ordered) < 2:
+        return
+    shown = discretion.showable(events.term, events.student, discretion.is_term)
+    names = [term if term in shown else discretion.HIDDEN for term in ordered]
+    if len(names) > _MOST_TERMS:
+        names[_MOST_TERMS // 2 : -_MOST_TERMS // 2] = [f"and {len(names) - _MOST_TERMS:,} more up to"]
+    log.info("Terms in order: %s.%s", ", ".join(names), "" if settings.term_order else " If not, give `terms` FILE.")
 
 
 def _telling(layout: Layout) -> Iterator[tuple[str, str]]:
@@ -77,19 +96,31 @@ def _warn_unread(source: str, name: str, role: str) -> None:
 _warn_unread_once = lru_cache(maxsize=256)(_warn_unread)
 
 
+@lru_cache(maxsize=256)
+def _warn_of_institutions(name: str, student: str) -> None:
+    """A whole input is refused if its ids do recur. A stream shows too little of itself at a time."""
+    log.warning(
+        "the events: the field %r is not part of the student's id. If two institutions use the same ids, "
+        "add --column %s; if not, --ignore %s.",
+        *(name, shlex.quote(f"student={name}+{student}"), shlex.quote(name)),
+    )
+
+
 def survey(events: Events) -> Survey:
     """The events must list each value once."""
     termless = 0
     if "" in events.term.values and len(events.term.values) > 1:
-        termless = int(((events.term.codes == events.term.values.index("")) & (events.kind < Kind.ERASE)).sum())
+        termless = int(((events.term.codes == events.term.values.index("")) & (events.kind <= Kind.GRADE)).sum())
     pairs = events.section.take(events.kind == Kind.PROFILE).values
     names = set(events.course.values), set(events.grade.values), {pair.partition("=")[0] for pair in pairs}
     return Survey(*names, repeats(events).regraded, termless)
 
 
-def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings) -> None:
-    """Warn of what was read without fault, but perhaps not as it was meant."""
-    if merged := _merged(spellings, settings):
+def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings, students: Iterable[str] = ()) -> None:
+    """Warn of what was read without fault, but perhaps not as it was meant. No course like `students` is named."""
+    merged = _merged(spellings, settings)
+    merged = {course: merged[course] for course in discretion.unlike_ids(merged, students)}
+    if merged:
         course, written = next(iter(merged.items()))
         log.warning(
             "%s are read as one course, %s%s. To keep them apart, use --case-sensitive.",

@@ -17,7 +17,7 @@ from rulefeed.engine.errors import InputError, LimitError
 HEADER = ("problem", "source", "place", "record")
 _PLACES = 5
 _CAUSES = 10
-_VALUES = 20  # more distinct values than this are not listed: they may be a column of students
+_VALUES = 20
 
 
 class BadRows(NamedTuple):
@@ -83,7 +83,7 @@ def report(bad: Sequence[BadRows], count: int = 0) -> str:
 
 
 def write(bad: Sequence[BadRows], path: str) -> None:
-    """Write a row for each bad one. They hold student data, so a new file is its owner's alone."""
+    """Write a row for each bad one. They hold student data, so the file is its owner's alone."""
     try:
         if Path(path).is_file() and Path(path).stat().st_size:
             with Path(path).open("rb") as old:
@@ -99,9 +99,8 @@ def write(bad: Sequence[BadRows], path: str) -> None:
 
 def _values(counts: Counter[str]) -> str:
     hidden = counts.pop("", 0)
-    if len(counts) > _VALUES:
-        return f" ({len(counts):,} different values)"
-    listed = ", ".join(f"{value!r} × {count:,}" for value, count in counts.most_common())
+    listed = ", ".join(f"{value!r} × {count:,}" for value, count in counts.most_common(_VALUES))
+    hidden += sum(count for _, count in counts.most_common()[_VALUES:])
     return listed and f": {listed}" + (f", and {hidden:,} not shown" if hidden else "")
 
 
@@ -114,4 +113,7 @@ def _json(record: Any) -> str:
 
 
 def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
+    descriptor = os.open(path, flags, 0o600)
+    if Path(path).is_file():  # One that was there already has kept its mode.
+        Path(path).chmod(0o600)
+    return descriptor

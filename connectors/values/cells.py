@@ -1,27 +1,27 @@
 """One raw value to one clean field of an event, or to the reason why it cannot be."""
 
 import re
-import time as clock
 import unicodedata
 from collections.abc import Callable
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import date
 from decimal import Decimal
 from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from rulefeed.connectors.formats.table import Joined
+import numpy as np
+
+from rulefeed.connectors.formats.table import Encoded, Joined
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import NO_TIME, Kind
+from rulefeed.engine.events import Column, Kind
+from rulefeed.engine.kernels.arrays import Flags
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 
 MAX_FIELD = 256
 """Characters in a field that is read."""
-
-MAX_DAYS_AHEAD = 30
-"""A later time would shut out every honest write to its register until then."""
 
 UNCOMPUTED = "#FORMULA!"
 """Stands for a workbook's cell that has a formula and no stored value."""
@@ -34,12 +34,13 @@ KINDS = {
     "grade": Kind.GRADE,
     "erase": Kind.ERASE,
     "profile": Kind.PROFILE,
+    "retract": Kind.DELETE,
 }
 
 # What databases and data frames write for a missing value. NA is apart, as it is also a grade in some places.
 _NULLS = frozenset(["NULL", "null", "NaN", "nan", "NaT", "None", "<NA>", "\\N"])
-_NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "#N/A"])
-_NO_STUDENT = _NULLS | _NOT_AVAILABLE | {"", "inf", "-inf", "Inf", "Infinity"}
+NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "#N/A"])
+_NO_STUDENT = _NULLS | NOT_AVAILABLE | {"", "inf", "-inf", "Inf", "Infinity"}
 
 _PADDING = "\0\ufeff\u200b\u200e\u200f" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -47,18 +48,14 @@ _SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
 _WHOLE = re.compile(r"([0-9]+)[.,]00?")
 _EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+)[eE]\+?|[eE]\+)([0-9]{1,2})")
 LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
-_USUAL_TIME = re.compile("[0-9]{4}-[-0-9:.+T ]{4,40}[0-9Z]")
-_EPOCH_TIME = re.compile(r"-?[0-9]+(\.[0-9]+)?")
-_EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Fault(NamedTuple):
-    """Why a row is bad. Rows are grouped by `cause` and `remedy`."""
+    """Why a row is bad. Rows are grouped by `cause` and `remedy`, which never quote a cell."""
 
     cause: str
     remedy: str
-    value: str = ""  # empty unless it is safe to show
+    value: str = ""  # The cell. Parsing blanks it unless it is safe to show.
 
     def __str__(self) -> str:
         return f"{self.cause}{f' ({self.value!r})' if self.value else ''}. {self.remedy}"
@@ -66,8 +63,7 @@ class Fault(NamedTuple):
 
 class BadValue(Exception):
     def __init__(self, cause: str, remedy: str, value: str = "") -> None:
-        # A value in the wrong column may be a student's id.
-        self.fault = Fault(cause, remedy, "" if LIKE_AN_ID.search(value) else value)
+        self.fault = Fault(cause, remedy, value)
 
 
 def text(value: Any, field: str) -> str:
@@ -93,7 +89,7 @@ def text(value: Any, field: str) -> str:
 def code(value: Any, field: str) -> str:
     """`text`, with what a spreadsheet does to a code undone: 1001.0 and 1.001E+03 are 1001."""
     name = text(value, field)
-    if name in _NOT_AVAILABLE:
+    if name in NOT_AVAILABLE:
         return ""
     if not name.isascii():
         return unicodedata.normalize("NFKC" if name.isdecimal() else "NFC", name)
@@ -115,6 +111,20 @@ def is_blank(value: Any) -> bool:
         return False
 
 
+def is_among(values: set[str], value: Any) -> bool:
+    """Whether a cell is one of `values`, which are in lower case."""
+    if isinstance(value, str) and value.strip().casefold() in values:
+        return True
+    with suppress(BadValue):
+        return code(value, "value").casefold() in values
+    return False
+
+
+def rows_where(column: Column | Encoded, test: Callable[[Any], bool]) -> Flags:
+    """The rows whose cell passes `test`, which is called once for each distinct value."""
+    return np.fromiter(map(test, column.values), bool, len(column.values))[column.codes]
+
+
 def student(value: Any) -> str:
     name = value
     if not (type(name) is str and name.isascii() and name.isalnum() and len(name) <= MAX_FIELD):
@@ -133,23 +143,11 @@ def kind(value: Any) -> int:
     name = text(value, "type")
     if name.lower() not in KINDS:
         remedy = (
-            "The types are enrol, drop, grade, erase and profile. If the field means something else: --column type="
+            "The types are enrol, drop, grade, erase, retract and profile. If the field means something else: "
+            "--column type="
         )
         raise BadValue("the type is unknown", remedy, name)
     return KINDS[name.lower()]
-
-
-def time(value: Any) -> int:
-    """Epoch milliseconds, from those or from ISO 8601."""
-    milliseconds = value if type(value) is int else _milliseconds(value)
-    if milliseconds is None:
-        return NO_TIME
-    if milliseconds < 0:
-        raise BadValue("the time is before 1970", "Leave it empty where it is not known.")
-    if milliseconds > (clock.time() + MAX_DAYS_AHEAD * 86_400) * 1000:
-        remedy = "Check the sender's clock, and that a number counts milliseconds."
-        raise BadValue(f"the time is more than {MAX_DAYS_AHEAD} days in the future", remedy)
-    return max(milliseconds, NO_TIME + 1)
 
 
 def sequence(value: Any) -> int:
@@ -181,6 +179,7 @@ class Cleaners(NamedTuple):
     grade: Callable[[Any], str]
     section: Callable[[Any], str]
     kind: Callable[[Any], int]
+    percent: bool  # Whether numeric grades are percentages.
 
 
 @lru_cache(maxsize=8)
@@ -192,6 +191,7 @@ def cleaners(settings: Settings) -> Cleaners:
         remembered(partial(_grade, Grading(settings))),
         remembered(section),
         remembered(kind),
+        settings.scale == "percent",
     )
 
 
@@ -227,20 +227,3 @@ def _written(value: Any, field: str) -> str:
     if abs(float(value)) >= 2**53:
         raise BadValue(f"the {field} is a number too large to be exact", "Give it as text.")
     return str(value + 0).removesuffix(".0")  # -0.0 is 0
-
-
-def _milliseconds(value: Any) -> int | None:
-    written = value
-    if not (type(value) is str and _USUAL_TIME.fullmatch(value)):  # Each event has its own, so this is worth skipping.
-        written = text(value, "time")
-        if not written or written in _NOT_AVAILABLE:
-            return None
-        if _EPOCH_TIME.fullmatch(written):
-            return int(written.partition(".")[0])
-        written = written.upper().removesuffix(" UTC")
-    try:
-        moment = datetime.fromisoformat(written)
-    except ValueError:
-        remedy = "Write it as 2024-09-01T12:00:00Z. If the field means something else: --column time="
-        raise BadValue("the time is neither ISO 8601 nor epoch milliseconds", remedy) from None
-    return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MILLISECOND

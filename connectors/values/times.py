@@ -1,47 +1,81 @@
-"""Many times at once. Each event may have its own, so cleaning the distinct values one by one saves nothing."""
+"""An event's time, as microseconds since 1970."""
 
-import time
+import re
+import time as clock
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from typing import Any
 
-import numpy as np
-import polars as pl
-
-from rulefeed.connectors.formats.table import Encoded
+from rulefeed.connectors.values import cells
+from rulefeed.connectors.values.cells import BadValue
 from rulefeed.engine.events import NO_TIME
-from rulefeed.engine.kernels.arrays import Longs
 
-_MANY = 5000
-_ISO = r"(?-u)^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?(Z|[+-][01]\d:[0-5]\d)?$"
+SECOND = 1_000_000
+
+MAX_DAYS_AHEAD = 30
+"""A later time would shut out every honest write to its register until then."""
+
+_EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
+_MICROSECOND = timedelta(microseconds=1)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_COMPACT = re.compile(r"((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})?")
+
+_COUNTERS = 10**8  # A smaller number is no date in any unit. It still orders events, as so many milliseconds.
+_EARLIEST = 315_532_800  # 1980, in seconds. From then until now, the ranges of the four units do not overlap.
+_UNITS = (1, 10**3, 10**6, 10**9)  # in a second
 
 
-def split_usual(column: Encoded) -> tuple[Longs | int, Encoded]:
-    """Each row's time, if it is in the past and in a usual form, and the column with only the other values left."""
-    if len(column.values) < _MANY or not {str, int, type(None)}.issuperset(map(type, column.values)):
-        return NO_TIME, column
+def read(value: Any) -> int:
+    """From ISO 8601, or from seconds, milliseconds, microseconds or nanoseconds since 1970. Blank is `NO_TIME`."""
+    moment = _from_number(value) if type(value) is int else _from_text(value)
+    if moment is None:
+        return NO_TIME
+    if moment < 0:
+        raise BadValue("the time is before 1970", "Leave it empty where it is not known.")
+    if moment > (clock.time() + MAX_DAYS_AHEAD * 86_400) * SECOND:
+        raise BadValue(f"the time is more than {MAX_DAYS_AHEAD} days in the future", "Check the sender's clock.")
+    return moment or NO_TIME + 1
+
+
+def written(moment: int) -> int | str:
+    """A time as a message carries it, so that `read` gives it back. It is in milliseconds if they can say it."""
+    if moment == NO_TIME:
+        return NO_TIME
+    if moment % 1000 == 0 and moment >= _EARLIEST * SECOND:
+        return moment // 1000
+    return (_EPOCH + moment * _MICROSECOND).isoformat()
+
+
+def _from_text(value: Any) -> int | None:
+    if type(value) is str and value[4:5] == "-":  # Each event has its own time, so the usual form is not cleaned first.
+        with suppress(ValueError):
+            return _from_iso(value)
+    text = cells.text(value, "time")
+    if not text or text in cells.NOT_AVAILABLE:
+        return None
+    if _NUMBER.fullmatch(text):
+        return _from_number(Decimal(text) if "." in text else int(text))
     try:
-        known = _milliseconds(pl.Series(column.values, dtype=pl.String, strict=False))
-    except UnicodeError:  # Half of a surrogate pair, which is no time.
-        return NO_TIME, column
-    others = np.flatnonzero(known == NO_TIME)
-    places = np.zeros(len(known), np.int32)
-    places[others] = np.arange(1, len(others) + 1)
-    return known[column.codes], Encoded(places[column.codes], [None, *map(column.values.__getitem__, others.tolist())])
+        return _from_iso(text.upper().removesuffix(" UTC"))
+    except ValueError:
+        remedy = "Write it as 2024-09-01T12:00:00Z. If the field means something else: --column time="
+        raise BadValue("the time is neither ISO 8601 nor a number", remedy) from None
 
 
-def _milliseconds(text: pl.Series) -> Longs:
-    """By places in the text, which is several times as fast as a format with a fraction and a zone."""
-    cell = pl.first()
+def _from_iso(text: str) -> int:
+    moment = datetime.fromisoformat(text)
+    return (moment - (_EPOCH if moment.tzinfo else _EPOCH_WITHOUT_ZONE)) // _MICROSECOND
 
-    def number(digits: pl.Expr) -> pl.Expr:
-        return digits.cast(pl.Int64, strict=False)
 
-    def part(start: int, length: int = 2) -> pl.Expr:
-        return number(cell.str.slice(start, length))
-
-    day = cell.str.head(10).str.to_date("%Y-%m-%d", strict=False).dt.epoch("ms")
-    fraction = number(cell.str.slice(19).str.extract(r"^\.(\d{1,3})").str.pad_end(3, "0")).fill_null(0)
-    zone = (part(-5) * 60 + part(-2)) * number(cell.str.slice(-6, 1) + "1")
-    minutes = part(11) * 60 + part(14) - pl.when(cell.str.slice(-6, 1).is_in(["+", "-"])).then(zone).otherwise(0)
-    iso = day + (minutes * 60 + part(17)) * 1000 + fraction
-    moment = pl.when(cell.str.contains(_ISO)).then(iso).when(cell.str.contains("^[0-9]+$")).then(number(cell))
-    usual = pl.when(moment.is_between(NO_TIME + 1, time.time() * 1000)).then(moment).otherwise(NO_TIME)
-    return text.to_frame().lazy().select(usual).collect().to_series().to_numpy()
+def _from_number(number: int | Decimal) -> int:
+    for unit in _UNITS:
+        if _EARLIEST * unit <= number < 10 * _EARLIEST * unit:
+            return int(number * SECOND // unit)
+    if number < 10**14 and (compact := _COMPACT.fullmatch(str(max(number, 0)))):  # 20240901, or 20240901120000
+        with suppress(ValueError):
+            return _from_iso(f"{compact[1]}T{compact[2] or '00'}")
+    if number < _COUNTERS:
+        return int(number * 1000)
+    remedy = "A number counts seconds, milliseconds, microseconds or nanoseconds since 1970."
+    raise BadValue("the time is a number that is no date from 1980 until now", remedy)

@@ -67,11 +67,11 @@ def canonical(text: str) -> str:
 
 
 def with_year(year: str, part: str, is_academic: bool) -> str:
-    """One spelling for a term that a table gives as a year and a part of it."""
+    """The spelling of a term that a table gives as a year and a part of it, or "" if side by side they say it."""
     if re.fullmatch("[0-9]|1[0-2]", year) and not (len(year) == 2 and season_of(part_of(part))):
         return f"Y{year} {'S' * part.isdecimal()}{part}"  # a year of study
     is_named = season_of(part_of(part)) or part_of(part) in _MONTHS
-    return f"AY{year} {part}" if is_academic and is_named and re.fullmatch(_YEAR, year) else f"{year} {part}"
+    return f"AY{year} {part}" if is_academic and is_named and re.fullmatch(_YEAR, year) else ""
 
 
 def dated(text: str) -> Dated | None:
@@ -153,6 +153,11 @@ def is_legible(label: str) -> bool:
         return True
     is_known = all(word in _CALENDAR_WORDS or _SHORT_OR_DATED.fullmatch(word) for word in words)
     return is_known and len(words) <= 5 and "@" not in label
+
+
+def has_calendar_word(label: str) -> bool:
+    """Whether `label` has the name of a season, a month or the like, and not just initials."""
+    return any(len(word) > 2 and word in _CALENDAR_WORDS for word in _WORD.findall(label.upper()))
 
 
 def _is_academic(text: str) -> bool:

@@ -112,7 +112,6 @@ def test_where_keeps_some_rows_and_overlooks_faults_in_the_others(read, caplog):
     assert read(text, "student", where={"Campus": ["north", "East"], "level": 1}) == [("S1",), ("S3",)]
     assert read(text, where="campus=West") == []
     assert "No row passes --where" in caplog.text
-    assert read("type,student,course,campus\nerase,S1,,\n", "kind", where="campus=North") == [("erase",)]
 
 
 def test_a_gradebook_has_a_column_per_course(read):
@@ -169,18 +168,8 @@ def test_an_event_without_the_named_field_keeps_its_own(read):
     assert "abbrev+number" in read.refusal([half], column="course=abbrev+number")
 
 
-def test_where_lets_through_an_erasure_that_lacks_its_field(read):
-    rows = [{"student": "S1", "course": "C1", "campus": "N"}, {"type": "erase", "student": "S1"}]
-    assert read(rows, "kind", where="campus=N") == [("row",), ("erase",)]
+def test_where_refuses_an_event_that_lacks_its_field(read):
     assert "campus" in read.refusal([{"student": "S1", "course": "C1"}], where="campus=N")
-
-
-def test_where_holds_back_the_erasure_of_a_namesake_elsewhere(read):
-    text = "type,student,course,campus\nerase,S1,,N\nerase,S2,,S\nerase,S3,,\n"
-    assert read(text, "student", where="campus=N") == [("S1",), ("S3",)]
-    assert read(text, "student", where="type=grade") == [("S1",), ("S2",), ("S3",)]
-    elsewhere = {"type": "erase", "student": "S1", "campus": "S"}
-    assert "level" in read.refusal([elsewhere], where=["campus=N", "level=UG"])
 
 
 def test_a_grade_under_an_unknown_name_does_not_clear_the_grade(read):
@@ -195,4 +184,6 @@ def test_skip_bad_replaces_only_a_list_of_bad_rows(read, tmp_path):
     (tmp_path / "fall.csv").write_text("student,course\n1,A\n")
     assert "write over it" in read.refusal("student,course\n2,B\n", skip_bad="fall.csv")
     assert (tmp_path / "fall.csv").read_text() == "student,course\n1,A\n"
+    (tmp_path / "bad.csv").touch(0o664)
     assert read("student,course\n2,B\n,C\n", skip_bad="bad.csv") == read("student,course\n2,B\n", skip_bad="bad.csv")
+    assert (tmp_path / "bad.csv").stat().st_mode & 0o777 == 0o600

@@ -1,7 +1,6 @@
-"""Events as dicts, and Debezium's changes."""
+"""Events as dicts."""
 
 import random
-from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -11,7 +10,6 @@ from rulefeed.connectors.events import parsing
 from rulefeed.connectors.events.records import parse_records, to_events
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError, LimitError
-from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 
 GOOD = {"student": 1, "course": "M", "term": "FA24"}
@@ -39,20 +37,6 @@ def test_each_record_names_its_own_fields(read):
     ]
 
 
-def test_times(read):
-    same = [
-        86_400_000,
-        "86400000",
-        8.64e7,
-        "1970-01-02",
-        "1970-01-02T02:00+02:00",
-        date(1970, 1, 2),
-        datetime(1970, 1, 2),
-    ]
-    events = to_events([GOOD | {"time": time} for time in [*same, None, "", 0]], *DEFAULTS)
-    assert events.time.tolist() == [86_400_000] * len(same) + [0, 0, 1]
-
-
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
@@ -68,7 +52,6 @@ def test_times(read):
         ({"type": "update"}, "type is unknown"),
         ({"type": "profile", "attributes": ["CS"]}, "the attributes are not an object"),
         ({"time": "2999-01-01"}, "in the future"),
-        ({"time": 1_700_000_000_000_000}, "in the future"),
         ({"time": -1}, "before 1970"),
         ({"time": "01/02/2024"}, "neither ISO 8601"),
     ],
@@ -109,60 +92,13 @@ def test_fuzz_a_record_is_read_alike_alone_and_in_a_batch(read):
     assert 300 < kept < 1500
 
 
-def after_changes(*changes, **settings):
-    events = to_events(list(changes), Settings(**settings), Reading())
-    transcripts = Transcripts()
-    transcripts.apply(events, *transcripts.register(events))
-    return sorted(transcripts.frame().select("course", "section", "grade", "enrolled").rows())
-
-
-def change(op, before=None, after=None, at=1):
-    return {"op": op, "before": before, "after": after, "ts_ms": at}
-
-
-GRADED = GOOD | {"grade": "A"}
-
-
-@pytest.mark.parametrize(
-    ("then", "left"),
-    [
-        ([change("u", None, GOOD | {"grade": "B"}, 6)], [("M", "", "B", True)]),
-        ([change("u", GOOD, GOOD | {"grade": None}, 6)], [("M", "", "", True)]),
-        ([change("u", GRADED, GRADED | {"course": "N"}, 6)], [("N", "", "A", True)]),
-        ([change("u", GOOD, GOOD | {"room": 4}, 6)], [("M", "", "A", True)]),
-        ([change("d", GOOD, None, 6), None, {"schema": None, "payload": None}], []),
-        ([{"payload": change("d", GRADED, None, 4)}], [("M", "", "A", True)]),
-    ],
-    ids=["regraded", "ungraded", "new key", "table without grades", "deleted by key", "late delete"],
-)
-def test_debezium(then, left):
-    assert after_changes(change("r", None, GRADED, 5), *then) == left
-
-
-def test_debezium_deleting_the_old_section_is_a_swap():
-    old, new = GOOD | {"section": 1, "grade": None}, GRADED | {"section": 2}
-    left = after_changes(change("c", None, old), change("c", None, new), change("d", old))
-    assert left == [("M", "", "A", False), ("M", "2", "", True)]
-
-
-def test_debezium_decimals_are_decoded_by_the_schema():
-    decimal = {"field": "grade", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "1"}}
-    schema = {"fields": [{"field": "after", "fields": [decimal]}]}
-    message = {"schema": schema, "payload": change("c", None, GOOD | {"grade": "A1c="})}
-    assert after_changes(message, scale="percent") == [("M", "", "85.5", True)]
-
-
-@pytest.mark.parametrize(
-    "bad",
-    [change("d", {"student": 1}), change("d"), change("t"), change("u", GRADED, GOOD | {"grade": "Z"})],
-    ids=["key without a course", "no row", "truncate", "bad after"],
-)
-def test_debezium_a_bad_change_does_nothing_at_all(bad):
-    events, _, reasons, *_ = parse_records([bad], *DEFAULTS)
-    assert (len(events), len(reasons)) == (0, 1)
-
-
 def test_a_stream_is_warned_once_of_an_unread_status(caplog):
     for _ in range(2):
         to_events([GOOD | {"seat_status": "dropped"}], *DEFAULTS)
     assert caplog.text.count("'seat_status' is not read") == 1
+
+
+def test_the_rows_that_where_keeps_and_passes_over_are_counted():
+    rows = [GOOD | {"campus": "N"}, GOOD | {"campus": "N", "grade": "Z"}, GOOD | {"campus": "S"}, GOOD]
+    assert parse_records(rows, Settings(), Reading(where="campus=N")).matches == (2, 1)
+    assert parse_records(rows, *DEFAULTS).matches == (0, 0)

@@ -1,49 +1,65 @@
+"""An event's time, in each form that senders write it."""
+
 import random
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
 
-from rulefeed.connectors.values import cells, times
+import rulefeed
+from rulefeed.connectors.values import times
 
-ODD = [None, "", "NA", 0, "0", 7, " 12 ", "1.5", "2024-09-01", "2024-09-01t10:00:00z", "2024-09-01 10:00:00 UTC"]
-BAD = [
-    "2024-02-30T10:00:00Z",
-    "2024-09-01T10:00:60",
-    "1969-01-01T00:00:00",
-    -5,
-    10**30,
-    "2999-01-01T00:00:00Z",
-    "\ud800",
-]
-
-
-def moments():
-    chance = random.Random(0)
-    return [datetime(2001, 1, 1) + timedelta(microseconds=chance.randrange(7 * 10**14)) for _ in range(6000)]
+NOON = 1_725_192_000  # 2024-09-01T12:00:00Z
 
 
 def rows(values):
     return [{"student": "S1", "course": "C1", "time": value} for value in values]
 
 
-def test_many_times_are_read_as_each_is_alone(read):
-    ends = ["", "Z", "+05:30", "-11:00", "999Z"]
-    values = [each.isoformat("T "[at % 2]) + ends[at % 5] for at, each in enumerate(moments())]
-    values += [value[:19] for value in values[:50]] + [1_700_000_000_123, "1700000000124", *ODD]
-    assert read(rows(values), "time") == [(cells.time(value),) for value in values]
-    assert len(times.split_usual(times.Encoded(range(len(values)), values))[1].values) <= len(ODD) + 1
+def test_one_moment_in_every_unit_and_spelling(read):
+    numbers = [NOON, NOON * 10**3, NOON * 10**6, NOON * 10**9 + 999, float(NOON), 20240901120000, 202409011200]
+    texts = ["2024-09-01T12:00:00Z", "2024-09-01 14:00+02:00", " 2024-09-01t12:00:00 UTC", datetime(2024, 9, 1, 12)]
+    assert set(read(rows([*numbers, *map(str, numbers), *texts]), "time")) == {(NOON * 10**6,)}
+    assert set(read(rows([20240901, "2024-09-01", date(2024, 9, 1)]), "time")) == {((NOON - 43_200) * 10**6,)}
+    assert read(rows([NOON + 0.25, "2024-09-01T12:00:00.000007Z"]), "time") == [
+        (NOON * 10**6 + 250_000,),
+        (NOON * 10**6 + 7,),
+    ]
 
 
-@pytest.mark.parametrize("bad", BAD, ids=ascii)
-def test_a_bad_time_among_many_is_refused(read, bad):
-    assert "index 6000: the time" in read.refusal(rows([*(each.isoformat() for each in moments()), bad]))
+def test_blanks_are_untimed_and_small_numbers_only_order_events(read):
+    assert read(rows([None, "", "NA", 0, 1, " 12 "]), "time") == [(0,), (0,), (0,), (1,), (1000,), (12_000,)]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    ["2024-02-30T10:00:00Z", "1969-01-01", -5, 10**30, "2999-01-01", "\ud800", NOON * 10, NOON * 100, 2 * 10**8],
+    ids=ascii,
+)
+def test_a_time_that_is_no_plausible_date_is_refused(read, bad):
+    assert "index 1: the time" in read.refusal(rows([NOON, bad]))
+
+
+def test_a_regrade_timed_in_seconds_follows_one_timed_in_iso():
+    attempt = {"type": "grade", "student": "S1", "course": "C1"}
+    with rulefeed.Engine(views=["courses"]) as engine:
+        engine.apply([attempt | {"grade": "F", "time": "2024-09-01T11:00Z"}, attempt | {"grade": "B", "time": NOON}])
+        assert engine.attempts()["grade"].to_list() == ["B"]
+
+
+@pytest.mark.parametrize("moment", [1, 5000, 10**14, 2 * 10**14, NOON * 10**6, NOON * 10**6 + 1])
+def test_a_written_time_reads_back(moment):
+    assert times.read(times.written(moment)) == moment
 
 
 @pytest.mark.parametrize("zone", [None, "UTC", "Asia/Kolkata"])
-def test_a_column_of_timestamps(read, zone):
-    column = pl.Series([*moments(), None])
+def test_a_long_column_of_timestamps(read, zone):
+    chance = random.Random(0)
+    offsets = [chance.randrange(7 * 10**14) for _ in range(2500)]
+    start = datetime(2001, 1, 1)
+    column = pl.Series([*(start + timedelta(microseconds=offset) for offset in offsets), None])
     frame = pl.DataFrame(
         {"student": "S1", "course": "C1", "time": column.dt.convert_time_zone(zone) if zone else column}
     )
-    assert read(frame, "time") == [(cells.time(each and each.replace(tzinfo=UTC)),) for each in column]
+    first = int(start.replace(tzinfo=UTC).timestamp()) * 10**6
+    assert read(frame, "time") == [*((first + offset,) for offset in offsets), (0,)]

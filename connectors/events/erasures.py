@@ -1,0 +1,47 @@
+"""Erasures that could mean more than one thing. What is erased cannot be brought back, so they are refused."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from rulefeed.connectors.columns.layout import Layout
+from rulefeed.connectors.columns.names import catalogue, matching
+from rulefeed.connectors.formats.table import Table
+from rulefeed.connectors.values.cells import Fault, is_blank, rows_where
+from rulefeed.engine.events import Events, Kind
+from rulefeed.engine.kernels.arrays import Flags
+
+_ONE_OR_ALL = "Name the course to erase one attempt. To erase the student, give no course, term, section or grade."
+_PARTIAL = Fault("the erase has a term, a section or a grade, but no course", _ONE_OR_ALL)
+_LOST_COURSE = Fault("the erase has a course that reads as empty", _ONE_OR_ALL)
+_HALF_A_STUDENT = Fault("a part of the erased student is blank", "Fill in each column that makes the student's id.")
+
+
+def ambiguous(table: Table, layout: Layout, events: Events) -> Iterator[tuple[Flags, Fault]]:
+    """The rows that have each kind of ambiguous erasure. `events` has one for every row of `table`."""
+
+    def blank(name: str) -> Flags:
+        return rows_where(table.column(name), is_blank) if name in table.names else np.ones(table.size, bool)
+
+    def is_written(cell: object) -> bool:
+        """A table leaves a value out with an empty cell. A record leaves out the field, or makes it null."""
+        return isinstance(cell, str) and (layout.records or cell != "")
+
+    is_erasure = events.kind == Kind.ERASE
+    of_student = is_erasure & ~events.course.given()
+    yield of_student & (events.term.given() | events.section.given() | events.grade.given()), _PARTIAL
+    for name in layout.columns.get("course", ()):
+        yield of_student & rows_where(table.column(name), is_written), _LOST_COURSE
+    for name in matching([*catalogue()["usual"]["subject"], *catalogue()["usual"]["number"]], layout.unread):
+        yield of_student & ~blank(name), _LOST_COURSE
+    for name in layout.columns["student"]:
+        yield is_erasure & blank(name), _HALF_A_STUDENT
+    for name in sorted(layout.scope):
+        yield is_erasure & blank(name), unscoped(name)
+
+
+def unscoped(column: str) -> Fault:
+    return Fault(
+        "the erase leaves out a field that --where chooses records by",
+        f"It may be meant for another student with the same id. Add its {column!r}.",
+    )

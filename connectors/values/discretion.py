@@ -1,0 +1,80 @@
+"""Which of a column's values a message may quote. Any cell may hold a student's id that slipped into it.
+
+Nothing here guesses what an id looks like. A value is hidden unless something shows that it is no id.
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from functools import cache
+
+import numpy as np
+
+from rulefeed.connectors.columns.names import catalogue
+from rulefeed.engine.events import Column
+from rulefeed.engine.kernels.arrays import distinct
+from rulefeed.engine.records import term_labels
+
+SHARED = 10
+"""A value that so many students hold is nobody's id."""
+
+HIDDEN = "(not shown)"
+
+_MANY = 20
+_MARK = re.compile(r"(?:[^\W\d]{0,3}|[^\W\d][0-9]|\w/\w|-?[0-9]{1,3}(?:[.,][0-9]{1,4})?)[^\w@]{0,2}|#[A-Z/0#]+[!?]?")
+
+
+def showable(column: Column, student: Column, is_usual: Callable[[str], bool]) -> set[str]:
+    """The values of `column` that may be shown. `student` has the id in each of its rows, and lists all the input's.
+
+    A value may be shown if it is made of known words, or if many students hold it. So may one that `is_usual` for
+    its column, unless it has the form of one of this input's ids, or the column seems to be the students' own.
+    """
+    if all(_is_wording(value) for value in column.values if value):
+        return set(column.values) - {""}
+    pairs = distinct(column.codes.astype(np.int64) * len(student.values) + student.codes)
+    counts = np.bincount(pairs // max(len(student.values), 1), minlength=len(column.values)).tolist()
+    holders = {value: count for value, count in zip(column.values, counts, strict=True) if value and count}
+    shown = set(filter(_is_wording, holders))
+    if 2 * sum(map(_is_wording, student.values[:_MANY])) > len(student.values[:_MANY]):
+        return shown  # Where the students are called Fall 2024 or Pass, two columns were swapped.
+    if len(holders) <= len(student.values):
+        shown.update(value for value, count in holders.items() if count >= SHARED)
+    rare = holders.keys() - shown
+    if len(rare) > max(_MANY, len(student.values) // 2):  # There is about one for each student.
+        return shown
+    return shown.union(unlike_ids(list(filter(is_usual, rare)), student.values))
+
+
+def unlike_ids(values: Collection[str], students: Iterable[str]) -> list[str]:
+    """The values that have not the form of any of these ids."""
+    forms = set(map(_form, students)) if values else set()
+    return [value for value in values if _form(value) not in forms]
+
+
+def is_mark(value: str) -> bool:
+    """Whether `value` is as short as a grade or a code is: a few letters, or a small number."""
+    return bool(_MARK.fullmatch(value))
+
+
+def is_term(label: str) -> bool:
+    return term_labels.is_legible(label) or (label.isdecimal() and len(label) <= 4)
+
+
+def _is_wording(value: str) -> bool:
+    if term_labels.has_calendar_word(value) and term_labels.is_legible(value):
+        return True
+    return len(value) > 2 and _words().issuperset(re.split("[ _/-]+", value.casefold()))
+
+
+def _form(value: str) -> str:
+    """`S1001` and `x2040` have one form. So have `0012` and `12`, as a term loses its zeros."""
+    digits = re.sub(r"\d", "9", value.lstrip("0"))
+    return re.sub(r"[^\W\d]", "a", digits) if len(digits) > 2 else digits
+
+
+@cache
+def _words() -> set[str]:
+    presets = catalogue()["presets"].values()
+    lists = [codes for table in (catalogue(), *presets) for codes in table.get("statuses", {}).values()]
+    lists += [preset.get("others", []) for preset in presets]
+    return {word.casefold() for words in (*lists, catalogue()["words"].split()) for word in words if word}
