@@ -25,17 +25,18 @@ class StoredNames:
     def load(self) -> Vocabulary:
         """Catch up with the disk. If a name was deleted, or has come back, this gives a new vocabulary."""
         query = "SELECT rowid, first, names FROM names WHERE kind = ? AND rowid > ? ORDER BY rowid"
-        for self._last_row, first, stored in self._sql.execute(query, (self._kind, self._last_row)):  # noqa: B020
+        for row, first, stored in self._sql.execute(query, (self._kind, self._last_row)):
+            self._last_row = row
             if first < len(self.vocabulary):
                 self.vocabulary = Vocabulary()
             self.vocabulary.extend(names := orjson.loads(stored))
             self._is_stored = np.append(self._is_stored[:first], np.array(names, bool))
         return self.vocabulary
 
-    def save(self, wanted: Flags | None = None) -> bool:
-        """Leave on disk just the `wanted` names, by default all. True if that deleted any."""
+    def save(self, wanted: Flags) -> bool:
+        """Leave on disk just the `wanted` names. True if that deleted any."""
         names, stored, first = self.vocabulary.names, self._is_stored, len(self._is_stored)
-        wanted = np.append(False, np.ones(len(names) - 1, bool) if wanted is None else wanted[1:])
+        wanted = np.append(False, wanted[1:])
         is_rewritten = not np.array_equal(wanted[:first], stored)
         if not is_rewritten and first == len(names):
             return False

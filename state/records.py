@@ -111,19 +111,11 @@ class StoredRecords(RecordReader):
     """
 
     def __init__(self, sql: sqlite3.Connection, secret: bytes, spared: Collection[str] = ()) -> None:
-        if sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'horizons'").fetchone():
-            migrate(sql)
         super().__init__(sql)
         self._spared = spared
         self.read()
         self.transcripts.secret = secret
         self.transcripts.erasures = dict(sql.execute("SELECT hash, time FROM erasures"))
-
-    def settle(self) -> None:
-        """Nothing is left to do on closing."""
-
-    def save(self, _: object, touched: Touched, backfill: bool) -> bool:
-        return self.store(touched, backfill)
 
     def store(self, touched: Touched, backfill: bool) -> bool:
         """Store what a batch did. True if it deleted something that must leave the write-ahead log as well."""

@@ -17,19 +17,12 @@ from rulefeed.engine.records.profiles import MAX_ATTRIBUTES, attributes_of
 from rulefeed.engine.records.registers import TERM, Registers
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.vocabulary import Vocabulary
 
 MAX_TERMS = 200
 """Terms in one transcript, while a view looks forward. Its cost grows with a transcript's attempts times its terms."""
 
 _ROWS_OF_A_REAL_TERM = 10
-
-
-def check(events: Events, transcripts: Transcripts, views: list[BasketView]) -> None:
-    settings = views[0].settings
-    ordered = bool(settings.window) or any(view.name != "courses" for view in views)
-    admit(events, transcripts, settings, ordered=ordered, forward=any(view.forward for view in views))
 
 
 def admit(events: Events, transcripts: Transcripts, settings: Settings, *, ordered: bool, forward: bool) -> None:
