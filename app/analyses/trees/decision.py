@@ -58,12 +58,12 @@ def tree(
     named, reading = split(options)
     refuse_others(named, RECORD_SETTINGS, "A tree has")
     found = cases(source, state, outcomes, name, timing, named | {"min_count": least}, reading)
-    growing = replace(growing, min_count=found.settings.min_count)
+    growing = replace(growing, min_count=found.table.settings.min_count)
     labels, classes = _classes(found, value, growing.min_count)
     held_out = _held_out(classes, growing)
-    example = np.zeros(found.attempts.student.max() + 1, np.int64)
+    example = np.zeros(len(found.known.starts), np.int64)
     example[found.students] = np.arange(len(classes))
-    examples, asked, questions = evidence(found.attempts, example, found.known, growing.min_count)
+    examples, asked, questions = evidence(found.table, found.known, example, growing.min_count)
 
     from scipy.sparse import csr_matrix  # type: ignore[import-untyped]
     from sklearn.tree import DecisionTreeClassifier

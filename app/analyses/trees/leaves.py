@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rulefeed.analyses.trees.drawing import Box, draw
 from rulefeed.engine.analyses.learning.evidence import Question
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.rules.measures import COUNTS
@@ -93,9 +94,7 @@ class Tree(Ordered):
 
     def draw(self, path: str | PathLike[str]) -> None:
         """Save a picture of the tree, in the format of the extension: png, svg or pdf."""
-        from rulefeed.analyses.trees.drawing import draw
-
-        draw(self, Path(path))
+        draw([self._box(node) for node in self.nodes], self.labels, [self.heading, self.verdict], Path(path))
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         return {
@@ -112,6 +111,15 @@ class Tree(Ordered):
 
     def _caption(self) -> str:
         return f"{self.heading}: {super()._caption()}. {self.verdict}."
+
+    def _box(self, node: Node) -> Box:
+        is_shown = self.shown(node.grown[self.outcome(node)]) is not None
+        shares = [(self.shown(count) or 0) / node.grown.sum() for count in node.grown] if is_shown else []
+        test, rate = (
+            str(node.tests[-1]) if node.tests else "All",
+            f"{self.labels[self.outcome(node)]} {self.rate(node)}",
+        )
+        return Box(tuple(test.answer for test in node.tests), test, rate, shares, node.is_leaf)
 
     def _share(self, part: int | None, whole: int | None) -> str:
         if not whole:

@@ -11,14 +11,12 @@ from rulefeed.api.loading import State, transcripts_of
 from rulefeed.connectors.columns.layout import COURSE_CODE, plain
 from rulefeed.connectors.events.outcomes import read_outcomes
 from rulefeed.connectors.reading import Reading, split
-from rulefeed.engine.analyses.learning.evidence import first_results, nth_terms
+from rulefeed.engine.analyses.learning.evidence import nth_terms
 from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.kernels.arrays import Flags, Longs
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
 from rulefeed.engine.options import Options, option
 from rulefeed.engine.records import courses, terms
-from rulefeed.engine.records.careers import Careers, careers
-from rulefeed.engine.records.transcripts import Transcripts
-from rulefeed.engine.settings import Settings
+from rulefeed.engine.records.attempts import FIRST, NONE, Attempts, AttemptTable
 
 log = logging.getLogger("rulefeed")
 
@@ -38,40 +36,40 @@ class Timing(Options):
 class Cases(NamedTuple):
     """The students to learn from, in order of their ids, with their outcomes and the attempts that came before."""
 
-    students: Longs
+    students: Ints
     outcomes: pl.Series
-    attempts: Careers
-    known: Flags  # by attempt
+    known: Attempts  # of all students, by their numbers
     name: str  # of the course or column
     basis: str  # the known attempts, in words
-    settings: Settings
+    table: AttemptTable
 
 
 def cases(
     source: Any, state: State | None, outcomes: Any, name: str, timing: Timing, named: dict[str, Any], reading: Reading
 ) -> Cases:
     """`name` is a column of `outcomes` or else of the records, or else a course."""
-    table = None
+    given = None
     if outcomes is not None:
-        table = read_outcomes(outcomes, name, timing.outcome_term, replace(reading, input_format="", sheet=""))
-        if table is None:
+        given = read_outcomes(outcomes, name, timing.outcome_term, replace(reading, input_format="", sheet=""))
+        if given is None:
             raise InputError(f"--outcomes has no column {name!r}. Give --target the name of one.")
     elif source is not None and not _is_piped(source) and (timing != Timing() or not _is_course(name, reading)):
-        table = read_outcomes(source, name, timing.outcome_term, reading)
-        reading = reading if table is None else _blind(reading, name, timing.outcome_term)
+        given = read_outcomes(source, name, timing.outcome_term, reading)
+        reading = reading if given is None else _blind(reading, name, timing.outcome_term)
     settings, transcripts = transcripts_of(source, state, None, named, reading)
-    attempts = careers(transcripts, replace(settings, window=0), graded=True)
-    if not len(attempts.time):
+    table = AttemptTable(settings, transcripts)
+    attempts = table.everyone()
+    if not len(attempts.rank):
         raise InputError("There are no records to grow a tree on. Check the input, and --where.")
-    if not (attempts.time >= 0).any() and (table is None or timing.first_terms != 0):
-        remedy = "" if table is None else " If they all came before the outcome, say so with --first-terms 0."
+    if attempts.rank.max() == NONE and (given is None or timing.first_terms != 0):
+        remedy = "" if given is None else " If they all came before the outcome, say so with --first-terms 0."
         raise InputError(f"No record has a term, so none is known to be earlier. Name --column term=NAME.{remedy}")
-    if table is None:
+    if given is None:
         if timing != Timing():
             raise SettingsError(f"There is no column {name!r} for --first-terms, --outcome-term or --otherwise.")
-        found = _of_course(name, attempts, settings)
+        found = _of_course(name, table, attempts)
     else:
-        found = _of_column(name, table, timing, attempts, transcripts, settings)
+        found = _of_column(name, given, timing, table, attempts)
     order = pl.Series(transcripts.students.names).gather(found.students).arg_sort().to_numpy()
     return found._replace(students=found.students[order], outcomes=found.outcomes.gather(order))
 
@@ -94,42 +92,38 @@ def _blind(reading: Reading, column: str, term_column: str) -> Reading:
     return replace(reading, ignore=(*reading.ignore, column, *filter(None, [term_column])))
 
 
-def _of_course(name: str, attempts: Careers, settings: Settings) -> Cases:
+def _of_course(name: str, table: AttemptTable, attempts: Attempts) -> Cases:
     """The outcome is the first result in the course. What is known are other courses in strictly earlier terms."""
-    name = courses.canonical(name, settings.case_sensitive)
-    name = courses.aliases(settings).get(name, name)
-    if not name or name not in attempts.courses:
+    name = courses.canonical(name, table.settings.case_sensitive)
+    name = courses.aliases(table.settings).get(name, name)
+    if not table.number(name):
         raise SettingsError(
             f"--target names neither a course nor a column: {name!r}. For one in another file, add --outcomes FILE."
         )
-    is_target = attempts.course == attempts.courses.index(name)
-    rows = first_results(attempts, is_target & (attempts.time >= 0))
-    known = _before(attempts, attempts.student[rows], attempts.time[rows]) & ~is_target
-    outcomes = pl.Series(attempts.bands).gather(attempts.band[rows])
-    return Cases(attempts.student[rows], outcomes, attempts, known, name, "earlier terms", settings)
+    is_target = attempts.course == table.number(name)
+    results = attempts.where(is_target & attempts.marked(FIRST) & (attempts.rank != NONE))
+    known = attempts.where(_before(attempts, results.holders(), results.rank) & ~is_target)
+    return Cases(results.holders(), pl.Series(table.bands).gather(results.band), known, name, "earlier terms", table)
 
 
-def _of_column(
-    name: str, table: pl.DataFrame, timing: Timing, attempts: Careers, transcripts: Transcripts, settings: Settings
-) -> Cases:
+def _of_column(name: str, given: pl.DataFrame, timing: Timing, table: AttemptTable, attempts: Attempts) -> Cases:
     """Everyone is seen at the same stage. Whoever left before it is left out: the gap would give the outcome away."""
     number = 1 if timing.first_terms is None else timing.first_terms
     if timing.outcome_term and not number:
         raise SettingsError("--first-terms 0 would use records from after --outcome-term. Give a number of terms.")
-    everyone = np.unique(attempts.student)
-    students, known, basis = everyone, np.ones(len(attempts.time), bool), "all the records"
-    table = table.with_columns(
-        number=pl.Series([transcripts.students.get(id, -1) for id in table["student"]], dtype=pl.Int64)
-    )
+    holders, roster = attempts.holders(), table.transcripts.students
+    everyone = np.unique(holders)
+    students, is_known, basis = everyone, np.ones(len(holders), bool), "all the records"
+    given = given.with_columns(number=pl.Series([roster.get(id, -1) for id in given["student"]], dtype=pl.Int32))
     if number:
         rows = nth_terms(attempts, number)
         if timing.outcome_term:
-            rows = _undecided(rows, attempts, table, transcripts, settings)
-        students, known = attempts.student[rows], _before(attempts, attempts.student[rows], attempts.time[rows] + 1)
+            rows = _undecided(rows, given, table, attempts)
+        students, is_known = holders[rows], _before(attempts, holders[rows], attempts.rank[rows] + 1)
         basis = "the first term" if number == 1 else f"the first {number} terms"
     if gone := len(everyone) - len(students):
         log.info("Left out %s student(s) who had left, or had their outcome, by the end of %s.", f"{gone:,}", basis)
-    given = table.unique("number")
+    given = given.unique("number")
     outcomes = pl.Series(students).replace_strict(
         given["number"], given["outcome"], default=None, return_dtype=pl.String
     )
@@ -140,29 +134,25 @@ def _of_column(
             "Left out %s student(s) with no %s. --otherwise VALUE keeps them.", f"{outcomes.null_count():,}", name
         )
     students = students[outcomes.is_not_null().to_numpy()]
-    return Cases(
-        students, outcomes.drop_nulls(), attempts, known & np.isin(attempts.student, students), name, basis, settings
-    )
+    known = attempts.where(is_known & np.isin(holders, students))
+    return Cases(students, outcomes.drop_nulls(), known, name, basis, table)
 
 
-def _undecided(
-    rows: Longs, attempts: Careers, table: pl.DataFrame, transcripts: Transcripts, settings: Settings
-) -> Longs:
+def _undecided(rows: Longs, given: pl.DataFrame, table: AttemptTable, attempts: Attempts) -> Longs:
     """The rows whose student's outcome came in a strictly later term, or has none."""
-    held = transcripts.terms.names
-    by_time = np.argsort(terms.ranks(held, settings.term_order))[1:]
-    labels = list(dict.fromkeys([*held, *table["term"].unique()]))
-    ranks = np.array(terms.ranks(labels, settings.term_order))
-    dated = table.filter(pl.col("term") != "", pl.col("number") >= 0)
-    decided = np.full(len(transcripts.students.names), len(ranks))
-    np.minimum.at(decided, dated["number"].to_numpy(), ranks[dated["term"].cast(pl.Enum(labels)).to_physical()])
-    undecided: Longs = rows[ranks[by_time][attempts.time[rows]] < decided[attempts.student[rows]]]
+    held, dated = table.transcripts.terms.names, given.filter(pl.col("term") != "", pl.col("number") >= 0)
+    labels = dated["term"].unique().to_list()
+    ranks = np.array(terms.ranks([*held, *labels], table.settings.term_order))
+    decided = np.full(len(attempts.starts), len(ranks))
+    outcome_ranks = ranks[len(held) :][dated["term"].cast(pl.Enum(labels)).to_physical()]
+    np.minimum.at(decided, dated["number"].to_numpy(), outcome_ranks)
+    undecided: Longs = rows[ranks[attempts.term[rows]] < decided[attempts.holders()[rows]]]
     return undecided
 
 
-def _before(attempts: Careers, students: Longs, times: Any) -> Flags:
-    """The attempts of these students that are in a term before their time."""
-    limit = np.zeros(attempts.student.max(initial=0) + 1, np.int64)
-    limit[students] = times
-    before: Flags = (attempts.time >= 0) & (attempts.time < limit[attempts.student])
+def _before(attempts: Attempts, students: Ints, ranks: Ints) -> Flags:
+    """The attempts of these students that are in a term before the rank beside each."""
+    limit = np.zeros(len(attempts.starts), np.int32)
+    limit[students] = ranks
+    before: Flags = (attempts.rank != NONE) & (attempts.rank < limit[attempts.holders()])
     return before

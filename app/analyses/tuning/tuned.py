@@ -45,4 +45,4 @@ class Tuned:
         pictures.check(path)
         from rulefeed.analyses.tuning.drawing import figure_of
 
-        pictures.save(figure_of(self), path)
+        pictures.save(figure_of(self.sample, self.even, self.courses, [self.before.fitness, *self.history]), path)

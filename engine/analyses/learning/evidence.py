@@ -6,7 +6,7 @@ import numpy as np
 
 from rulefeed.engine.analyses.sequences.steps import changes
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct
-from rulefeed.engine.records.careers import Careers
+from rulefeed.engine.records.attempts import FIRST, NONE, Attempts, AttemptTable
 
 
 class Question(NamedTuple):
@@ -24,36 +24,24 @@ class Evidence(NamedTuple):
     questions: list[Question]
 
 
-def first_results(attempts: Careers, among: Flags) -> Longs:
-    """The row of each student's first result in each course, among these rows.
-
-    In one term the better band counts. A result with no term counts only when there is no other.
-    """
-    student, time, course, band, courses, _ = attempts
-    rows = np.flatnonzero(among & (band >= 0))
-    pair = student * len(courses) + course
-    rows = rows[np.lexsort((band[rows], time[rows].view(np.uint32), pair[rows]))]
-    return rows[changes(pair[rows])]
-
-
-def nth_terms(attempts: Careers, number: int) -> Longs:
+def nth_terms(attempts: Attempts, number: int) -> Longs:
     """A row of each student's term of this number, from 1. A student who has had fewer terms has none."""
-    rows = np.flatnonzero((changes(attempts.student) | changes(attempts.time)) & (attempts.time >= 0))
-    students = attempts.student[rows]
+    holders = attempts.holders()
+    rows = np.flatnonzero((changes(holders) | changes(attempts.rank)) & (attempts.rank != NONE))
+    students = holders[rows]
     is_nth: Flags = np.arange(len(rows)) - np.searchsorted(students, students) == number - 1
     return rows[is_nth]
 
 
-def evidence(attempts: Careers, example: Longs, known: Flags, least: int) -> Evidence:
+def evidence(table: AttemptTable, known: Attempts, example: Longs, least: int) -> Evidence:
     """The questions that at least `least` examples answer with yes, from the `known` attempts alone.
 
     `example` numbers the students. A course gives: whether it was taken, and for its first result, each run of
     bands that starts at the best or ends at the worst.
     """
-    student, _, course, band, courses, bands = attempts
-    pairs = distinct(example[student[known]] * len(courses) + course[known])
-    results = first_results(attempts, known)
-    holder, course, band = example[student[results]], course[results], band[results]
+    courses, bands, results = table.courses, table.bands, known.where(known.marked(FIRST))
+    pairs = distinct(example[known.holders()] * len(courses) + known.course)
+    holder, course, band = example[results.holders()], results.course, results.band.astype(np.int32)
     parts = [(pairs // len(courses), pairs % len(courses)), (holder, len(courses) + band)]
     questions = [Question(f"took {name}") for name in courses] + [Question(f"{name} results", True) for name in bands]
     worst = len(bands) - 1
