@@ -108,7 +108,7 @@ def _plain(parts: list[ItemBaskets], reading: Reading) -> ItemBaskets:
 
 def _file(path: str, settings: Settings, reading: Reading) -> Input | ItemBaskets:
     name = files.called(path)
-    with problems.about(name):
+    with files.about(name):
         contents = files.read(path, reading)
         if isinstance(contents, ItemBaskets):
             return contents

@@ -1,25 +1,25 @@
 """Files and standard input: their bytes, their format, and the rows or records in them."""
 
 import codecs
-import gzip
-import io
+import re
 import sys
-import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 import webencodings
 
+from rulefeed.connectors.feedback import problems
+from rulefeed.connectors.formats import limits
 from rulefeed.connectors.formats.baskets import ItemBaskets, from_lines
 from rulefeed.connectors.formats.delimited import Grid, read_delimited
 from rulefeed.connectors.formats.json_records import Records, read_json
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.errors import InputError, LimitError, SettingsError
 
-__all__ = ["READERS", "Contents", "Records", "Sheet", "bytes_of", "called", "extension", "read"]
+__all__ = ["READERS", "Contents", "Records", "Sheet", "about", "bytes_of", "called", "extension", "read"]
 
 
 class Sheet(NamedTuple):
@@ -41,18 +41,50 @@ def read(path: str, reading: Reading) -> Contents:
 def bytes_of(path: str) -> bytes:
     """The file, unpacked if it is gzipped."""
     try:
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+        if path == "-":
+            data = limits.read_stream(sys.stdin.buffer)
+        else:
+            size = Path(path).stat().st_size
+            limits.check_size(size, size)
+            with Path(path).open("rb") as file:
+                data = file.read() if size else limits.read_stream(file)  # A pipe has no size.
+    except LimitError:
+        raise
     except (OSError, ValueError) as error:
         raise InputError(f"It cannot be read: {getattr(error, 'strerror', error)}. Check the path.") from None
-    try:
-        return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    except (OSError, EOFError, zlib.error):
-        raise InputError("The gzip data is damaged or cut short. Copy or export it again.") from None
+    data = limits.gunzip(data) if data.startswith(_GZIP) else data
+    _refuse_foreign(data)
+    return data
+
+
+def _refuse_foreign(data: bytes) -> None:
+    """Name a kind of file that is never an input, where it would otherwise seem to be text in another encoding."""
+    if data.startswith(b"SQLite format 3\0"):
+        if data[68:72] == b"RFED":  # SQLite keeps the id of the application there.
+            raise InputError(
+                "It is a rulefeed state, not a file of records. Name it with --state: rulefeed rules --state FILE"
+            )
+        raise InputError("It is a SQLite database. Read it with --database sqlite:///FILE --query 'SELECT ...'.")
+    for start, program in _COMPRESSORS.items():
+        if re.match(start, data):
+            raise InputError(
+                f"It is compressed with {program}. Unpack it first, or pipe it in: {program} -dc FILE | ..."
+            )
 
 
 def called(path: str) -> str:
     """What messages call the file."""
     return "standard input" if path == "-" else path
+
+
+@contextmanager
+def about(name: str) -> Iterator[None]:
+    """While an input is read, a complaint names it, and so does a lack of memory: no threshold would help with that."""
+    with problems.about(name):
+        try:
+            yield
+        except MemoryError:
+            raise LimitError("It does not fit in memory. Check that it is the right input, or split it.") from None
 
 
 def extension(path: str) -> str:
@@ -88,10 +120,9 @@ def _json(data: bytes, reading: Reading) -> Records:
 
 
 def _parquet(data: bytes, _: Reading) -> Sheet:
-    try:
-        frame = pl.read_parquet(io.BytesIO(data))
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-        raise InputError("It is not Parquet, or is cut short. Check --input-format, or export it again.") from None
+    from rulefeed.connectors.formats.parquet import read_parquet  # Its libraries are slow to import.
+
+    frame = read_parquet(data)
     return Sheet(Grid(frame, np.arange(1, frame.height + 1), {}), "row")
 
 
@@ -113,3 +144,11 @@ READERS: dict[str, Callable[[bytes, Reading], Contents]] = {
     "dat": _dat,
 }
 _STARTS = {b"{": "json", b"[": "json", b"PAR1": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
+_GZIP = b"\x1f\x8b"
+_COMPRESSORS = {
+    _GZIP: "gzip",
+    rb"BZh\d1AY&SY": "bzip2",
+    rb"\xfd7zXZ\0": "xz",
+    rb"\(\xb5/\xfd": "zstd",
+    rb'\x04"M\x18': "lz4",
+}

@@ -89,7 +89,7 @@ def read_clicks(source: Any, options: LogReading, reading: Reading) -> Clicks:
     """The views of pages that people asked for and got, from all the files of `source` together."""
     frames, bad = [], []
     for name, part in parts(source):
-        with problems.about(name):
+        with files.about(name):
             requests, unit, faults = (_access_log if _is_log(part, options) else _table)(part, options, reading)
         frames.append(requests)
         if faults:

@@ -11,7 +11,6 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.feedback import problems
 from rulefeed.connectors.formats import baskets, files
 from rulefeed.connectors.formats.baskets import ItemBaskets
 from rulefeed.connectors.reading import Reading
@@ -51,7 +50,7 @@ def _series(sequences: pl.Series) -> tuple[ItemBaskets, Longs]:
 
 def _spmf(path: str, reading: Reading) -> tuple[ItemBaskets, Longs]:
     """A sequence a line, as in `1 2 -1 3 -1 -2`. A line led by #, % or @ is a note. `@ITEM=1=name` names an item."""
-    with problems.about(files.called(path)):
+    with files.about(files.called(path)):
         starts, words, names = cast(ItemBaskets, files.read(path, replace(reading, input_format="dat")))
         line = np.arange(len(starts) - 1).repeat(np.diff(starts))
         is_note = np.array([name[0] in "#%@" for name in names], bool)[words[starts[line]]]

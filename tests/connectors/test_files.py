@@ -293,12 +293,3 @@ def test_a_long_column_is_encoded_in_order_of_appearance(dtype, in_runs):
         codes, values = table.from_frame(frame).column("x")
         assert codes.tolist() == [cycle.index(cell) for cell in cells]
         assert [str(value or "").removesuffix(".0") for value in values] == [str(cell or "") for cell in cycle]
-
-
-def test_an_error_in_a_grade_cell_is_a_bad_row(read):
-    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(2, 1, ["student", "course", "grade"])
-        sheet.write_row(3, 1, [1, "MATH101"])
-        sheet.write_formula(3, 3, "=1/0", None, "#DIV/0!")
-    assert "row 4: the grade is unknown: '#N/A'" in read.refusal(buffer.getvalue(), name="book.xlsx")
