@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,30 +10,33 @@ import numpy as np
 import polars as pl
 
 from rulefeed.connectors.columns.layout import header_score
+from rulefeed.connectors.formats.limits import MAX_COLUMNS
 from rulefeed.connectors.formats.table import distinct_names
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values.cells import Fault
-from rulefeed.engine.errors import InputError
+from rulefeed.engine.errors import InputError, LimitError
 from rulefeed.engine.kernels.arrays import Longs
 
 TITLE_ROWS = 30
 """How far down a header is looked for."""
 
 _SEPARATORS = ",;\t|"
-_CHUNK = 50_000  # rows held as Python lists at a time
+_BLOCK = 2**24  # Arrow parses this many bytes at a time, and no row may be longer.
 
 
 class Grid(NamedTuple):
     """The rows under a header."""
 
     frame: pl.DataFrame
-    lines: Longs  # where each row begins
-    broken: dict[int, tuple[Fault, list[str]]]  # by line, the rows that do not fit the header
+    lines: Longs  # The line on which each row begins.
+    broken: dict[int, tuple[Fault, list[str]]]  # The rows that do not fit the header, by their lines.
 
 
 class Header(NamedTuple):
-    score: int
-    filled: int
+    """A row that may be the header."""
+
+    score: int  # How many of its cells are known names.
+    filled: int  # How many of its cells are not blank.
     row: int
 
 
@@ -57,106 +59,106 @@ def find_top(data: bytes, reading: Reading) -> tuple[str, list[bytes]]:
 
 
 def read_delimited(data: bytes, reading: Reading) -> Grid:
+    """The rows that hold anything. `data` is UTF-8 with line feeds."""
+    from pyarrow import ArrowInvalid  # It is slow to import, and commands that read a state have no use for it.
+
     separator, titles = find_top(data, reading)
-    body, above = data[sum(len(line) + 1 for line in titles) :], len(titles)
-    if body.endswith(b"\n\n"):
-        body = body.rstrip(b"\n")
-    return _regular(body, separator, above) or _sifted(body, separator, above) or _irregular(body, separator, above)
+    header_line = len(titles) + 1
+    body = checked_quotes(data[sum(len(line) + 1 for line in titles) :], separator, header_line)
+    try:
+        header = next(csv.reader(map(bytes.decode, io.BytesIO(body)), delimiter=separator), None) or [""]
+        if len(header) > MAX_COLUMNS:
+            raise LimitError(f"It has more than {MAX_COLUMNS:,} columns, the limit. Check how its lines end.")
+        frame, uneven = _parsed(body, separator, distinct_names(header))
+    except (csv.Error, ArrowInvalid):
+        raise InputError("A row or a field is huge. Check --input-format, and how the lines end.") from None
+
+    # Rows are numbered from 0, the header's. Each is either in `frame` or in `uneven`.
+    even = np.delete(np.arange(len(frame) + len(uneven)), list(uneven))
+    line_of = np.arange(len(frame) + len(uneven)) + header_line
+    if b'"' in body and body.count(b"\n", 0, -1) >= len(line_of):  # Some field has a line break in it.
+        breaks = np.zeros_like(line_of)
+        breaks[even] = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
+        breaks[list(uneven)] = ["".join(row).count("\n") for row in uneven.values()]
+        line_of += np.cumsum(breaks) - breaks
+
+    mended, broken = _mended({int(line_of[number]): row for number, row in uneven.items()}, header, separator)
+    frame, lines = frame[1:], line_of[even[1:]]
+    if mended:
+        lines = np.append(lines, list(mended))
+        frame = pl.concat([frame, pl.DataFrame(list(mended.values()), frame.schema, orient="row")])
+        frame, lines = frame[np.argsort(lines)], np.sort(lines)
+    is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    return Grid(frame.filter(is_filled), lines[is_filled.to_numpy()], broken)
+
+
+def checked_quotes(text: bytes, separator: str, first_line: int = 1) -> bytes:
+    """`text`, if every quote that opens a field also ends it. Arrow would silently take later rows into the field.
+
+    Spaces before an opening quote are taken out, since they would make it part of the value.
+    """
+    if b'"' not in text:
+        return text
+    end, quoted = rf"\x{ord(separator):02x}\n", '"(?:[^"]|"")*"'
+    whole = pl.Series([text.decode() + "\n"])
+    if whole.str.contains(f'(?:^|[{end}]) +"').item():
+        whole = whole.str.replace_all(f"(^|[{end}]) *({quoted})", "${1}${2}")
+        text = whole.item()[:-1].encode()
+    sound = whole.str.extract_all(f'^(?:(?:{quoted}|[^"{end}][^{end}]*)?[{end}])*').list.first()
+    if sound.str.len_bytes().item() < whole.str.len_bytes().item():
+        line = first_line + sound.str.count_matches("\n", literal=True).item()
+        raise InputError(
+            f"A field on line {line:,} has a stray or unclosed quote. Was the file cut short? "
+            'Inside quotes, write a quote as "".'
+        )
+    return text
+
+
+def _parsed(body: bytes, separator: str, names: Sequence[str]) -> tuple[pl.DataFrame, dict[int, list[str]]]:
+    """The rows that have a field for each name, and the others by their numbers from 0."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow_csv
+
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        uneven[row.number - 1] = row.text
+        return "skip"
+
+    table = arrow_csv.read_csv(
+        pa.BufferReader(body),
+        arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),  # Threads lose row numbers.
+        arrow_csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
+        ),
+    )
+    return pl.DataFrame(table), dict(zip(uneven, csv.reader(uneven.values(), delimiter=separator), strict=True))
+
+
+def _mended(
+    uneven: dict[int, list[str]], header: list[str], separator: str
+) -> tuple[dict[int, list[str]], dict[int, tuple[Fault, list[str]]]]:
+    """By line, the rows that differ from the header only in blanks at the end, made to fit; and the others."""
+    width = len(header)
+    named = max((place for place, cell in enumerate(header, 1) if cell.strip()), default=0)
+    too_long = Fault("it has more fields than the header", f"Put quotes around a value that holds {separator!r}.")
+    too_short = Fault("it has fewer fields than the header", "Is it a note or a total, or was the file cut short?")
+    mended, broken = {}, {}
+    for line, row in uneven.items():
+        if "".join(row[width:]).strip():
+            broken[line] = too_long, row
+        elif "".join(row).strip():
+            if len(row) < named:
+                broken[line] = too_short, row
+            else:
+                mended[line] = (row + [""] * width)[:width]
+    return mended, broken
 
 
 def _loosely(lines: list[str], separator: str) -> list[list[str]]:
     """Each line on its own, so that a quote in a title cannot swallow the header."""
     limit = csv.field_size_limit()
     return [next(csv.reader([line[:limit]], delimiter=separator, skipinitialspace=True), []) for line in lines]
-
-
-def _regular(body: bytes, separator: str, above: int) -> Grid | None:
-    """The table, if it has no quotes and every line is one row with every field.
-
-    polars is much faster than `csv`, but fills short rows silently and cannot say where a fault is.
-    """
-    if b'"' in body:
-        return None
-    with suppress(pl.exceptions.PolarsError):
-        frame = _by_polars(body, separator)
-        # polars has refused any row that is too long, so the total shows whether one is short.
-        separators = np.count_nonzero(np.frombuffer(body, np.uint8) == ord(separator))
-        if separators and separators == (frame.height + 1) * (frame.width - 1):
-            return Grid(frame, np.arange(frame.height) + above + 2, {})
-    return None
-
-
-def _sifted(body: bytes, separator: str, above: int) -> Grid | None:
-    """The table, if quotes enclose whole fields. polars reads each line that is a full row, and `csv` the rest."""
-    field = f'(?:"(?:[^"]|"")*"|[^"\n{separator}]*)'
-    with suppress(pl.exceptions.PolarsError, InputError):  # `csv` will say where the fault is in the whole file.
-        lines = pl.read_lines(body)
-        width = _by_polars(lines.item(0, 0).encode(), separator).width
-        full = pl.first().str.contains(f"^{field}(?:[{separator}]{field}){{{width - 1}}}$")
-        is_full = lines.select(full).to_series()
-        if lines.filter(~is_full).to_series().str.contains('"', literal=True).any():
-            if not pl.Series([body.decode()]).str.contains(f"^{field}(?:[{separator}\n]{field})*$").item():
-                return None
-            is_full &= lines.to_series().str.count_matches('"', literal=True).cum_sum() % 2 == 0  # not inside a field
-        if width == 1 or not is_full[0]:
-            return None
-        numbers, odd = is_full.arg_true().to_numpy()[1:] + np.int64(above + 1), (~is_full).arg_true().to_numpy()
-        if not len(odd):
-            return Grid(_by_polars(body, separator), numbers, {})
-        places = np.append(0, odd)
-        rest = _irregular(_joined(lines[places]), separator, 0)
-        number = np.append(0, places + above + 1)  # of each line of `rest` in the file
-        numbers = np.append(numbers, number[rest.lines])
-        order = np.argsort(numbers, kind="stable")
-        frame = pl.concat([_by_polars(_joined(lines.filter(is_full)), separator), rest.frame])
-        return Grid(frame[order], numbers[order], {int(number[line]): row for line, row in rest.broken.items()})
-    return None
-
-
-def _by_polars(body: bytes, separator: str) -> pl.DataFrame:
-    """The rows under the first, which names the columns."""
-    frame = pl.read_csv(body, has_header=False, separator=separator, infer_schema=False)
-    frame.columns = list(distinct_names(frame.row(0)))
-    return frame[1:]
-
-
-def _joined(lines: pl.DataFrame) -> bytes:
-    lines.write_csv(text := io.BytesIO(), include_header=False, quote_style="never")
-    return text.getvalue()
-
-
-def _irregular(body: bytes, separator: str, above: int) -> Grid:
-    reader = csv.reader(io.StringIO(body.decode()), delimiter=separator, skipinitialspace=True, strict=True)
-    chunks, rows, lines, broken = [], list[list[str]](), [], {}
-    line = above + 1
-    try:
-        header = next(reader, [])
-        names = distinct_names(header)
-        least = max((place for place, cell in enumerate(header, 1) if cell.strip()), default=0)
-        schema = dict.fromkeys(names, pl.String)
-        line = above + reader.line_num + 1
-        for row in reader:
-            if len(row) != len(names) and len(row) >= least and not "".join(row[len(names) :]).strip():
-                row = (row + [""] * len(names))[: len(names)]
-            if len(row) == len(names):
-                rows.append(row)
-                lines.append(line)
-            elif "".join(row).strip():
-                broken[line] = _misfit(len(row), len(names), separator), row
-            if len(rows) == _CHUNK:
-                chunks.append(pl.DataFrame(rows, schema, orient="row"))
-                rows = []
-            line = above + reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            f"A field on line {line:,} has a stray or unclosed quote, or is huge. Was the file cut short? "
-            'Inside quotes, write a quote as "".'
-        ) from None
-    frame = pl.concat([*chunks, pl.DataFrame(rows, schema, orient="row")])
-    return Grid(frame, np.array(lines, np.int64), broken)
-
-
-def _misfit(fields: int, expected: int, separator: str) -> Fault:
-    if fields > expected:
-        return Fault("it has more fields than the header", f"Put quotes around a value that holds {separator!r}.")
-    return Fault("it has fewer fields than the header", "Is it a note or a total, or was the file cut short?")

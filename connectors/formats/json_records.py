@@ -1,6 +1,5 @@
 """JSON files: one array of events, or JSON Lines."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,12 +12,8 @@ from rulefeed.connectors.columns.layout import FIELDS
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import InputError
 
-_MOST_SHAPES = 12
-_KEY = re.compile(r"(?!op$|payload$)\w[\w .-]*")  # Those two may be of a change event.
-_TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cA-CefEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"'
-_NUMBER = r"-?[1-9][0-9]{0,14}|(?:0|-?[1-9][0-9]{0,9})\.[0-9]{1,4}|0"
-_VALUE = f"(?:{_TEXT}|{_NUMBER}|null)"
-"""A value that polars, when asked for text, spells as `cells.text` does."""
+_SAMPLE = 1000  # The lines that give the columns of a table, and their types.
+_CHANGE_KEYS = {"op", "payload", "__deleted"}  # A record with one of these may be a database's change event.
 
 
 class Records(NamedTuple):
@@ -26,17 +21,16 @@ class Records(NamedTuple):
 
     values: Sequence[Any]
     lines: Sequence[int]
-    unit: str  # what `lines` counts
-    unreadable: dict[int, str]  # those lines, by their place in `values`
+    unit: str  # What `lines` counts.
+    unreadable: dict[int, str]  # The lines that are not JSON, by their places in `values`.
 
 
 @dataclass(frozen=True)
 class Flat(Sequence[Any]):
-    """Lines that each hold one object of plain values, and that mean as a table what they mean one by one."""
+    """JSON Lines that are a table, and so need not be held as a Python dict each."""
 
-    data: bytes
     lines: pl.Series
-    names: tuple[str, ...]
+    table: pl.DataFrame
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -48,13 +42,13 @@ class Flat(Sequence[Any]):
         return map(orjson.loads, self.lines)
 
     def frame(self) -> pl.DataFrame:
-        return pl.read_ndjson(self.data, schema=dict.fromkeys(self.names, pl.String))
+        return self.table
 
 
 def read_json(data: bytes) -> Records:
     """The values in `data`, which is UTF-8 with line feeds."""
-    if flat := _flat(data):
-        return flat
+    if table := _as_table(data):
+        return table
     try:
         whole = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -66,28 +60,37 @@ def read_json(data: bytes) -> Records:
     return Records(values, range(1, len(values) + 1), "event", {})
 
 
-def _flat(data: bytes) -> Records | None:
-    """The records, if they are `Flat`: all have the same keys, or have only an event's own."""
+def _as_table(data: bytes) -> Records | None:
+    """The records, if each line is an object of text and numbers, and all have the same keys or only an event's own.
+
+    Arrow refuses a key or a type that the first lines do not have.
+    """
+    import pyarrow as pa  # It is slow to import, and commands that read a state have no use for it.
+    from pyarrow import json as arrow_json
+
     if not data.startswith(b"{"):
         return None
-    with suppress(orjson.JSONDecodeError, pl.exceptions.PolarsError):
-        numbered = pl.read_lines(data, row_index_name="number", row_index_offset=1).filter(pl.col("line") != "")
-        waiting, shapes = numbered, list[tuple[str, ...]]()
-        while len(waiting):
-            record = orjson.loads(waiting["line"][0])
-            if not (isinstance(record, dict) and record and all(map(_KEY.fullmatch, record))):
-                return None
-            if len(shapes) == _MOST_SHAPES or tuple(record) in shapes:
-                return None
-            shapes.append(tuple(record))
-            fields = " *, *".join(f'"{pl.escape_regex(key)}" *: *{_VALUE}' for key in record)
-            waiting = waiting.filter(~pl.col("line").str.contains(rf"^\{{ *{fields} *\}} *$"))
-        keys = set[str]().union(*shapes)
-        is_own = keys.issubset(FIELDS)
-        if len(numbered) > 1 and (is_own or len(shapes) == 1):
-            flat = Flat(data, numbered["line"], tuple(sorted(keys)) if is_own else shapes[0])
-            return Records(flat, numbered["number"].to_list(), "line", {})
+    numbered = pl.read_lines(data, row_index_name="number", row_index_offset=1).filter(pl.col("line") != "")
+    lines = numbered["line"]
+    if len(lines) < 2 or not (lines.str.starts_with("{") & lines.str.ends_with("}")).all():
+        return None
+    with suppress(orjson.JSONDecodeError, pa.ArrowException):
+        sample = list(map(orjson.loads, lines[:_SAMPLE]))
+        keys = list(dict.fromkeys(key for record in sample for key in record))
+        if not keys or not _CHANGE_KEYS.isdisjoint(keys):
+            return None
+        schema = pa.schema((key, _arrow_type({type(record.get(key)) for record in sample})) for key in keys)
+        options = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+        table = pl.DataFrame(arrow_json.read_json(pa.BufferReader(data), parse_options=options))
+        # Arrow gives null for a missing key too. Which other keys a record has can change how it is read.
+        doubtful = () if set(keys).issubset(FIELDS) else (key for key in keys if table[key].has_nulls())
+        if len(table) == len(lines) and all(lines.str.contains(f'"{key}":', literal=True).all() for key in doubtful):
+            return Records(Flat(lines, table), numbered["number"].to_list(), "line", {})
     return None
+
+
+def _arrow_type(types: set[type]) -> str:
+    return "float64" if float in types else "int64" if int in types else "string"
 
 
 def _line_by_line(text: str) -> Records:

@@ -13,6 +13,7 @@ import pytest
 import xlsxwriter
 
 from rulefeed.connectors.formats import delimited, json_records, table
+from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import RulefeedError
 
 CLEAN = "student,course,term,grade\n007,MATH101,Fall 2024,B+\n1001,ÉCO2,Spring 2025,\n1001,MATH101,Fall 2024,W\n"
@@ -231,19 +232,35 @@ def test_fuzz_damaged_files_are_read_or_cleanly_refused(read):
     assert outcomes == {"read", "refused"}
 
 
-@pytest.mark.parametrize("reader", [delimited._regular, delimited._sifted])
-def test_fuzz_the_fast_readers_agree_with_the_careful_one(reader):
-    draw, compared = random.Random(1), 0
-    uneven = CLEAN + '\nS3,"a\nb,c,d,e\n",FA24,A\nS4,M\nS5,M,FA24,B,,\n"S6",M,FA24,B,x\nS7,M,FA24,C'
-    for _ in range(600):
-        given = draw.choice([CLEAN, CLEAN, FORMS["quoted.csv"], uneven])
-        data = damaged(given.encode(), draw).decode(errors="replace").encode()
-        if fast := reader(data, ",", 2):
-            careful = delimited._irregular(data, ",", 2)
-            cells = [grid.frame.fill_null("").select(pl.all().str.strip_chars()).rows() for grid in (fast, careful)]
-            assert (cells[0], fast.lines.tolist(), fast.broken) == (cells[1], careful.lines.tolist(), careful.broken)
-            compared += 1
-    assert compared > 30
+def by_pythons_csv(text):
+    """By line, the rows that fit the header and those that do not; or `None` if a quote is stray."""
+    reader, rows, line = csv.reader(io.StringIO(text), skipinitialspace=True, strict=True), {}, 1
+    try:
+        for row in reader:
+            rows[line], line = [cell.strip() for cell in row], reader.line_num + 1
+    except csv.Error:
+        return None
+    filled = {line: row for line, row in rows.items() if line > 1 and any(row)}
+    fitting = {line: row[:4] for line, row in filled.items() if len(row) >= 4 and not any(row[4:])}
+    return fitting, filled.keys() - fitting.keys()
+
+
+def test_fuzz_rows_and_their_lines_agree_with_pythons_csv():
+    draw, outcomes = random.Random(1), set()
+    uneven = CLEAN + '\nS3,"a\nb,c,d,e\n",FA24,A\nS4,"M\n"\nS5,M,FA24,B,,\n"S6",M,FA24,B,x\nS7,"a, ""b""",FA24,C'
+    for _ in range(400):
+        rows = draw.choice([CLEAN, FORMS["quoted.csv"], FORMS["quoted-apart.csv"], uneven, uneven]).partition("\n")[2]
+        text = HEADER + damaged(rows.encode(), draw).decode(errors="replace")
+        try:
+            frame, lines, broken = delimited.read_delimited(text.encode(), Reading())
+            cells = frame.fill_null("").select(pl.all().str.strip_chars()).rows()
+            found = {line: list(row) for line, row in zip(lines.tolist(), cells, strict=True) if any(row)}, set(broken)
+            assert lines.tolist() == sorted(lines)
+        except RulefeedError:
+            found = None
+        assert found == by_pythons_csv(text), text
+        outcomes.add(found and bool(found[1]))
+    assert outcomes == {None, True, False}
 
 
 def test_fuzz_json_lines_mean_the_same_as_a_table_and_one_by_one(read):
@@ -264,7 +281,7 @@ def test_fuzz_json_lines_mean_the_same_as_a_table_and_one_by_one(read):
         "1e2",
     ]
     values += ["0.0", "-0.0", "true", "9999999999.9999", "1700000000000", '"\\ud83d\\ude00"', "[]", '"grade"']
-    for _ in range(150):
+    for _ in range(200):
         keys = draw.choice([["student", "course", "section", "grade", "time"], ["Student ID", "course", "seq", "x"]])
         usual, lines = {"student": "7", "Student ID": "7", "course": '"M1"'}, []
         for _ in range(3):
@@ -274,14 +291,14 @@ def test_fuzz_json_lines_mean_the_same_as_a_table_and_one_by_one(read):
             )
             lines.append("{" + ", ".join(pairs) + "}" + "\n" * draw.randint(1, 2))
         text, results = "".join(lines), []
-        flat += json_records._flat(text.encode()) is not None
+        flat += json_records._as_table(text.encode()) is not None
         for given in (text, " " + text):  # The space sends it line by line.
             events = read.load(given, name="in.jsonl", scale="percent", skip_bad="bad.csv").events
             bad = Path("bad.csv")
             results.append((read.rows(events, "student course section grade time"), bad.exists() and bad.read_text()))
             bad.unlink(missing_ok=True)
         assert results[0] == results[1], text
-    assert flat > 30
+    assert flat > 25
 
 
 @pytest.mark.parametrize("dtype", ["str", "string", "category", "Int64", "float64", "object"])
