@@ -10,9 +10,11 @@ from rulefeed.engine.errors import SettingsError
 
 _MODULES = {
     "web": ("starlette", "uvicorn", "plotly"),
+    "notify": ("apprise",),
     "pandas": ("pandas", "pyarrow"),
     "plot": ("matplotlib",),
     "spark": ("pyspark", "pandas", "pyarrow"),
+    "sql": ("sqlalchemy", "psycopg"),
     "tree": ("sklearn", "matplotlib"),
 }
 

@@ -1,7 +1,7 @@
 """Whole inputs, read and checked before anything is applied: files, frames, dicts and baskets."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -9,21 +9,25 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
+from rulefeed.connectors.columns.layout import NoSuchColumn
 from rulefeed.connectors.events import profiles
 from rulefeed.connectors.events.parsing import Parsed
 from rulefeed.connectors.events.records import parse_records, parse_table
 from rulefeed.connectors.feedback import notices, problems
 from rulefeed.connectors.feedback.problems import BadRows
-from rulefeed.connectors.formats import baskets, files
+from rulefeed.connectors.formats import basket_tables, baskets, files
 from rulefeed.connectors.formats.baskets import ItemBaskets
 from rulefeed.connectors.formats.table import Table, from_frame, is_frame
 from rulefeed.connectors.reading import Reading, split
-from rulefeed.engine.errors import InputError
+from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.events import Events, concatenated
 from rulefeed.engine.records import terms
 from rulefeed.engine.settings import Settings
 
-__all__ = ["Input", "ItemBaskets", "Loaded", "from_sheet", "gathered", "load", "read_inputs"]
+__all__ = ["Input", "ItemBaskets", "Loaded", "from_sheet", "gathered", "load", "queried", "read_inputs"]
+
+QUERY = "the query"
+"""What messages call the rows of a query."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ def load(source: Any, settings: Settings, reading: Reading) -> Loaded | ItemBask
     """The events or the baskets of `source`. Bad rows raise `InputError`, unless `reading` skips them.
 
     `source` is a path, `-` for standard input, several paths, a polars or pandas frame, event dicts, or baskets.
+    It is `None` where `reading` names a query.
     """
     inputs = read_inputs(source, settings, reading)
     if isinstance(inputs, ItemBaskets):
@@ -79,31 +84,51 @@ def gathered(inputs: list[Input], settings: Settings) -> Events:
 
 
 def read_inputs(source: Any, settings: Settings, reading: Reading) -> list[Input] | ItemBaskets:
-    """Each input of `source` as it is understood, bad rows and all."""
+    """Each input of `source`, or the rows of `reading.query`, as it is understood, bad rows and all."""
+    parts = _parts(source, settings, reading)
+    inputs = [part for part in parts if isinstance(part, Input)]
+    if inputs and len(inputs) < len(parts):
+        raise InputError("Files of baskets cannot be mixed with files of records. Give one kind.")
+    return inputs or baskets.concatenated([part for part in parts if isinstance(part, ItemBaskets)])
+
+
+def queried(source: Any, reading: Reading) -> files.Sheet | None:
+    """The rows of the query, if the options name one in place of a `source`."""
+    has_source = source is not None and not (isinstance(source, list) and not source)
+    if not reading.query and not reading.database:
+        if source is None:
+            raise SettingsError("Name the input: files, or --database URL --query SQL.")
+        return None
+    if has_source:
+        raise SettingsError("Records come either from files or from --database and --query. Name one of the two.")
+    if not reading.query:
+        raise SettingsError("Say what to read from the database, as in --query 'SELECT * FROM grades'.")
+    from rulefeed.connectors.sql.queries import rows_of
+
+    with files.about(QUERY):
+        return files.Sheet.of_rows(rows_of(reading.database, reading.query))
+
+
+def _parts(source: Any, settings: Settings, reading: Reading) -> list[Input | ItemBaskets]:
+    if sheet := queried(source, reading):
+        with files.about(QUERY):
+            return [_sheet(QUERY, sheet, settings, reading)]
     if is_frame(source):
-        return [_frame(from_frame(source), settings, reading)]
+        return [_table(source, reading, lambda: _frame(from_frame(source), settings, reading))]
     if isinstance(source, pl.Series):
-        return _plain([baskets.from_series(source)], reading)
+        return [baskets.from_series(source)]
     if isinstance(source, str | os.PathLike | Mapping):
         source = [source]
     if not isinstance(source, Iterable) or isinstance(source, bytes) or hasattr(source, "read"):
         raise InputError(f"The input is a path, a frame, event dicts or baskets, not {type(source).__name__}.")
+    if (matrix := basket_tables.one_hot_matrix(source, reading)) is not None:
+        return [matrix]
     given = source if isinstance(source, list) else list(source)
     if given and isinstance(given[0], Mapping):
         return [_records("the events", files.Records(given, range(len(given)), "index", {}), settings, reading)]
-    if not given or not all(isinstance(path, str | os.PathLike) for path in given):
-        return _plain([baskets.from_lists(given)], reading)
-
-    parts = [_file(os.fspath(path), settings, reading) for path in given]
-    inputs = [part for part in parts if isinstance(part, Input)]
-    if inputs and len(inputs) < len(parts):
-        raise InputError("Files of baskets (.dat) cannot be mixed with files of records. Give one kind.")
-    return inputs or _plain([part for part in parts if isinstance(part, ItemBaskets)], reading)
-
-
-def _plain(parts: list[ItemBaskets], reading: Reading) -> ItemBaskets:
-    baskets.check_options(reading)
-    return baskets.concatenated(parts)
+    if given and all(isinstance(path, str | os.PathLike) for path in given):
+        return [_file(os.fspath(path), settings, reading) for path in given]
+    return [baskets.from_lists(given)]
 
 
 def _file(path: str, settings: Settings, reading: Reading) -> Input | ItemBaskets:
@@ -112,9 +137,33 @@ def _file(path: str, settings: Settings, reading: Reading) -> Input | ItemBasket
         contents = files.read(path, reading)
         if isinstance(contents, ItemBaskets):
             return contents
-        if isinstance(contents, files.Records):
-            return _records(name, contents, settings, reading)
-        return from_sheet(name, contents, settings, reading)
+        if isinstance(contents, files.Sheet):
+            return _sheet(name, contents, settings, reading)
+        if reading.input_format == "one-hot":
+            raise InputError("A one-hot table is CSV, Excel or Parquet, not JSON.")
+        return _records(name, contents, settings, reading)
+
+
+def _sheet(name: str, sheet: files.Sheet, settings: Settings, reading: Reading) -> Input | ItemBaskets:
+    found = _table(sheet.grid.frame, reading, lambda: from_sheet(name, sheet, settings, reading))
+    if isinstance(found, ItemBaskets) and sheet.grid.broken:
+        line, (fault, _) = min(sheet.grid.broken.items())
+        raise InputError(f"The {sheet.unit} {line:,} is bad: {fault}")
+    return found
+
+
+def _table(frame: Any, reading: Reading, as_records: Callable[[], Input]) -> Input | ItemBaskets:
+    """A table holds records, unless the user says that it holds baskets or it can hold nothing else."""
+    if reading.input_format in basket_tables.SHAPES:
+        return basket_tables.read(frame, reading)
+    try:
+        return as_records()
+    except NoSuchColumn as error:
+        if reading.column or reading.gradebook:
+            raise
+        if found := basket_tables.recognised(frame, reading):
+            return found
+        raise InputError(f"{error}\n{basket_tables.remedy(frame, reading)}".rstrip()) from None
 
 
 def from_sheet(name: str, sheet: files.Sheet, settings: Settings, reading: Reading) -> Input:

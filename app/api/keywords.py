@@ -5,10 +5,13 @@ from typing import Any
 
 from rulefeed.connectors.formats.documents import with_contents
 from rulefeed.connectors.reading import Reading
+from rulefeed.extras import require
 
 
 def split(options: Mapping[str, Any]) -> tuple[dict[str, Any], Reading]:
     """The settings that were named, with their files read, and the reading options. A value of `None` names nothing."""
     named = dict(options)
     reading = Reading.taken(named)
+    if reading.query:
+        require("sql")
     return with_contents(named), reading

@@ -12,7 +12,7 @@ from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import View
-from rulefeed.state.store import Reader
+from rulefeed.state.reader import Reader
 
 State = str | os.PathLike[str]
 
@@ -20,11 +20,16 @@ _MOVABLE = {"min_count", "min_support", "max_length", "max_itemsets"}
 
 
 def records(
-    source: Any, state: State | None, until: str | None, named: Mapping[str, Any], reading: Reading
+    source: Any,
+    state: State | None,
+    until: str | None,
+    named: Mapping[str, Any],
+    reading: Reading,
+    views: tuple[str, ...] | None = None,
 ) -> tuple[Settings, Transcripts | ItemBaskets]:
-    """What `source` or else `state` holds up to a term, and the settings to mine it by."""
-    if (source is None) == (state is None):
-        raise SettingsError("Records come either from files or from --state DB. Name one of the two.")
+    """What `source`, a query or else `state` holds up to a term, and the settings to mine it by."""
+    if (source is None and not reading.query and not reading.database) == (state is None):
+        raise SettingsError("Records come either from files, from --database or from --state DB. Name one of them.")
     if state is not None:
         if reading.where:
             raise SettingsError("--where picks rows of files, and a state has no columns. Leave it out.")
@@ -32,7 +37,7 @@ def records(
     settings = Settings().changed(named)
     loaded = load(source, settings, reading)
     if isinstance(loaded, ItemBaskets):
-        check_options(reading, until=until)
+        check_options(reading, views, until)
         return settings, loaded
     transcripts = Transcripts()
     transcripts.add(loaded.events if until is None else through(loaded.events, until, settings.term_order))
@@ -51,8 +56,8 @@ def transcripts_of(
 
 def _stored(state: State, until: str | None, named: Mapping[str, Any]) -> tuple[Settings, Transcripts]:
     """A state's settings hold, but for the limits on a result's size. Its thresholds can only be raised."""
-    with Reader(state) as reader:
-        stored, _, transcripts, _ = reader.contents(with_published=False)
+    with Reader(state) as reader, reader.transaction():
+        stored, transcripts = reader.settings, reader.transcripts()
     settings = stored.changed(named)
     for name in sorted(named.keys() - _MOVABLE):
         if getattr(settings, name) != getattr(stored, name):

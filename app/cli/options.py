@@ -12,7 +12,10 @@ from typing import Annotated, Any, get_origin, get_type_hints
 from cyclopts import Group, Parameter
 
 from rulefeed.cli.config import configured
+from rulefeed.connectors.sql.addresses import refuse_password
+from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
+from rulefeed.extras import require
 
 Named = dict[str, Any]
 """The options of one group that the user named, on the command line or in the config file."""
@@ -44,6 +47,8 @@ def takes(
     what the user named. A field that two dataclasses have belongs to the first. `helps` has the help of the
     options that mean something else in this command. Those that are `hidden` change nothing here: they are taken, so
     that one list of settings serves several commands, but are not shown.
+
+    A command that takes `query` may be given that in place of its files, and then gets an empty list of them.
     """
 
     def decorate(command: Command) -> Command:
@@ -59,20 +64,40 @@ def takes(
                         shown = declared.name not in hidden
                         added.append(_declared_option(declared, kind, helps.get(declared.name), panel, shown))
 
+        reads_files = owners.get("query") and own[0].kind is Argument.POSITIONAL_ONLY
+        shown_own = [own[0].replace(default=None), *own[1:]] if reads_files else own
+
         @functools.wraps(command)
         def run(*files: Any, config: Path | None = None, **typed: Any) -> int | None:
+            refuse_password(typed.get("database") or "")
             named = (configured(config) if config else {}) | typed
+            if reads_files:
+                files = _one_input(files, named, typed, is_required=own[0].default is Argument.empty)
+                if named.get("query"):
+                    require("sql")
             grouped = {
                 group: {name: value for name, value in named.items() if owners.get(name) == group} for group in groups
             }
             plain = {argument.name: named[argument.name] for argument in own if argument.name in named}
             return command(*files, **plain, **grouped)
 
-        run.__signature__ = signature(command).replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+        run.__signature__ = signature(command).replace(parameters=[*shown_own, *added])  # type: ignore[attr-defined]
         run.__annotations__ = {argument.name: argument.annotation for argument in [*own, *added]}
         return run
 
     return decorate
+
+
+def _one_input(files: tuple[Any, ...], named: Named, typed: Named, *, is_required: bool) -> tuple[Any, ...]:
+    """The command's files, which a query can replace. A config file's query gives way to an input that was typed."""
+    if any(files) or (typed.get("state") and not is_required):
+        for name in {"database", "query"}.difference(typed):
+            named.pop(name, None)
+    elif is_required:
+        if not (named.get("query") or named.get("database")):
+            raise SettingsError("Name the input: FILE..., or --database URL --query SQL.")
+        return ([],)
+    return files
 
 
 def _fields(declarations: Declarations) -> Iterator[tuple[Field[Any], Any]]:

@@ -10,7 +10,9 @@ from rulefeed.engine.options import Options, option
 from rulefeed.engine.rules.measures import MEASURES, USUAL
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS
 
-FILES = Parameter(help="Transcripts or events (CSV, TSV, Excel, Parquet, JSON) or .dat baskets; - is standard input.")
+FILES = Parameter(
+    help="Transcripts or events (CSV, TSV, Excel, Parquet, JSON), or baskets; - is standard input. Or use --query."
+)
 Files = Annotated[list[str], FILES]
 
 State = Annotated[Path, Parameter(help="The state: a SQLite file that `replay` or `run` made.")]

@@ -24,7 +24,7 @@ from rulefeed.engine.settings import Settings
     helps={"membership": "A JSON file of regions, in seconds on a page. Default: Short, Middle and Long."},
 )
 def paths(
-    logs: Annotated[list[str], Parameter(help="Access logs (common or combined), or tables of page views.")],
+    logs: Annotated[list[str], Parameter(help="Access logs of Apache, nginx or IIS, or tables of page views.")],
     /,
     *,
     patterns: Named,

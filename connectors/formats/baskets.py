@@ -1,6 +1,6 @@
 """Plain baskets: lists of items, with no students, terms or grades."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
 from numbers import Number
@@ -24,6 +24,10 @@ class ItemBaskets(NamedTuple):
     items: Ints
     names: list[str]
 
+    def renamed(self, new_name: Callable[[str], str]) -> "ItemBaskets":
+        """Items that get one name become one item, and those that get an empty name are left out."""
+        return from_encoded(np.diff(self.starts), Encoded(self.items, list(map(new_name, self.names))))
+
 
 def check_options(reading: Reading, views: tuple[str, ...] | None = None, until: str | None = None) -> None:
     """Refuse what only records could honour."""
@@ -45,8 +49,8 @@ def from_lists(baskets: Sequence[Any]) -> ItemBaskets:
     if items and type(items[0]) in (int, str):
         with suppress(TypeError, OverflowError, UnicodeError):
             dtype = pl.Int64 if type(items[0]) is int else pl.String
-            return _named(sizes, _encoded(pl.Series(items, dtype=dtype)))
-    return _named(sizes, encode(items))
+            return from_encoded(sizes, _encoded(pl.Series(items, dtype=dtype)))
+    return from_encoded(sizes, encode(items))
 
 
 def from_series(baskets: pl.Series) -> ItemBaskets:
@@ -54,13 +58,7 @@ def from_series(baskets: pl.Series) -> ItemBaskets:
         raise InputError(f"A Series of baskets holds lists, not {baskets.dtype}.")
     baskets = baskets.arr.to_list() if isinstance(baskets.dtype, pl.Array) else baskets
     sizes = baskets.list.len().fill_null(0).to_numpy()
-    return _named(sizes, _encoded(baskets.explode(empty_as_null=False, keep_nulls=False)))
-
-
-def from_lines(data: bytes) -> ItemBaskets:
-    """A basket a line, with spaces between its items."""
-    lines = pl.read_lines(data.rstrip() + b"\n").to_series()
-    return from_series(lines.str.extract_all(r"\S+"))
+    return from_encoded(sizes, _encoded(baskets.explode(empty_as_null=False, keep_nulls=False)))
 
 
 def concatenated(parts: Sequence[ItemBaskets]) -> ItemBaskets:
@@ -69,14 +67,21 @@ def concatenated(parts: Sequence[ItemBaskets]) -> ItemBaskets:
     shifts = offsets(np.array([len(part.names) for part in parts]))
     items = np.concatenate([part.items + np.int32(shift) for part, shift in zip(parts, shifts, strict=False)])
     sizes = np.concatenate([np.diff(part.starts) for part in parts])
-    return _named(sizes, Encoded(items, [name for part in parts for name in part.names]))
+    return from_encoded(sizes, Encoded(items, [name for part in parts for name in part.names]))
+
+
+def is_collection(value: Any) -> bool:
+    """Whether `value` holds several things, as a list, a set, an array or a Series does."""
+    return (
+        isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping) and getattr(value, "ndim", 1) > 0
+    )
 
 
 def _listed(basket: Any, position: int) -> Any:
-    if isinstance(basket, pl.Series) or (isinstance(basket, np.ndarray) and basket.ndim == 1):
-        return list(basket) if isinstance(basket, pl.Series) else basket.tolist()
-    if basket is None or isinstance(basket, list | tuple | set | frozenset):
-        return basket or ()
+    if is_collection(basket):
+        return basket.tolist() if isinstance(basket, np.ndarray) else list(basket)
+    if basket is None or (isinstance(basket, float) and basket != basket):
+        return ()
     raise InputError(f"The basket at index {position} is a {type(basket).__name__}. Give a list of items.")
 
 
@@ -93,9 +98,9 @@ def _encoded(items: pl.Series) -> Encoded:
     return encode_series(items)
 
 
-def _named(sizes: Any, items: Encoded) -> ItemBaskets:
-    """The baskets with one name for each item, and without the items that have none."""
-    names = items.values if {str}.issuperset(map(type, items.values)) else list(map(_name, items.values))
+def from_encoded(sizes: Any, items: Encoded) -> ItemBaskets:
+    """Baskets of these `sizes`, with one name for each item, and without the items that have none."""
+    names = items.values if {str}.issuperset(map(type, items.values)) else list(map(item_name, items.values))
     if max(map(len, names), default=0) > MAX_FIELD:
         raise LimitError(f"An item is longer than {MAX_FIELD} characters. Check how items are separated.")
     starts, distinct = offsets(sizes), dict.fromkeys(names)
@@ -106,11 +111,15 @@ def _named(sizes: Any, items: Encoded) -> ItemBaskets:
     return ItemBaskets(offsets(np.sign(codes))[starts], codes[codes > 0] - np.int32(1), merged.values[1:])
 
 
-def _name(item: Any) -> str:
+def item_name(item: Any) -> str:
+    """It is empty for a missing value."""
     if isinstance(item, str):
         return str(item)
     if item is None or type(item).__name__ == "NAType" or (isinstance(item, Number) and item != item):
         return ""
-    if not isinstance(item, Number):
-        raise InputError("An item is neither text nor a number. Give each basket as a flat list of those.")
+    if isinstance(item, bool) or not isinstance(item, Number):
+        raise InputError(
+            "An item is neither text nor a number. Give each basket as a flat list of those. "
+            "If each place stands for an item, held or not: --input-format one-hot"
+        )
     return str(item).removesuffix(".0")

@@ -14,7 +14,7 @@ from rulefeed.connectors.formats.limits import MAX_COLUMNS
 from rulefeed.connectors.formats.table import distinct_names
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values.cells import Fault
-from rulefeed.engine.errors import InputError, LimitError
+from rulefeed.engine.errors import InputError, LimitError, SettingsError
 from rulefeed.engine.kernels.arrays import Longs
 
 TITLE_ROWS = 30
@@ -42,18 +42,28 @@ class Header(NamedTuple):
 
 def find_header(rows: Iterable[Sequence[str | None]], reading: Reading) -> Header:
     """Of the top rows, the one with the most known names, and among equals the first of the fullest."""
-    headers = [
-        Header(header_score(row, reading), sum(bool(cell and cell.strip()) for cell in row), place)
-        for place, row in enumerate(islice(rows, TITLE_ROWS))
-    ]
+    headers = []
+    for place, row in enumerate(islice(rows, TITLE_ROWS)):
+        filled = [bool(cell and cell.strip()) for cell in row]
+        # pandas and R give no name to the first column, which labels the rows.
+        headers.append(Header(header_score(row, reading), any(filled) + sum(filled[1:]), place))
     return max(headers, key=lambda header: (header.score, header.filled), default=Header(0, 0, 0))
+
+
+def named_separator(reading: Reading) -> str:
+    """The character that `delimiter` names, if it names one."""
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(reading.delimiter.lower(), reading.delimiter)
+    if separator and (len(separator) > 1 or not separator.isascii() or separator.isalnum() or separator in '"\n\r\0'):
+        raise SettingsError(f"--delimiter is tab, space or one sign such as ';', not {reading.delimiter!r}.")
+    return separator
 
 
 def find_top(data: bytes, reading: Reading) -> tuple[str, list[bytes]]:
     """The separator that shows a header, and the lines above that header. `data` is UTF-8 with line feeds."""
     top = data[: 2**20].split(b"\n", TITLE_ROWS)[:TITLE_ROWS]
     titles = [line.decode(errors="ignore") for line in top]  # The last may be cut inside a character.
-    headers = {separator: find_header(_loosely(titles, separator), reading) for separator in _SEPARATORS}
+    separators = named_separator(reading) or _SEPARATORS
+    headers = {separator: find_header(_loosely(titles, separator), reading) for separator in separators}
     separator = max(headers, key=lambda separator: headers[separator][:2])
     return separator, top[: headers[separator].row]
 

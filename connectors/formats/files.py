@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import webencodings
 
 from rulefeed.connectors.feedback import problems
-from rulefeed.connectors.formats import limits
-from rulefeed.connectors.formats.baskets import ItemBaskets, from_lines
+from rulefeed.connectors.formats import basket_text, limits
+from rulefeed.connectors.formats.baskets import ItemBaskets, from_lists
 from rulefeed.connectors.formats.delimited import Grid, read_delimited
-from rulefeed.connectors.formats.json_records import Records, read_json
+from rulefeed.connectors.formats.json_records import Records, read_arrays, read_json
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError, LimitError, SettingsError
 
@@ -24,7 +25,11 @@ __all__ = ["READERS", "Contents", "Records", "Sheet", "about", "bytes_of", "call
 
 class Sheet(NamedTuple):
     grid: Grid
-    unit: str  # what its `lines` count
+    unit: str  # What the numbers in `grid.lines` count.
+
+    @classmethod
+    def of_rows(cls, frame: pl.DataFrame) -> "Sheet":
+        return cls(Grid(frame, np.arange(1, frame.height + 1), {}), "row")
 
 
 Contents = Sheet | Records | ItemBaskets
@@ -33,9 +38,13 @@ Contents = Sheet | Records | ItemBaskets
 def read(path: str, reading: Reading) -> Contents:
     """What the file at `path` holds. `-` is standard input."""
     data = bytes_of(path)
-    by_start = (name for start, name in _STARTS.items() if data.startswith(start))
-    name = reading.input_format or (extension(path) if extension(path) in READERS else next(by_start, "csv"))
-    return READERS[name](data, reading)
+    by_start = next((name for start, name in _STARTS.items() if data.startswith(start)), "csv")
+    found = extension(path) if extension(path) in READERS else by_start
+    if reading.input_format == "baskets":  # A line of text may begin with a bracket, so only its name makes it JSON.
+        return _baskets(data, "csv" if found == "json" != extension(path) else found, reading)
+    if reading.input_format == "one-hot":
+        return READERS["csv" if found == "dat" else found](data, reading)
+    return READERS[reading.input_format or found](data, reading)
 
 
 def bytes_of(path: str) -> bytes:
@@ -73,7 +82,9 @@ def _refuse_foreign(data: bytes) -> None:
 
 
 def called(path: str) -> str:
-    """What messages call the file."""
+    """What messages call the file. A database's URL may hold a password, so it is refused without being shown."""
+    if "://" in path and not Path(path).exists():
+        raise InputError("A URL is not a file. Name a database with --database URL --query SQL.")
     return "standard input" if path == "-" else path
 
 
@@ -122,18 +133,28 @@ def _json(data: bytes, reading: Reading) -> Records:
 def _parquet(data: bytes, _: Reading) -> Sheet:
     from rulefeed.connectors.formats.parquet import read_parquet  # Its libraries are slow to import.
 
-    frame = read_parquet(data)
-    return Sheet(Grid(frame, np.arange(1, frame.height + 1), {}), "row")
+    return Sheet.of_rows(read_parquet(data))
 
 
-def _excel(data: bytes, reading: Reading) -> Sheet:
+def _excel(data: bytes, reading: Reading, *, has_header: bool = True) -> Sheet:
     from rulefeed.connectors.formats.workbooks import read_workbook  # Its libraries are slow to import.
 
-    return Sheet(read_workbook(data, reading), "row")
+    return Sheet(read_workbook(data, reading, has_header=has_header), "row")
 
 
 def _dat(data: bytes, reading: Reading) -> ItemBaskets:
-    return from_lines(utf8(data, reading))
+    return basket_text.read_baskets(utf8(data, reading), reading, spaced=True)
+
+
+def _baskets(data: bytes, kind: str, reading: Reading) -> Contents:
+    """A file with a basket on each row. Only Parquet is sure to have a header, so it alone stays a table."""
+    if READERS[kind] is _parquet:
+        return _parquet(data, reading)
+    if READERS[kind] is _excel:
+        return basket_text.from_rows(_excel(data, reading, has_header=False).grid.frame.rows())
+    if READERS[kind] is _json:
+        return from_lists(read_arrays(utf8(data, reading)))
+    return basket_text.read_baskets(utf8(data, reading), reading, spaced=False)
 
 
 READERS: dict[str, Callable[[bytes, Reading], Contents]] = {

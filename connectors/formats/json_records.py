@@ -1,5 +1,6 @@
 """JSON files: one array of events, or JSON Lines."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,6 +59,16 @@ def read_json(data: bytes) -> Records:
         return records
     values = whole if isinstance(whole, list) else [whole]
     return Records(values, range(1, len(values) + 1), "event", {})
+
+
+def read_arrays(data: bytes) -> list[Any]:
+    """The baskets of one array of arrays, or of a line for each array."""
+    try:
+        if re.match(rb"\s*\[\s*\[", data):
+            return list(orjson.loads(data))
+        return [orjson.loads(line) for line in data.split(b"\n") if line.strip()]
+    except orjson.JSONDecodeError:
+        raise InputError('It is not JSON like [["tea", "jam"], ["tea"]]. Was the file cut short?') from None
 
 
 def _as_table(data: bytes) -> Records | None:

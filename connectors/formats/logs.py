@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.columns.layout import named_columns
+from rulefeed.connectors.columns.layout import named_columns, plain
 from rulefeed.connectors.columns.text_tables import parts, read_columns
 from rulefeed.connectors.feedback import problems
 from rulefeed.connectors.feedback.notices import log
 from rulefeed.connectors.formats import files
+from rulefeed.connectors.formats.access_logs import requests_in
 from rulefeed.connectors.formats.table import encode_series
 from rulefeed.connectors.reading import Reading, split
+from rulefeed.connectors.sources import QUERY, queried
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.analyses.sequences.visits import Clicks
 from rulefeed.engine.errors import InputError, SettingsError
@@ -35,19 +37,12 @@ USUAL_NAMES = {
 
 HIDDEN = "(visitor)"
 _SHORTEST_ID = 4  # A shorter id in a path is more likely to be the number of a page.
-_QUOTED = r'(?:[^"\\]|\\.)*'
-_LINE = (
-    r"^(?:\S+:\d+ )??(?<visitor>\S+) \S+ (?<user>[^\[]+) \[(?<time>[^\]]+)\] "
-    rf'"(?<request>{_QUOTED})" (?<status>\d{{3}}) \S+(?: "{_QUOTED}" "(?<agent>{_QUOTED})")?'
-)
+_URL = r"^(?:/|\w+://)|^\S*(?:/|[?;][\w.-]+=)\S*$"
+_WRITTEN_TIME = re.compile(r"(\d{1,4})([/.-])\d\d?\2(\d{1,4})(?:(,? |T)\d\d?:\d\d(:\d\d)?(\.\d+)?( ?[AaPp][Mm])?)?")
 _ASSET = r"(?i)\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|woff2?|ttf|otf|eot|webmanifest)$|^/robots\.txt$"
 _ROBOT = r"(?i)bot\b|crawl|spider|slurp"
 
-_NOT_A_LINE = Fault(
-    "it is not in the common or the combined log format", "If the file is a table, name its --input-format."
-)
 _NO_VISITOR = Fault("the visitor is blank", "Fill it in, or name another column: --column visitor=NAME")
-_BAD_TIME = Fault("the time cannot be read", "Give its form, as in --time-format '%d/%m/%y, %H:%M'.")
 _BAD_SECONDS = Fault("the seconds are not a number from 0", "To leave them unread: --column seconds=")
 
 
@@ -64,6 +59,11 @@ class LogReading(Options):
         "",
         "The format of the input. Default: a table if its extension says so, and else an access log.",
         choices=("log", "csv", "tsv", "json", "jsonl", "parquet", "xlsx"),
+    )
+    log_format: str = option(
+        "",
+        "The server's own LogFormat (Apache), log_format (nginx) or #Fields (IIS). "
+        "Default: the common or the combined format, or the log's #Fields line.",
     )
     time_format: str = option(
         "", "How a table writes times, such as '%d/%m/%y, %H:%M'. Default: ISO 8601, or epoch seconds or milliseconds."
@@ -86,59 +86,39 @@ class LogReading(Options):
 
 
 def read_clicks(source: Any, options: LogReading, reading: Reading) -> Clicks:
-    """The views of pages that people asked for and got, from all the files of `source` together."""
+    """The views of pages that people asked for and got, from all the files of `source` together, or from a query."""
     frames, bad = [], []
-    for name, part in parts(source):
+    sheet = queried(source, reading)
+    for name, part in [(QUERY, sheet.grid.frame)] if sheet else parts(source):
         with files.about(name):
             requests, unit, faults = (_access_log if _is_log(part, options) else _table)(part, options, reading)
         frames.append(requests)
         if faults:
+            # What a bad line held is never written out, so each gets an empty record.
             bad.append(problems.BadRows(name, unit, sorted(faults.items()), ([""] * len(faults)).copy))
     problems.settle(bad, reading.skip_bad)
     return _clicks(pl.concat(frames, how="diagonal"), options)
 
 
 def _is_log(part: Any, options: LogReading) -> bool:
-    if options.input_format or not isinstance(part, str):
-        return isinstance(part, str) and options.input_format == "log"
-    return files.extension(part) not in files.READERS
+    if not isinstance(part, str):
+        return False
+    if options.input_format:
+        return options.input_format == "log"
+    return bool(options.log_format) or files.extension(part) not in files.READERS
 
 
-def _access_log(path: str, _: LogReading, __: Reading) -> tuple[pl.DataFrame, str, dict[int, Fault]]:
-    try:
-        lines = pl.read_csv(
-            files.bytes_of(path),
-            has_header=False,
-            separator="\0",
-            quote_char=None,
-            schema={"line": pl.String},
-            encoding="utf8-lossy",
-            truncate_ragged_lines=True,
-            raise_if_empty=False,
-        )
-    except (OSError, pl.exceptions.PolarsError):
-        raise InputError("It is damaged, or is not a log. Check the file.") from None
-    requests = (
-        lines.lazy()
-        .with_row_index("number", 1)
-        .filter(pl.col("line").str.strip_chars() != "")
-        .select("number", fields=pl.col("line").str.extract_groups(_LINE))
-        .unnest("fields")
-        .with_columns(
-            time=_seconds(pl.col("time").str.to_datetime("%d/%b/%Y:%H:%M:%S %z", strict=False)),
-            page=pl.col("request").str.extract(r"^(?:GET|POST) (\S+)"),
-            seconds=pl.lit(None, pl.Float64),
-        )
-        .collect(engine="streaming")  # It matches on every core.
-    )
-    unreadable = requests.filter(pl.col("time").is_null())["number"]
-    return requests.drop_nulls("time").drop("number", "request"), "line", dict.fromkeys(unreadable, _NOT_A_LINE)
+def _access_log(path: str, options: LogReading, _: Reading) -> tuple[pl.DataFrame, str, dict[int, Fault]]:
+    requests, faults = requests_in(files.bytes_of(path), options.log_format)
+    return requests.with_columns(seconds=pl.lit(None, pl.Float64), is_url=True), "line", faults
 
 
 def _table(part: Any, options: LogReading, reading: Reading) -> tuple[pl.DataFrame, str, dict[int, Fault]]:
     wanted = {role: names.split(", ") for role, names in USUAL_NAMES.items()}
     wanted |= {role: [name] for role, name in split(options.column)}
-    reading = Reading(input_format=options.input_format, encoding=reading.encoding, sheet=reading.sheet)
+    reading = Reading(
+        input_format=options.input_format, encoding=reading.encoding, sheet=reading.sheet, delimiter=reading.delimiter
+    )
     table, text, lines, unit, faults = read_columns(
         part, (name for names in wanted.values() for name in names), reading
     )
@@ -152,11 +132,15 @@ def _table(part: Any, options: LogReading, reading: Reading) -> tuple[pl.DataFra
     time, seconds = _times(cells["time"], options.time_format), cells["seconds"].cast(pl.Float64, strict=False)
     checks = {
         _BAD_SECONDS: cells["seconds"].is_not_null() & ~seconds.is_between(0, np.inf, "left").fill_null(False),
-        _BAD_TIME: time.is_null() & ("time" in found),
+        _bad_time(cells["time"], time): time.is_null() & ("time" in found),
         _NO_VISITOR: cells["visitor"].is_null(),
     }
     faults = {lines[row]: fault for fault, fails in checks.items() for row in fails.arg_true()} | faults
-    requests = pl.DataFrame(cells | {"time": time, "seconds": seconds, "user": blank, "agent": blank})
+    requests = pl.DataFrame(cells | {"time": time, "seconds": seconds, "user": blank, "agent": blank, "site": blank})
+    # A page may be a title, in which # and ? are ordinary characters.
+    requests = requests.with_columns(
+        is_url=pl.col("page").str.contains(_URL) | (plain(found["page"]) in ("url", "path"))
+    )
     requests = requests.filter(~pl.any_horizontal(*(fails.alias(str(at)) for at, fails in enumerate(checks.values()))))
     # Platforms list the newest first, and only the order of the rows tells views in one minute apart.
     newest_first = requests["time"].n_unique() > 1 and requests["time"].is_sorted(descending=True)
@@ -183,17 +167,41 @@ def _times(text: pl.Series, form: str) -> pl.Series:
         raise SettingsError(f"--time-format cannot use {form!r}. Write it as in '%d/%m/%y, %H:%M'.") from None
 
 
+def _bad_time(text: pl.Series, read: pl.Series) -> Fault:
+    """It shows the first time that could not be read, and each format that reads them all."""
+    cause, sample = "the time cannot be read", text.filter(read.is_null()).drop_nulls().first()
+    if not isinstance(sample, str):
+        return Fault(cause, "Fill it in. To leave times unread: --column time=")
+    if not (parts := _WRITTEN_TIME.fullmatch(sample)):  # It may be no time at all, but something about a person.
+        form = re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", sample[:40]))
+        return Fault(cause, f"It has the form {form!r}. Give that with --time-format, in strftime's notation.")
+    first, sign, last, gap, seconds, fraction, half = parts.groups("")
+    year = "%Y" if len(last) > 2 else "%y"
+    dates = [["%Y", "%m", "%d"]] if len(first) > 2 else [["%d", "%m", year], ["%m", "%d", year]]
+    clock = (
+        gap and f"{gap}{'%I' if half else '%H'}:%M{seconds and ':%S'}{fraction and '%.f'}{half and half[:-2] + '%p'}"
+    )
+    forms = [sign.join(date) + clock for date in dates]
+    fitting = [f"--time-format '{form}'" for form in forms if _times(text, form).null_count() == text.null_count()]
+    remedy = (
+        f"Use {' or '.join(fitting)}" if fitting else "No one --time-format reads every row. Mend those that differ."
+    )
+    return Fault(cause, f"The first is {sample!r}. {remedy}")
+
+
 def _seconds(moment: pl.Expr) -> pl.Expr:
     return moment.dt.epoch("ms") / 1000
 
 
 def _clicks(requests: pl.DataFrame, options: LogReading) -> Clicks:
-    path = pl.col("page").str.replace_all(r"(?s)^\w+://[^/?#]*|[?#].*|;[^/?#]*=[^/?#]*", "").replace("", "/")
+    """The requests that count, in order of visitor and time. A URL loses its host, query, fragment and session."""
+    bare = pl.col("page").str.replace_all(r"(?s)^\w+://[^/?#]*|[?#].*|;[^/?#]*=[^/?#]*", "").replace("", "/")
+    path = pl.when("is_url").then(bare).otherwise("page")
     status = pl.col("status").cast(pl.Int64, strict=False)
     reasons = {
         "failed or redirected": status.is_between(300, 599) & (status != 304),
         "by robots": pl.col("agent").str.contains(_ROBOT),
-        "not for pages": pl.col("page").is_null() | pl.col("path").str.contains(_ASSET),
+        "not for pages": pl.col("page").is_null() | (pl.col("is_url") & pl.col("path").str.contains(_ASSET)),
         "by --drop": pl.any_horizontal(False, *map(pl.col("path").str.contains, options.drop)),
     }
     requests = requests.with_columns(path=path).with_columns(
@@ -203,8 +211,8 @@ def _clicks(requests: pl.DataFrame, options: LogReading) -> Clicks:
         log.info("Of %s requests, left out %s.", f"{len(requests):,}", ", ".join(f"{n:,} {why}" for why, n in dropped))
     views = (
         requests.filter(pl.col("reason").is_null())
-        .sort("visitor", "user", "agent", "time", maintain_order=True)
-        .with_columns(number=pl.struct("visitor", "user", "agent").rle_id().cast(pl.Int64))
+        .sort("visitor", "user", "agent", "site", "time", maintain_order=True)
+        .with_columns(number=pl.struct("visitor", "user", "agent", "site").rle_id().cast(pl.Int64))
     )
     ids = pl.concat([requests["visitor"], requests["user"]]).drop_nulls().unique()
     query = (views["page"].str.extract(rf"[?&;]({re.escape(name)}=[^&;#]*)") for name in options.keep_query)

@@ -2,11 +2,10 @@
 
 import io
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
@@ -15,68 +14,77 @@ import polars as pl
 import python_calamine as calamine
 
 from rulefeed.connectors.formats import limits, sheet_xml
-from rulefeed.connectors.formats.delimited import TITLE_ROWS, Grid, find_header
+from rulefeed.connectors.formats.delimited import TITLE_ROWS, Grid, Header, find_header
+from rulefeed.connectors.formats.sheet_xml import Cell, SpecialCells
 from rulefeed.connectors.formats.table import distinct_names
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values.cells import UNCOMPUTED
-from rulefeed.engine.errors import InputError, LimitError
+from rulefeed.engine.errors import InputError, LimitError, RulefeedError
 
-_DAMAGE = calamine.CalamineError, BadZipFile, ParseError, zlib.error, EOFError, RuntimeError
+_DAMAGE = calamine.CalamineError, BadZipFile, ParseError, zlib.error, EOFError, RuntimeError, KeyError, StopIteration
+
+
+class _Sheet(NamedTuple):
+    rows: list[list[Any]]  # They are equally long, and an empty cell is "".
+    corner: Cell  # Where `rows[0][0]` lies in the sheet.
+    special: SpecialCells
 
 
 def read_workbook(data: bytes, reading: Reading, *, has_header: bool = True) -> Grid:
     """The rows under the header of the sheet that is meant. A merged cell counts in each of its rows."""
-    with _refusing_damage():
-        archive = limits.checked_zip(data) if data.startswith(b"PK") else None
-        book = calamine.load_workbook(io.BytesIO(data))
-        is_open_document = archive is not None and sheet_xml.is_open_document(archive)
-
-        @cache
-        def loaded(name: str) -> calamine.CalamineSheet:
-            return book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
-
-        def top_rows(name: str) -> list[list[str | None]]:
-            return [list(map(_text, row)) for row in loaded(name).to_python(nrows=TITLE_ROWS)]
-
-        names = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
-        name = _chosen(book.sheet_names, names, lambda name: find_header(top_rows(name), reading).score, reading)
-        sheet = loaded(name)
-        merged, uncomputed = sheet_xml.special_cells(archive, name) if archive else ([], [])
-        merged += [] if is_open_document else sheet.merged_cell_ranges
-    rows: list[list[Any]] = sheet.to_python(preserve_errors=True)
-    if not rows or sheet.start is None:
+    rows, (top, left), (merged, uncomputed) = _load(data, reading)
+    if not rows:
         raise InputError("The sheet is empty, without even a header. Check --sheet.")
-    top, left = sheet.start
-    first = find_header(top_rows(name), reading).row + 1 if has_header else 0
-    header = list(map(_text, rows[first - 1])) if has_header else [None] * sheet.width
-    # From here on, `rows[0][0]` is the sheet's cell (top, left).
-    rows, top = rows[first:], top + first
+    width, skipped = len(rows[0]), _header(rows, reading).row + 1 if has_header else 0
+    header = list(map(_text, rows[skipped - 1])) if has_header else [None] * width
+    rows, top = rows[skipped:], top + skipped
     for row, column in uncomputed:
-        if row >= top and 0 <= column - left < sheet.width:
-            rows += [[""] * sheet.width for _ in range(len(rows), row - top + 1)]
+        if row >= top and 0 <= column - left < width:
+            rows += [[""] * width for _ in range(len(rows), row - top + 1)]
             rows[row - top][column - left] = UNCOMPUTED
-    filled = [place for place, row in enumerate(rows) if row.count("") < len(row)]
-    for (row, column), (last, _) in merged:
-        if 0 <= row - top < len(rows) and 0 <= column - left < sheet.width:
-            for covered in rows[row - top + 1 : last - top + 1]:
+    filled = [place for place, row in enumerate(rows) if row.count("") < width]
+    for (row, column), (last_row, _) in merged:
+        if 0 <= row - top < len(rows) and 0 <= column - left < width:
+            for covered in rows[row - top + 1 : last_row - top + 1]:
                 covered[column - left] = rows[row - top][column - left]
     return Grid(_frame([rows[place] for place in filled], header), np.array(filled, np.int64) + top + 1, {})
 
 
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
+def _load(data: bytes, reading: Reading) -> _Sheet:
+    @cache  # Even its top rows take a pass over the whole sheet.
+    def loaded(name: str) -> calamine.CalamineSheet:
+        return book.get_sheet_by_name(name, load_merged_cells=not is_open_document)
+
+    def score(name: str) -> int:
+        return _header(loaded(name).to_python(nrows=TITLE_ROWS), reading).score
+
+    is_open_document = False
     try:
-        yield
+        archive = limits.checked_zip(data) if data.startswith(b"PK") else None
+        is_open_document = archive is not None and sheet_xml.is_open_document(archive)
+        book = calamine.load_workbook(io.BytesIO(data))
+        worksheets = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+        sheet = loaded(name := _chosen(book.sheet_names, worksheets, score, reading))
+        special = sheet_xml.special_cells(archive, name) if archive else SpecialCells([], [])
+        special.merged.extend([] if is_open_document else sheet.merged_cell_ranges)
+        return _Sheet(sheet.to_python(preserve_errors=True), sheet.start or (0, 0), special)
     except _DAMAGE as error:
-        if "limit exceeded" in str(error):
-            raise LimitError(
-                "A sheet spans more than 100 million cells, the limit. Look for a stray cell far from the table "
-                "(Ctrl+End goes to it) and delete it, or name another sheet with --sheet."
-            ) from None
-        raise InputError(
-            "It is not a workbook, or is damaged or locked. Save it again as .xlsx; or, if it is a zip of other "
-            "files, unpack it."
-        ) from None
+        raise _refusal(error, is_open_document) from None
+
+
+def _header(rows: list[list[Any]], reading: Reading) -> Header:
+    return find_header((list(map(_text, row)) for row in rows), reading)
+
+
+def _refusal(error: Exception, is_open_document: bool) -> RulefeedError:
+    stray = "Look for a stray cell far from the table (Ctrl+End goes to it), and delete it."
+    if "limit exceeded" in str(error):
+        return LimitError(f"A sheet spans more than 100 million cells, the limit. {stray}")
+    if is_open_document:  # calamine does not say why it cannot open one.
+        return InputError(f"It is damaged or locked, or a sheet spans more than 100 million cells. {stray}")
+    return InputError(
+        "It is not a workbook, or is damaged or locked. Save it again as .xlsx. If it is a zip, unpack it."
+    )
 
 
 def _chosen(names: list[str], worksheets: list[str], score: Callable[[str], int], reading: Reading) -> str:

@@ -23,7 +23,10 @@ def advice(extra, monkeypatch, present=("pip",)):
 def test_the_command_names_each_library_and_never_rulefeed(extra, monkeypatch):
     command = advice(extra, monkeypatch)
     assert command[:4] == [sys.executable, "-m", "pip", "install"]
-    modules = {library.partition(">=")[0].replace("scikit-learn", "sklearn") for library in command[4:]}
+    modules = {
+        library.partition(">=")[0].replace("scikit-learn", "sklearn").removesuffix("[binary]")
+        for library in command[4:]
+    }
     assert modules == set(extras._MODULES[extra])
 
 

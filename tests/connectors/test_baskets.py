@@ -1,8 +1,14 @@
+import io
+import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
+import xlsxwriter
+
+import rulefeed
 
 
 def lists(baskets):
@@ -49,3 +55,160 @@ def test_several_files_share_their_items(read):
 )
 def test_refusals(read, source, message):
     assert message in read.refusal(source)
+
+
+GROCERIES = [{"green tea", "jam"}, {"green tea"}, {"jam", "rye bread", "green tea"}]
+ROWS = "green tea,jam\ngreen tea\njam,rye bread,green tea\n"
+PADDED = "green tea,jam,\ngreen tea,,\njam,rye bread,green tea\n"
+ONE_HOT = "green tea,jam,rye bread\n1,1,0\n1,0,0\n1,1,1\n"
+LONG = pd.DataFrame([(at, item) for at, basket in enumerate(GROCERIES) for item in basket], columns=["bill", "item"])
+LISTS = [sorted(basket) for basket in GROCERIES]
+WIDE = pd.DataFrame([[*basket, None, None][:3] for basket in LISTS])
+CROSSED = pd.crosstab(LONG["bill"], LONG["item"])
+
+
+def sets(baskets):
+    return list(map(set, lists(baskets)))
+
+
+def workbook(text):
+    with xlsxwriter.Workbook(buffer := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for place, line in enumerate(text.splitlines()):
+            sheet.write_row(place, 0, line.split(","))
+    return buffer.getvalue()
+
+
+BY_ROW = {
+    "commas.csv": ROWS,
+    "semicolons.txt": ROWS.replace(",", "; "),
+    "bars.txt": ROWS.replace(",", "|"),
+    "tabs.dat": ROWS.replace(",", "\t"),
+    "excel.csv": "sep=;\n" + PADDED.replace(",", ";") + ";;\n\n",
+    "arules.txt": '"green tea" "jam"\n"green tea"\n"jam" "rye bread" "green tea"\n',
+    "arules-frame.csv": '"","items"\n"1","{green tea,jam}"\n"2","{green tea}"\n"3","{green tea,jam,rye bread}"\n',
+    "numbered.csv": "Item 1,Item 2,Item 3\n" + PADDED,
+    "pandas-wide.csv": WIDE.to_csv(index=False, na_rep="NA"),
+    "pandas-lists.csv": pd.DataFrame({"items": LISTS}).to_csv(index=False),
+    "arrays.json": json.dumps(LISTS),
+    "arrays.jsonl": "\n".join(map(json.dumps, LISTS)),
+    "rows.xlsx": workbook(ROWS),
+    "lists.parquet": pd.DataFrame({"bill": [1, 2, 3], "bought": LISTS}).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", BY_ROW)
+def test_a_basket_on_each_row(read, name):
+    assert sets(read.load(BY_ROW[name], name=name, input_format="baskets")) == GROCERIES
+
+
+ONE_HOTS = {
+    "ones.csv": ONE_HOT,
+    "mlxtend.csv": CROSSED.astype(bool).rename_axis(None).to_csv(),
+    "words.tsv": ONE_HOT.replace("1", "Yes").replace("0", "").replace(",", "\t"),
+    "ones.xlsx": workbook(ONE_HOT),
+    "truths.parquet": CROSSED.astype(bool).to_parquet(index=False),
+}
+
+
+@pytest.mark.parametrize("named", ["one-hot", None])
+@pytest.mark.parametrize("name", ONE_HOTS)
+def test_a_column_for_each_item(read, name, named):
+    assert sets(read.load(ONE_HOTS[name], name=name, input_format=named)) == GROCERIES
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        CROSSED,
+        CROSSED.astype(bool),
+        CROSSED.astype(pd.SparseDtype(bool, False)),
+        CROSSED.astype("boolean"),
+        LONG.assign(count=1).groupby(["bill", "item"]).sum().unstack(),
+        pl.read_csv(ONE_HOT.encode()).lazy(),
+        pd.DataFrame({"bill": [7, 8, 9], "bought": LISTS}),
+        pl.from_pandas(LONG).group_by("bill", maintain_order=True).agg("item"),
+        LONG.groupby("bill")["item"].unique(),
+        LONG.astype("category").groupby("bill")["item"].unique().reset_index(),
+        LONG.groupby("bill")["item"].apply(set),
+    ],
+)
+def test_frames_are_read_as_they_are(read, source):
+    assert sets(read.load(source)) == GROCERIES
+
+
+def test_a_frame_with_an_item_in_each_cell_and_a_bare_matrix(read):
+    assert sets(read.load(WIDE, input_format="baskets")) == GROCERIES
+    matrix, places = CROSSED.to_numpy(), [{"0", "1"}, {"0"}, {"0", "1", "2"}]
+    assert sets(read.load(matrix)) == sets(read.load(matrix.astype(bool))) == places
+    assert sets(read.load(matrix.tolist(), input_format="one-hot")) == places
+    assert "one-hot" in read.refusal(matrix.astype(bool).tolist())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("@CONVERTED_FROM_TEXT\n@ITEM=1=green tea\n@ITEM=2=jam\n1 2\n% note\n1\n", GROCERIES[:2]),
+        ("1 2:30:10 20\n1:5:5\n", [{"1", "2"}, {"1"}]),
+        (BY_ROW["tabs.dat"], GROCERIES),
+        (BY_ROW["arules.txt"], GROCERIES),
+        ("tea,jam\ntea\n", [{"tea", "jam"}, {"tea"}]),
+        ("#tea @jam\n#tea\n", [{"#tea", "@jam"}, {"#tea"}]),
+        ("a 1,5\n" + "a b\n" * 4, [{"a", "1,5"}] + [{"a", "b"}] * 4),
+    ],
+)
+def test_a_dat_file_needs_no_option(read, text, expected):
+    assert sets(read.load(text, name="a.dat")) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "option", "expected"),
+    [
+        ("fimi.txt", "1 2 3\n1 2\n2 3\n", "dat", [{"1", "2", "3"}, {"1", "2"}, {"2", "3"}]),
+        ("rows.csv", ROWS, "baskets", GROCERIES),
+        ("rows.dat", ROWS, "baskets", GROCERIES),
+        ("bills.csv", CROSSED.rename(index="T{}".format).to_csv(), "one-hot", GROCERIES),
+    ],
+)
+def test_a_refusal_names_the_option_that_reads_the_file(read, name, text, option, expected):
+    assert f"--input-format {option}" in read.refusal(text, name=name)
+    assert sets(read.load(text, name=name, input_format=option)) == expected
+
+
+def test_a_named_delimiter_settles_any_doubt(read):
+    assert sets(read.load("age=[1,5) x\n", name="a.dat", delimiter="space")) == [{"age=[1,5)", "x"}]
+    assert read("student:course\nS1:M\n", "student course", delimiter=":") == [("S1", "M")]
+    assert "--delimiter is tab, space or one sign" in read.refusal(ROWS, delimiter="comma")
+
+
+@pytest.mark.parametrize(
+    ("text", "named", "cause"),
+    [
+        (ONE_HOT.replace("1,1,1", "1,3,1"), "one-hot", "Column 2, 'jam', holds something other than 1 and 0"),
+        (ONE_HOT + "1,0\n", "one-hot", "line 5 is bad"),
+        (ONE_HOT.partition("\n")[2], "one-hot", "needs a header"),
+        ('tea,"jam\ntea\n', "baskets", "unclosed quote"),
+        ("1 2 -1 3 -1 -2\n", "dat", "rulefeed sequences"),
+    ],
+)
+def test_what_cannot_be_baskets(read, text, named, cause):
+    assert cause in read.refusal(text, input_format=named)
+
+
+def test_mlxtends_own_frame_gives_mlxtends_itemsets():
+    mlxtend = pytest.importorskip("mlxtend.frequent_patterns")
+    frame = pd.DataFrame(np.random.default_rng(0).random((200, 8)) < 0.4, columns=list("abcdefgh"))
+    theirs = mlxtend.apriori(frame, 0.05, use_colnames=True)
+    ours = rulefeed.itemsets(frame, min_support=0.05, min_count=1, max_length=0)
+    assert {frozenset(row.items): row.count for row in ours} == {
+        items: round(200 * support) for support, items in theirs.itertuples(index=False)
+    }
+
+
+@pytest.mark.parametrize("form", [list, pl.Series, pd.Series])
+def test_each_item_of_a_flat_sequence_is_a_step(form):
+    found = rulefeed.sequences(form([["a", "b"], ["a", "c"]]), min_count=1)
+    assert {"".join(f"({''.join(step)})" for step in row.steps): row.count for row in found} == {
+        "(a)": 2,
+        **dict.fromkeys(["(b)", "(c)", "(a)(b)", "(a)(c)"], 1),
+    }

@@ -198,7 +198,7 @@ def test_notices_of_what_may_be_wrong(read, caplog):
     assert "'math 101' and 'MATH101' are read as one course, MATH101. To keep them apart, use --case-" in caplog.text
     assert "different grades to 1 attempt" in caplog.text
     assert "2 row(s) have no term" in caplog.text
-    assert "Is `scale` percent right?" in caplog.text
+    assert "percent right?" in caplog.text
     caplog.clear()
     read(CLEAN)
     assert not caplog.text

@@ -42,8 +42,8 @@ class Browsing(Options):
     )
 
 
-def paths(source: Any, **options: Any) -> PathTable:
-    """The frequent click paths in access logs or tables of page views: paths, a frame or a list of dicts.
+def paths(source: Any = None, **options: Any) -> PathTable:
+    """The frequent click paths in access logs or tables of page views: paths, a frame, dicts or a query.
 
     Each visit is cut into maximal forward references, and a path is a run of pages in those. With `fuzzy`, it is
     pages with their durations in the order of a visit, and may skip pages. `options` are those of `rulefeed paths`.

@@ -44,8 +44,8 @@ def sequences(
 ) -> SequenceTable:
     """The frequent sequential patterns of `source`, or of the records in a `state`. A step is a set.
 
-    `source` is records as `mine` takes them, SPMF files, or sequences: lists of steps that are lists of items, or a
-    polars Series of those. `course` keeps the patterns with any of these courses. `options` are `view`, `kind`,
+    `source` is records as `mine` takes them, SPMF files, or sequences: a list or Series of lists of steps, each an item
+    or a list of items. `course` keeps the patterns with any of these courses. `options` are `view`, `kind`,
     `max_gap`, `min_steps`, the settings and the reading options.
     """
     shape, steps = Shape.taken(options), Steps.taken(options)

@@ -1,0 +1,134 @@
+"""Text with a basket on each line: FIMI's and SPMF's numbers, or names between separators as arules writes them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from rulefeed.connectors.columns.layout import plain
+from rulefeed.connectors.feedback.notices import log
+from rulefeed.connectors.formats import baskets
+from rulefeed.connectors.formats.baskets import ItemBaskets
+from rulefeed.connectors.formats.delimited import named_separator
+from rulefeed.connectors.reading import Reading
+from rulefeed.engine.errors import InputError
+
+SPMF_NOTE = r"^\s*[@#%]"
+"""SPMF passes over a line that begins so."""
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # Of equals, the first is taken.
+_USUAL_SHARE = 0.25  # In a .dat file, a sign on fewer of the lines than this is part of an item.
+_LIST_COLUMNS = {"items", "itemset", "itemsets", "itemlist", "basket", "products"}
+_PADDING = {"NA", "NaN", "nan", "None"}  # R and pandas may fill short rows with these.
+
+
+def lines_of(data: bytes) -> pl.Series:
+    """`data` is UTF-8 with line feeds."""
+    return pl.read_lines(data.rstrip() + b"\n").to_series()
+
+
+def words(lines: pl.Series) -> ItemBaskets:
+    return baskets.from_series(lines.str.extract_all(r"\S+"))
+
+
+def spmf_names(notes: pl.Series) -> dict[str, str]:
+    """The name that each note such as `@ITEM=1=tea` gives to a number."""
+    named = notes.str.extract_groups(r"^@ITEM=([^-=][^=]*)=(.*\S)").struct.unnest().drop_nulls()
+    return dict(named.rows())
+
+
+def read_baskets(data: bytes, reading: Reading, *, spaced: bool) -> ItemBaskets:
+    """A `spaced` file, such as a .dat, has spaces between its items unless it plainly has another separator."""
+    lines = lines_of(data)
+    if named := re.fullmatch("sep=(.)", lines[0]):  # Excel's way of naming a separator.
+        return read_baskets(data.partition(b"\n")[2], replace(reading, delimiter=named[1]), spaced=False)
+    is_note = lines.str.contains(SPMF_NOTE)
+    if not reading.delimiter and (numbered := _numbered(lines.filter(~is_note))) is not None:
+        names = spmf_names(lines.filter(is_note))
+        return numbered.renamed(lambda number: names.get(number, number)) if names else numbered
+    separator = named_separator(reading) or _separator(lines, spaced)
+    if separator == " " and spaced and not lines.str.contains('(^| )"').any():
+        return words(lines)
+    log.info("Reading a basket a line, with %s between items.", _SEPARATORS.get(separator, repr(separator)))
+    return from_rows(_split(io.StringIO(data.decode()), separator))
+
+
+def from_rows(rows: Iterable[Sequence[Any]]) -> ItemBaskets:
+    """A basket for each row that holds anything, and an item for each cell. The first row may be a header."""
+    filled = [row for row in rows if any(row)]
+    if not filled:
+        return baskets.from_lists([])
+    header, is_rectangle = [str(cell or "").strip() for cell in filled[0]], len(set(map(len, filled))) == 1
+    if is_rectangle and (place := list_column(header)) is not None:
+        return from_written_lists([row[place] or "" for row in filled[1:]])
+    if _numbers_columns(header) and set(header).isdisjoint(cell for row in filled[1:] for cell in row if cell):
+        log.info("The first row is read as a header.")
+        filled = filled[1:]
+    blanks = _PADDING if is_rectangle and not any(row[0] in _PADDING for row in filled) else ()
+    return baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else name.strip())
+
+
+def list_column(header: Sequence[str]) -> int | None:
+    """The place of a column whose name says that each of its cells is a whole basket."""
+    return next((place for place, name in enumerate(header) if plain(name) in _LIST_COLUMNS), None)
+
+
+def from_written_lists(cells: list[str]) -> ItemBaskets:
+    """Each cell is a basket: `tea,jam`, arules' and PostgreSQL's `{tea,jam}`, or Python's `['tea', 'jam']`."""
+    lists = pl.Series(cells, dtype=pl.String).str.replace(r"^\s*[\[{](.*)[\]}]\s*$", "$1")
+    separator = max(reversed(_SEPARATORS), key=lambda sign: lists.str.contains(sign, literal=True).sum())
+    rows = [next(iter(_split([cell], separator, "'" if cell[:1] == "'" else '"')), []) for cell in lists]
+    return baskets.from_lists(rows).renamed(str.strip)
+
+
+def _numbered(lines: pl.Series) -> ItemBaskets | None:
+    """The baskets, if they are whole numbers between blanks. SPMF may follow them with `:` and their utilities."""
+    if lines.is_empty():
+        return None
+    if not lines.str.contains(r"[^0-9\s]").any():
+        return words(lines)
+    if lines.str.contains(r"(^|\s)-1\s+-2\s*$").any():
+        raise InputError("It holds SPMF's sequences, not baskets. Use: rulefeed sequences FILE --input-format spmf")
+    items = lines.str.extract(r"^([0-9\s]+):[0-9.]+:[0-9.\s]+$")
+    return None if items.has_nulls() or not items.str.contains(" ").any() else words(items)
+
+
+def _separator(lines: pl.Series, spaced: bool) -> str:
+    """The sign that is on the most lines, outside quotes; or else a space."""
+    bare = lines.str.replace_all('"[^"]*"', "x").str.strip_chars()
+    counts = {sign: bare.str.contains(sign, literal=True).sum() for sign in _SEPARATORS}
+    sign = max(counts, key=counts.__getitem__)
+    if not counts[sign]:
+        return "," if not spaced and list_column(bare[:1].to_list()) == 0 else " "
+    if not spaced or not bare.str.contains(f"[^{sign} ] +[^{sign} ]").any():
+        return sign
+    if counts[sign] < _USUAL_SHARE * (bare != "").sum():
+        return " "
+    if sign == "\t":
+        return sign
+    raise InputError(
+        f"Its lines have both spaces and {_SEPARATORS[sign]}. If {_SEPARATORS[sign]} separate the items, use "
+        "--input-format baskets. If spaces do, use --delimiter space."
+    )
+
+
+def _split(lines: Iterable[str], separator: str, quote: str = '"') -> list[list[str]]:
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
+    try:
+        return list(reader)
+    except csv.Error:
+        raise InputError(
+            f'A basket has a stray or unclosed quote, by line {reader.line_num:,}. Inside quotes, write a quote as "".'
+        ) from None
+
+
+def _numbers_columns(row: list[str]) -> bool:
+    """Whether `row` only numbers the columns, as `Item 1, Item 2` and `0, 1, 2` do. An id may come before them."""
+    parts = [re.fullmatch(r"(\D*)(\d+)", cell) for cell in row]
+    numbered = parts[1:] if parts[0] is None else parts
+    found = [(part[1], int(part[2]) - place) for place, part in enumerate(numbered) if part]
+    return len(found) == len(numbered) > 1 and len(set(found)) == 1 and found[0][1] in (0, 1)
