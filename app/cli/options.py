@@ -95,7 +95,7 @@ def _one_input(files: tuple[Any, ...], named: Named, typed: Named, *, is_require
             named.pop(name, None)
     elif is_required:
         if not (named.get("query") or named.get("database")):
-            raise SettingsError("Name the input: FILE..., or --database URL --query SQL.")
+            raise SettingsError("Name the input: FILES, or --database URL --query SQL.")
         return ([],)
     return files
 

@@ -155,7 +155,7 @@ def test_the_environment_lends_its_password_to_the_same_url(shell, database):
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
-        ("", "FILE..., or --database"),
+        ("", "FILES, or --database"),
         (ALL, "RULEFEED_DATABASE"),
         ("--database sqlite:///a.db", "--query"),
         (f"--database sqlite:///absent.db {ALL}", "absent.db does not exist"),
