@@ -11,9 +11,9 @@ from rulefeed.analyses.patterns.table import SequenceTable
 from rulefeed.api.keywords import split
 from rulefeed.api.loading import State, transcripts_of
 from rulefeed.connectors.formats.plain_sequences import read_plain
+from rulefeed.engine.analyses.sequences.terms import term_sequences
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.options import Options, option, refuse_others
-from rulefeed.engine.records.careers import careers, term_sequences
 from rulefeed.engine.results import Rules
 from rulefeed.engine.settings import RECORD_SETTINGS, Settings
 from rulefeed.engine.views.base import View
@@ -56,7 +56,7 @@ def sequences(
     if (found := read_plain(source, reading, spmf=spmf) if state is None else None) is None:
         settings, transcripts = transcripts_of(source, state, until, named, reading)
         graded = steps.view == "grades"
-        found, unit = term_sequences(careers(transcripts, settings, graded=graded), graded=graded), "student"
+        found, unit = term_sequences(transcripts, settings, graded=graded), "student"
     elif until is not None or steps.view != "courses":
         raise SettingsError("Plain sequences have no terms or grades. Leave out --view and --until.")
     else:
