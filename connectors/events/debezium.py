@@ -146,7 +146,7 @@ def _change(value: Row, schema: Any) -> _Change:
         stamps = {clock: value.get(f"__{clock}") for clock in _CLOCKS}
         source = {clock: value.get(f"__source_{clock}") for clock in _CLOCKS}
         op = _flattened_op(value)
-        change = _Change(op, *((row, None) if op == "d" else (None, row)), stamps | {"source": source})
+        change = _Change(op, row if op == "d" else None, None if op == "d" else row, stamps | {"source": source})
     if change.op not in ("c", "r", "u", "d") and (change.op != "" or _is_envelope(value)):
         raise BadValue("the change is not a create, read, update or delete", "Skip it in the connector.")
     return change

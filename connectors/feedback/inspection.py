@@ -31,7 +31,7 @@ class Inspection(NamedTuple):
 
 def inspected(inputs: list[Input], settings: Settings) -> Inspection:
     events = gathered(inputs, settings)
-    bad = [rows for _, rows in inputs if rows.faults]
+    bad = [each.bad for each in inputs if each.bad.faults]
     problems = [f"Found {report(bad)}"] if bad else []
 
     rank = dict(zip(events.term.values, terms.known_ranks(events.term.values, settings.term_order), strict=True))
@@ -49,7 +49,9 @@ def inspected(inputs: list[Input], settings: Settings) -> Inspection:
     kinds = np.bincount(events.kind, minlength=len(Kind))
     return Inspection(
         list(
-            {(rows.source, str(one)): (rows.source, one) for parsed, rows in inputs for one in parsed.layouts}.values()
+            {
+                (rows.source, str(one)): (rows.source, one) for parsed, rows, *_ in inputs for one in parsed.layouts
+            }.values()
         ),
         {kind.name.lower(): int(kinds[kind]) for kind in Kind if kinds[kind]},
         len(_counts(events.student)),

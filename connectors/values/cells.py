@@ -47,7 +47,6 @@ _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
 _WHOLE = re.compile(r"([0-9]+)[.,]00?")
 _EXPONENT = re.compile(r"([1-9])(?:[.,]([0-9]+)[eE]\+?|[eE]\+)([0-9]{1,2})")
-LIKE_AN_ID = re.compile(r".{25}|@|(?<![.,\d])\d{4}|[^\W\d].*\d\d", re.DOTALL)
 
 
 class Fault(NamedTuple):

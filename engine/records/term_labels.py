@@ -178,8 +178,8 @@ def _dated_readings(label: str, found: Dated) -> dict[str, Position]:
     if part in _MONTHS and not spans:
         return {"months": (year, _MONTHS.index(part))}
     if re.fullmatch(f"{_YEAR}[A-L]", label):  # The Open University's 2013J is October, but Québec's 2023A is autumn.
-        initial = {"season initials": (year, _SEASON_INITIALS.index(part))} if part in _SEASON_INITIALS else {}
-        return {"lettered months": (year, ord(label[-1]))} | initial
+        alphabets = {"lettered months": "ABCDEFGHIJKL", "season initials": _SEASON_INITIALS}
+        return {kind: (year, letters.index(part)) for kind, letters in alphabets.items() if part in letters}
     # With two numbers beside the year, 01/02/2024 may be either date.
     if not session or (len(session) == 1 and (spans or not part.isdecimal() or len(part) <= 2)):
         return summer or {f"{'two years' if spans else 'a year'} and {_DIGITS.sub('#', part)}": (year, *session)}
