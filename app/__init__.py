@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rulefeed.analyses.trees.decision import tree
     from rulefeed.analyses.tuning.learning import tune_membership
     from rulefeed.api.mining import itemsets, mine
+    from rulefeed.api.stored import rules
     from rulefeed.live.engine import Engine
     from rulefeed.live.subscription import subscribe
     from rulefeed.timeline.history import compare, history
@@ -40,6 +41,7 @@ __all__ = [
     "itemsets",
     "mine",
     "paths",
+    "rules",
     "sequences",
     "subscribe",
     "tree",
@@ -54,6 +56,7 @@ _HOMES = {
     "itemsets": "api.mining",
     "mine": "api.mining",
     "paths": "analyses.patterns.clicks",
+    "rules": "api.stored",
     "sequences": "analyses.patterns.courses",
     "subscribe": "live.subscription",
     "tree": "analyses.trees.decision",

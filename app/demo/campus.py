@@ -4,9 +4,12 @@ Each department runs one programme. A student follows the department's two stran
 for eight terms, and a service department's first strand for the first four. The other places go to
 electives. A result follows the student's ability, the course's difficulty and, within a strand, the result
 in the course before. Students withdraw, retake what they failed, and are likelier to leave after failing.
+
+`planted` gives further effects, of the kinds that findings are to bring out.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -36,26 +39,68 @@ CUTS = (-1.45, -1.05, -0.8, -0.5, -0.3, 0.0, 0.3, 0.6, 0.95)  # the least result
 PASS = GRADES.index("C-")
 
 
-def campus(students: int = 50_000, seed: int = 0, *, programmes: int = 30, terms: int = 20) -> pl.DataFrame:
-    """Transcript rows in term order, with text columns student, course, term, grade and programme."""
+CARRY_OVER = 0.55  # the share of a result, beyond ability and difficulty, that passes to the next course of its strand
+EFFECT = 0.6  # what a planted effect takes off a result. Results have a standard deviation of about 1.
+FIRST_GENERATION = 0.25  # the share of students
+
+
+class Effect(NamedTuple):
+    """The takers of `course` who have the factor do worse. The fields are those of the finding that says so."""
+
+    kind: str
+    course: str
+    factor: str
+
+
+class _Harms(NamedTuple):
+    """The planted effects, by course; -1 where there is none."""
+
+    beside: Longs  # the course that harms it in the same term
+    term: Longs  # the term in which it goes badly
+    first_generation: Flags
+
+
+class _Students(NamedTuple):
+    programme: Longs
+    entry: Longs  # the first term
+    is_first_generation: Flags
+
+
+def campus(
+    students: int = 50_000,
+    seed: int = 0,
+    *,
+    programmes: int = 30,
+    terms: int = 20,
+    effects: Sequence[Effect] = (),
+    carry_over: float = CARRY_OVER,
+) -> pl.DataFrame:
+    """Transcript rows in term order, with text columns student, course, term, grade and programme.
+
+    With any `effects`, there is a column first_gen too.
+    """
     random = np.random.default_rng(seed)
     departments = DEPARTMENTS.split()[:programmes]
     programme = _skewed(random, len(departments), students)
     intake = np.resize([4.0, 1.0], terms)  # most students start in the autumn
     entry = random.choice(terms, students, p=intake / intake.sum())
-    student, course, stage, grade = map(
-        np.concatenate, zip(*_attempts(random, programme, len(departments)), strict=True)
-    )
+    people = _Students(programme, entry, np.random.default_rng([seed, 1]).random(students) < FIRST_GENERATION)
+    courses = [f"{department}{number}" for department in departments for number in NUMBERS]
+    term_names = [_term_name(index) for index in range(terms)]
+    blocks = _attempts(random, people, _harms(effects, courses, term_names), carry_over)
+    student, course, stage, grade = map(np.concatenate, zip(*blocks, strict=True))
     term = entry[student] + stage
     rows = np.flatnonzero(term < terms)
     rows = rows[np.argsort(term[rows] * students + student[rows], kind="stable")]
     names: dict[str, tuple[Iterable[str], Longs]] = {
         "student": ("S" + pl.int_range(1, students + 1, eager=True).cast(pl.String).str.zfill(6), student),
-        "course": ([f"{department}{number}" for department in departments for number in NUMBERS], course),
-        "term": ([_term_name(index) for index in range(terms)], term),
+        "course": (courses, course),
+        "term": (term_names, term),
         "grade": (GRADES, grade),
         "programme": (departments, programme[student]),
     }
+    if effects:
+        names["first_gen"] = ("N", "Y"), people.is_first_generation[student].astype(np.int64)
     return pl.DataFrame({role: pl.Series(text).gather(codes[rows]) for role, (text, codes) in names.items()})
 
 
@@ -69,10 +114,47 @@ def prerequisites(programmes: int = 30) -> list[tuple[str, str]]:
     ]
 
 
+def planted(seed: int = 0, *, programmes: int = 30, terms: int = 20) -> list[Effect]:
+    """Five pairs that go badly in one term, five shifts in the last term, and three gaps for first-generation students.
+
+    Each is in a compulsory course of its own, of the first two years, in one of the largest departments.
+    """
+    random, largest = np.random.default_rng([seed, 2]), DEPARTMENTS.split()[: min(programmes, 6)]
+    free = [(name, strand, stage) for name in largest for strand in range(2) for stage in range(SERVICE_STAGES)]
+    free = [free[place] for place in random.permutation(len(free))]
+    in_last_term = [course for course in free if course[2] % 2 == (terms - 1) % 2][:5]  # for the autumn's large intake
+    free = [course for course in free if course not in in_last_term]
+
+    def named(department: str, strand: int, stage: int) -> str:
+        return f"{department}{NUMBERS[strand * STAGES + stage]}"
+
+    def favourite_elective(department: str, _: int, stage: int) -> str:
+        return f"{department}{NUMBERS[2 * STAGES + stage // 2 * ELECTIVES]}"
+
+    return [
+        *(Effect("together", named(*course), favourite_elective(*course)) for course in free[:5]),
+        *(Effect("shift", named(*course), _term_name(terms - 1)) for course in in_last_term),
+        *(Effect("attribute", named(*course), "first_gen=Y") for course in free[5:8]),
+    ]
+
+
+def _harms(effects: Sequence[Effect], courses: list[str], terms: list[str]) -> _Harms:
+    harms = _Harms(np.full(len(courses), -1), np.full(len(courses), -1), np.zeros(len(courses), bool))
+    for kind, course, factor in effects:
+        if kind == "together":
+            harms.beside[courses.index(course)] = courses.index(factor)
+        elif kind == "shift":
+            harms.term[courses.index(course)] = terms.index(factor)
+        else:
+            harms.first_generation[courses.index(course)] = True
+    return harms
+
+
 def _attempts(
-    random: np.random.Generator, programme: Longs, departments: int
+    random: np.random.Generator, people: _Students, harms: _Harms, carry_over: float
 ) -> Iterator[tuple[Longs, Longs, Longs, Longs]]:
     """Blocks of (student, course, stage, grade), as if every student had time to graduate."""
+    programme, departments = people.programme, len(harms.term) // len(NUMBERS)
     students = len(programme)
     ability = random.normal(0, 0.54, (students, 1))
     difficulty = random.normal(0, 0.25, departments * len(NUMBERS))
@@ -87,8 +169,11 @@ def _attempts(
             year = _electives(random, programme, departments, stage // 2)
         course = np.hstack([strands[:, :compulsory] + stage, year[:, stage % 2 :: 2]])
         form = np.pad(form[:, :compulsory], ((0, 0), (0, PICKS)))  # an elective starts afresh
-        form = 0.55 * form + random.normal(0, 0.65, form.shape)
-        result = ability - difficulty[course] + form
+        form = carry_over * form + random.normal(0, 0.65, form.shape)
+        is_harmed = (harms.beside[course] >= 0) & (harms.beside[course][:, :, None] == course[:, None]).any(axis=2)
+        is_harmed |= harms.term[course] == (people.entry + stage)[:, None]
+        is_harmed |= harms.first_generation[course] & people.is_first_generation[:, None]
+        result = ability - difficulty[course] + form - EFFECT * is_harmed
         grade = _grades(random, result)
         taken = staying[:, None] & (course >= 0)
         yield _block(taken, course, stage, grade)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.errors import InputError
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import courses, terms
@@ -86,11 +85,11 @@ class _Chosen(NamedTuple):
 class AttemptTable:
     """Gives the attempts of any students as the transcripts now stand.
 
-    Terms whose order cannot be known are refused if `ordered`, and else all have no rank. Likewise, a grade that is not
-    on the scale is refused if `graded`, and else has no band.
+    A term whose place among the others cannot be known has no rank. A grade that is not on the scale is refused if
+    `graded`, and else has no band.
     """
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, *, ordered: bool = True, graded: bool = True):
+    def __init__(self, settings: Settings, transcripts: Transcripts, *, graded: bool = True, **_: bool) -> None:
         self.settings, self.transcripts, self.grading = settings, transcripts, Grading(settings)
         self.bands = self.grading.bands
         self.dfw = self.bands.index("DFW")
@@ -98,12 +97,12 @@ class AttemptTable:
         """By number, after aliases. A course has the number that the transcripts gave the first of its names."""
         self.values: Floats = np.zeros(0)
         """By grade: its number, or NaN."""
-        self.unordered: InputError | None = None
-        """Why no term has a rank, if that is so."""
+        self.is_weak: Flags = np.zeros(0, bool)
+        """By grade."""
         self.reorderings = 0
         """How often a new term has changed the order of the others, and so the attempts of every student."""
 
-        self._ordered, self._graded, self._aliases = ordered, graded, courses.aliases(settings)
+        self._graded, self._aliases = graded, courses.aliases(settings)
         self._numbers: dict[str, int] = {}
         self._terms: list[str] = []
         ints, shorts = np.zeros(0, np.int32), np.zeros(0, np.int16)
@@ -161,6 +160,7 @@ class AttemptTable:
         tenths = [NONE if points is None else round(10 * points) for points in map(grading.points, new)]
         band, points = np.append(self._meanings.band, places), np.append(self._meanings.points, tenths)
         self.values = np.append(self.values, np.array(list(map(grading.value, new)), float))
+        self.is_weak = np.append(self.is_weak, list(map(grading.is_weak, new)))
 
         worse_band = np.where(band == NONE, len(self.bands), band)
         worse_band[0] += 1  # A mark such as I says more than no grade does.
@@ -171,12 +171,7 @@ class AttemptTable:
         )
 
     def _learn_terms(self, names: list[str]) -> None:
-        try:
-            ranks, self.unordered = np.array(terms.ranks(names, self.settings.term_order), np.int32), None
-        except InputError as error:
-            if self._ordered:
-                raise
-            ranks, self.unordered = np.full(len(names), NONE, np.int32), error
+        ranks = np.array(terms.known_ranks(names, self.settings.term_order), np.int32)
         kept = [term for term, name in enumerate(self._terms) if name == names[term]]
         before, after = (np.unique(each[kept], return_inverse=True)[1] for each in (self.ranks, ranks))
         self.reorderings += not np.array_equal(before, after)

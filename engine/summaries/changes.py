@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Longs, Words, offsets
+from rulefeed.engine.kernels.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records.attempts import Attempts
 
@@ -25,11 +25,11 @@ def both_sides(before: Attempts, after: Attempts) -> Attempts:
     return Attempts(starts, *map(np.concatenate, zip(before[1:], after[1:], strict=True)))  # type: ignore[arg-type]
 
 
-def signs(both: Attempts, *traits: NDArray[Any]) -> Signs:
-    """For each row of `both_sides`: -1 or 1, or 0 if its student has a row with the same `traits` on the other side."""
-    found = np.ones(len(both.course), np.int8)
-    found[: both.starts[len(both.starts) // 2]] = -1
-    _cancel(both.starts, fingerprints(*traits), found)
+def signs(starts: Longs, *traits: NDArray[Any]) -> Signs:
+    """For each row of a table with both sides: -1 or 1, or 0 if its student has those `traits` on the other too."""
+    found = np.ones(starts[-1], np.int8)
+    found[: starts[len(starts) // 2]] = -1
+    _cancel(starts, fingerprints(*traits), found)
     return found
 
 
@@ -39,17 +39,18 @@ def fingerprints(*traits: NDArray[Any]) -> Words:
     return words
 
 
-def by_course(attempts: Attempts, rows: Longs, work: Longs) -> Iterator[Longs]:
-    """These rows in chunks, in the order of their courses. `work` has by row the most keys that it makes.
+def by_course(course: Ints, rows: Longs, work: Longs) -> Iterator[Longs]:
+    """These rows in chunks of whole courses. `work` has by row the most keys that it makes.
 
     A course's keys come again and again, so in this order they are found in the processor's cache.
     """
     if (work := work[rows]).sum() <= CHUNK:
         yield rows
         return
-    order = np.argsort(attempts.course[rows].astype(np.min_scalar_type(attempts.course.max())), kind="stable")
-    chunks = offsets(work[order])[:-1] // CHUNK
-    yield from np.split(rows[order], np.flatnonzero(np.diff(chunks)) + 1)
+    order = np.argsort(course[rows].astype(np.min_scalar_type(course.max())), kind="stable")
+    firsts = np.flatnonzero(np.diff(course[rows := rows[order]], prepend=-1))
+    chunks = offsets(work[order])[firsts] // CHUNK
+    yield from np.split(rows, firsts[1:][np.diff(chunks) > 0])
 
 
 @kernel

@@ -89,7 +89,7 @@ class Summaries:
 
     def _count(self, attempts: Attempts, *, are_two_sides: bool) -> None:
         def sign(rows: Attempts, *traits: NDArray[Any]) -> Signs:
-            return signs(rows, *traits) if are_two_sides else np.ones(len(rows.course), np.int8)
+            return signs(rows.starts, *traits) if are_two_sides else np.ones(len(rows.course), np.int8)
 
         tables, sessions = self._tables, sessions_of(attempts)
         stratum = sessions.by_row(standing_before(attempts, sessions).strata())

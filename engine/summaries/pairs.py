@@ -30,7 +30,7 @@ def signed_pairs(courses: Attempts, previous: Ints, sign: Signs) -> Iterator[tup
     sizes = np.diff(courses.starts)
     start, end = courses.starts[:-1].repeat(sizes), courses.starts[1:].repeat(sizes)
     columns, work = _Courses(start, end, courses.course, courses.rank, previous, sign), end - start
-    for rows in by_course(courses, np.flatnonzero(sign), work):
+    for rows in by_course(courses.course, np.flatnonzero(sign), work):
         most = work[rows].sum()
         keys, amounts = np.empty(most, np.int64), np.empty((most, len(COLUMNS["pairs"])), np.int8)
         size = _list_pairs(columns, rows, keys, amounts)
