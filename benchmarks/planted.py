@@ -23,8 +23,8 @@ def strands(students, seed, effects):
 def levels(students, seed, effects):
     """A campus with free choice, whole letters, and offerings that vary anyway.
 
-    Each of 40 subjects has 8 levels of 4 courses. A student takes a level a term: two courses in a major, one in a minor
-    and one anywhere. Each course above the first level leans on one course of the level below, if that was taken.
+    Each of 40 subjects has 8 levels of 4 courses. A student takes a level a term: two courses in a major, one in a
+    minor and one anywhere. A course above the first level leans on one of the level below, if that was taken.
     """
     random, subjects, terms = np.random.default_rng(seed), 40, 20
     popularity = 1 / np.arange(4, subjects + 4)
@@ -91,9 +91,7 @@ def named_by_outcomes(records):
 
 
 def main(seeds=(101, 102, 103), students=50_000):
-    print(
-        "| Campus | Seed | `earlier` findings | True | True pairs in `outcomes` | Of 13 others | False others | With no effect |"
-    )
+    print("| Campus | Seed | `earlier` | True | True in `outcomes` | Of 13 others | False others | No effect |")
     print("|---|---|---|---|---|---|---|---|")
     for make in (strands, levels):
         for seed in seeds:

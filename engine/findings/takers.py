@@ -20,7 +20,7 @@ from rulefeed.engine.summaries.standing import sessions_of, standing_before
 from rulefeed.engine.summaries.tally import joined_key
 
 EVERYONE = 0
-"""The factor that every taker has. Any other is its kind + 1, and below that `_BITS` for a course, a term or a value."""
+"""The factor that every taker has. Any other has its kind + 1 above `_BITS` for a course, a term or a value."""
 
 _BITS = 28
 _EARLIER, _TOGETHER, _ATTRIBUTE, _SHIFT = (kind + 1 << _BITS for kind in Kind)
