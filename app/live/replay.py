@@ -175,7 +175,7 @@ class Replay:
         if not (self._state and (self._stored or (self._state.exists() and self._state.stat().st_size))):
             return Transcripts()
         with Reader(self._state) as reader:
-            return reader.records_to_try()
+            return reader.transcripts()
 
 
 def by_term(steps: Iterable[Step]) -> Iterator[Step]:
