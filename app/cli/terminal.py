@@ -21,7 +21,7 @@ def say(*lines: str, style: str = "") -> None:
     """Print lines of a result. They are not markup, and are left for the terminal to wrap."""
     text = "\n".join(map(printable, lines))
     if not "⇒".encode(sys.stdout.encoding, "ignore"):
-        text = text.replace("⇒", "=>").replace("█", "#")
+        text = text.replace("⇒", "=>").replace("→", "->").replace("█", "#")
     draw(Text(text, style))
 
 
