@@ -91,7 +91,7 @@ def project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]
     `counts` says how many of the baskets hold each rank. Many baskets are cut into a part for each core.
     """
     if not is_parallel(worth_it=len(baskets.items) >= _MANY):
-        return _project(baskets, rank, counts)
+        return projected(baskets, rank, counts)
     cuts = np.linspace(0, len(baskets.starts), WORKERS + 1).astype(np.int64)
     held = np.zeros((WORKERS, len(counts) + 1), np.int64)  # Dropped items are counted in the last column.
     in_parallel(_count_parts, baskets, rank, cuts, held, worth_it=True)
@@ -113,7 +113,7 @@ class _Parts(NamedTuple):
 
 
 @allocating_kernel
-def _project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
+def projected(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
     first, ends = np.zeros(len(counts) + 1, np.int64), np.empty(len(counts), np.int64)
     for item in range(len(counts)):
         ends[item], first[item + 1] = first[item], first[item] + counts[item]
@@ -189,7 +189,7 @@ def _mine(worker: int, tasks: Longs, job: Job, found: Found) -> None:
             return
         end = _FULL
         if size < len(rows):
-            base = _base(job.bases, task)
+            base = base_of(job.bases, task)
             rows[size, PARENT], rows[size, ITEM], rows[size, COUNT] = -1, job.owners[task], len(base.starts)
             end = _mine_base(base, _Search(job.floors[task], job.lineage, rows), (job.length or _LONGEST) - 1, size)
         found.spans[task, 0], found.spans[task, 1], found.spans[task, 2] = worker, size, end
@@ -199,7 +199,7 @@ def _mine(worker: int, tasks: Longs, job: Job, found: Found) -> None:
 
 
 @allocating_kernel
-def _base(bases: Bases, at: int) -> Baskets:
+def base_of(bases: Bases, at: int) -> Baskets:
     first, last = bases.first[at], bases.first[at + 1]
     return Baskets(bases.paths.items, bases.paths.starts[first:last], bases.paths.ends[first:last])
 
@@ -223,9 +223,9 @@ def _mine_base(base: Baskets, search: _Search, more: int, root: int) -> int:
     # Bitmaps cost a pass for every pair of members; projecting once more costs only the pairs that occur.
     if members * members * (paths / 64 + 8) < 6 * entries * (entries / paths + 8):
         return _mine_bitmaps(base, search, more - 1, rank, first, size)
-    _, bases = _project(base, rank, counts)
+    _, bases = projected(base, rank, counts)
     for member in range(1, members):
-        base, rank, start = _base(bases, member), np.zeros(member, np.int32), size
+        base, rank, start = base_of(bases, member), np.zeros(member, np.int32), size
         size = _add_children(base, search, rank, first + member, first, start)
         if more > 2 and size - start > 1:
             size = _mine_bitmaps(base, search, more - 2, rank, start, size)

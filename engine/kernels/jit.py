@@ -1,16 +1,16 @@
-"""How kernels are declared, and run on several cores. Numba is imported when the first one is called.
-
-Numba's cache does not notice an edit to a kernel that is called from another file, so kernels that call
-each other stay in one file.
-"""
+"""How kernels are declared, and run on several cores. Numba is imported when the first one is called."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
+from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class _Kernel:
     """A function that is compiled when it is first needed, whether by Python or by another kernel."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self._function, self._options = function, options
+        self._function, self._options, self.module = function, options, function.__module__
 
     def __call__(self, *arguments: Any) -> Any:
         if _is_interpreted.get():
@@ -69,6 +69,10 @@ class _Kernel:
 
     @cached_property
     def _for_python(self) -> Any:
+        # Numba's cache notices an edit to a kernel's own file only, but it names its files after the function.
+        if others := sorted(_modules_with_kernels(self.module, set()) - {self.module}):
+            digest = crc32(b"".join(Path(sys.modules[name].__file__ or "").read_bytes() for name in others))
+            self._function.__qualname__ = f"{self._function.__name__}_{digest:08x}"
         try:
             return self._compiled(cache=True)
         except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
@@ -81,6 +85,17 @@ class _Kernel:
 
     def _compiled(self, **options: Any) -> Any:
         return _compiler()(self._function, **self._options, **options)
+
+
+def _modules_with_kernels(module: str, found: set[str]) -> set[str]:
+    """Add the module to `found`, and every module whose kernels its own kernels could reach."""
+    found.add(module)
+    for value in list(vars(sys.modules[module]).values()):
+        is_own_module = isinstance(value, ModuleType) and value.__name__.startswith("rulefeed.")
+        for each in list(vars(value).values()) if is_own_module else [value]:
+            if isinstance(each, _Kernel) and each.module not in found:
+                _modules_with_kernels(each.module, found)
+    return found
 
 
 @cache
@@ -113,9 +128,9 @@ def in_parallel(function: Callable[..., Any], *arguments: Any, worth_it: bool) -
 
 
 @contextmanager
-def meanwhile(function: Callable[..., Any], *arguments: Any) -> Iterator[None]:
+def meanwhile(function: Callable[..., Any], *arguments: Any, worth_it: bool = True) -> Iterator[None]:
     """Run a function on another core during a block of code, or after it if no core came free."""
-    helper = _pool().submit(function, *arguments) if is_parallel(worth_it=True) else None
+    helper = _pool().submit(function, *arguments) if is_parallel(worth_it) else None
     try:
         yield
     finally:

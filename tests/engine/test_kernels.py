@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pytest
@@ -36,11 +35,12 @@ def check():
 """
 
 
-def run(folder, ending):
-    (script := folder / "kernels.py").write_text(KERNELS + textwrap.dedent(ending))
+def run(folder, ending, *arguments):
+    if not (script := folder / "kernels.py").exists():
+        script.write_text(KERNELS + ending)
     environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
     # -B writes no bytecode, which a limit on the size of files would leave cut short.
-    ran = subprocess.run([sys.executable, "-B", script], env=environment, capture_output=True, text=True)
+    ran = subprocess.run([sys.executable, "-B", script, *arguments], env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
 
 
@@ -52,6 +52,14 @@ def test_interpreted_kernels_need_no_numba(tmp_path):
 def test_a_cache_that_cannot_be_written_does_not_fail_the_job(tmp_path):
     run(tmp_path, "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (200, 200))\ncheck()")
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_the_cache_notices_an_edit_to_a_kernel_in_another_file(tmp_path):
+    callee = "from rulefeed.engine.kernels.jit import inner_kernel\n@inner_kernel\ndef answer(): return {}"
+    caller = "from other import answer\n@kernel\ndef ask(): return answer()\nassert ask() == int(sys.argv[1])"
+    for number in (1, 2):
+        (tmp_path / "other.py").write_text(callee.format(number))
+        run(tmp_path, caller, str(number))
 
 
 @pytest.mark.skipif(jit.WORKERS < 2, reason="It needs two cores.")
