@@ -65,8 +65,11 @@ def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> 
     large, most = thresholds.large(pool.students, roles.layers), thresholds.settings.max_itemsets
     header = Header(pool.support * roles.strongest(pool.support) if roles.rivals else pool.support, roles, large)
     lister = listing.all_itemsets if kind == "all" else partial(condensed.mine, maximal=kind == "maximal")
+    shown = [items.names[item] for item in header.shown.tolist()]
+    items = Vocabulary(sorted(shown))  # Rows of its numbers sort as their names do.
+    search = partial(lister, Limits(large, thresholds.length, most), items.numbers(shown))
     members, counts = [], []
-    for part in pool.spread(partial(lister, Limits(large, thresholds.length, most)), header, whole=kind != "all"):
+    for part in pool.spread(search, header, whole=kind != "all"):
         members.append(part.members)
         counts.append(part.counts)
         if sum(map(len, counts)) > most:

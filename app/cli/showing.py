@@ -10,7 +10,7 @@ from rulefeed.cli.output import SCREEN_ROWS, Order, Output
 from rulefeed.cli.terminal import draw, flag, notice, say
 from rulefeed.engine.results import Summary
 from rulefeed.engine.views import VIEWS
-from rulefeed.results.display import RULE, Row, amount, change, counted, grid, sentence
+from rulefeed.results.display import RULE, Row, amount, change, counted, grid, moved, sentence
 from rulefeed.results.tables import DeltaTable, ItemsetTable, RuleTable, Table
 
 _COLOURS = {"added": "green", "changed": "yellow", "removed": "red"}
@@ -45,15 +45,18 @@ def describe_views(mined: RuleTable, output: Output) -> None:
         _describe(summary, mined.filter(view=summary.view), output)
 
 
-def say_changes(deltas: DeltaTable, indent: str = "", *, measured: bool = False) -> None:
-    """A line for each delta, with the table's further measures if `measured`."""
+def say_changes(
+    deltas: DeltaTable, indent: str = "", *, measured: bool = False, before: Mapping[str, Row] | None = None
+) -> None:
+    """A line for each delta, with the table's further measures if `measured`. `before` has changed rules by id."""
     frame = deltas.to_polars()
     cells = deltas.cells(frame) if measured else {}
-    measures = {name: cell for name, cell in cells.items() if name not in ("Change", "View", *RULE)}
+    measures = {name: cell for name, cell in cells.items() if name not in ("Change", "View", "Expected", "Excess", *RULE)}
 
     def line(delta: Row) -> str:
         figures = "".join(f", {name.lower()} {cell(delta)}" for name, cell in measures.items())
-        return f"{indent}{change(delta)} in {delta['view']}: {sentence(delta)}{figures}"
+        rule = moved(before[delta["id"]], delta) if before and delta["id"] in before else sentence(delta)
+        return f"{indent}{change(delta)} in {delta['view']}: {rule}{figures}"
 
     for op, run in groupby(frame.iter_rows(named=True), itemgetter("op")):
         say(*map(line, run), style=_COLOURS[op])

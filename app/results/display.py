@@ -2,15 +2,20 @@
 
 import html
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 from io import StringIO
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from rulefeed.engine.findings import fields
+from rulefeed.results.sentences import Row as Row
+from rulefeed.results.sentences import finding_words
+from rulefeed.results.sentences import percent as percent
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -18,8 +23,8 @@ if TYPE_CHECKING:
 UNLIMITED_WIDTH = 10_000  # Text that is not for a terminal keeps each row on one line.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _WORDS = {"Change", "View", "If", "Then", "Items", "Term"}  # The other columns hold numbers.
+_SENTENCE = "{If} ⇒ {Then}  {Confidence}, base rate {Base rate}, lift {Lift}"
 
-Row = Mapping[str, Any]
 Cells = dict[str, Callable[[Row], str]]
 
 
@@ -35,12 +40,6 @@ def counted(number: float, noun: str) -> str:
 def amount(count: float) -> str:
     """A count. A fuzzy one has the decimals that it needs."""
     return f"{count:,.2f}".rstrip("0").removesuffix(".")
-
-
-def percent(ratio: float) -> str:
-    """It has decimals where rounding would hide too much."""
-    decimals = 0 if 0.1 <= ratio <= 0.99 or ratio in (0, 1) else 1 if 0.001 <= ratio <= 0.999 else 3
-    return f"{ratio:.{decimals}%}"
 
 
 def share(part: float, whole: float) -> str:
@@ -73,9 +72,19 @@ _ITEMSET: Cells = {
 
 
 def sentence(rule: Row) -> str:
-    """A rule on one line."""
+    """A rule or a finding on one line."""
+    if rule.get("kind"):
+        return printable("".join(finding_words(rule)))
     cells = {heading: cell(rule) for heading, cell in RULE.items()}
-    return "{If} ⇒ {Then}  {Confidence}, base rate {Base rate}, lift {Lift}".format_map(cells)
+    return _SENTENCE.format_map(cells)
+
+
+def moved(before: Row, after: Row) -> str:
+    """A changed rule on one line, with each figure that differs as it was and as it is."""
+    if after.get("kind"):
+        return f"{sentence(after)} Before: {RULE['Confidence'](before)}, against {_expected(before)}."
+    cells = {heading: " → ".join(dict.fromkeys([cell(before), cell(after)])) for heading, cell in RULE.items()}
+    return _SENTENCE.format_map(cells)
 
 
 def cells_of(frame: "DataFrame", measures: Iterable[str] = ()) -> Cells:
@@ -86,6 +95,9 @@ def cells_of(frame: "DataFrame", measures: Iterable[str] = ()) -> Cells:
     if frame["view"].n_unique() > 1:
         cells["View"] = lambda rule: rule["view"]
     cells |= RULE
+    if "excess" in frame.columns and fields.NAME in frame["view"]:
+        cells["Expected"] = lambda rule: _expected(rule) if rule["kind"] else ""
+        cells["Excess"] = lambda rule: f"{rule['excess']:+,.0f}" if rule["kind"] else ""
     for name in measures:
         cells.setdefault(name.replace("_", " ").capitalize(), partial(_number, name))
     return cells
@@ -120,6 +132,10 @@ def as_html(frame: "DataFrame", caption: str, cells: Cells | None = None) -> str
 
     body = "".join(line("td", (cell(row) for cell in cells.values())) for row in frame.iter_rows(named=True))
     return f"<table><caption>{html.escape(caption)}</caption>{line('th', cells)}{body}</table>"
+
+
+def _expected(finding: Row) -> str:
+    return percent(finding["expected"] / finding["antecedent_count"])
 
 
 def _number(name: str, rule: Row) -> str:

@@ -13,19 +13,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from rulefeed.engine.errors import RulefeedError, SettingsError
-from rulefeed.results.frames import degrees, whole_rows
+from rulefeed.results.flat import flattened
+from rulefeed.results.frames import degrees, uniform_parts, whole_rows
 
 Frames = Iterable[pl.DataFrame]
 
 CHUNK = 50_000  # rows made into text at a time
-SEPARATOR = " & "
+SPREADSHEETS = ("csv", "xlsx")
 OWNER_ONLY = 0o600
-
-# What a spreadsheet takes for a formula or for rich text, or a reader for a JSON array.
-_MISREAD = r"^(?:[=+\-@\[\s]|<r>)"
 
 
 def save(frames: Frames, path: Path) -> None:
@@ -71,12 +70,14 @@ def format_of(path: Path) -> str:
 
 
 def json_lines(frame: pl.DataFrame) -> bytes:
-    if (whole := whole_rows(frame)) is None:
-        return frame.write_ndjson().encode()
-    row = pl.struct(pl.all())
-    integers = row.struct.with_fields(pl.field(degrees(frame)).cast(pl.Int64))
-    lines = pl.when(whole).then(integers.struct.json_encode()).otherwise(row.struct.json_encode())
-    return frame.select(lines).write_csv(include_header=False, quote_style="never").encode()
+    """Each shape of row is written on its own, and the lines are put back in order."""
+    parts = [(rows, part.write_ndjson().encode()) for rows, part in uniform_parts(frame)]
+    if len(parts) <= 1:
+        return b"".join(text for _, text in parts)
+    lines = np.empty(len(frame), object)
+    for rows, text in parts:
+        lines[rows] = text.splitlines(keepends=True)
+    return b"".join(lines)
 
 
 def _jsonl(frames: Frames, file: IO[bytes]) -> None:
@@ -100,7 +101,9 @@ def _csv(frames: Frames, file: IO[bytes]) -> None:
         flat = _flat(chunk)
         if (whole := whole_rows(flat)) is not None:
             counts = pl.col(degrees(flat))
-            flat = flat.with_columns(pl.when(whole).then(counts.cast(int).cast(str)).otherwise(counts.cast(str)))
+            flat = flat.with_columns(
+                pl.when(pl.Series(whole)).then(counts.cast(int).cast(str)).otherwise(counts.cast(str))
+            )
         file.write(flat.write_csv(include_header=False).encode())
         file.flush()
 
@@ -144,19 +147,4 @@ def _joined(frames: Frames) -> pl.DataFrame:
 
 
 def _flat(frame: pl.DataFrame) -> pl.DataFrame:
-    """Names joined in one cell. A cell that would not split again, or not stay text, is a JSON array."""
-    for name, kind in frame.schema.items():
-        if kind == pl.List:
-            names = pl.col(name)
-            text = names.list.join(SEPARATOR)
-            unsafe = text.str.count_matches("&", literal=True) >= names.list.len()
-        elif kind == pl.String:
-            names, text, unsafe = pl.concat_list(name), pl.col(name), pl.lit(False)
-        else:
-            continue
-        unsafe |= text.str.contains(_MISREAD)
-        if frame.select(unsafe.any()).item():
-            array = pl.struct(a=names).struct.json_encode().str.strip_prefix('{"a":').str.strip_suffix("}")
-            text = pl.when(unsafe).then(array).otherwise(text)
-        frame = frame.with_columns(text.alias(name))
-    return frame
+    return flattened(frame, for_spreadsheet=True)

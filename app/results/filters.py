@@ -1,17 +1,19 @@
 """Conditions on rules and deltas, declared once for tables, commands and subscribers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.findings import fields
 from rulefeed.engine.kernels.arrays import Flags, Ints
 from rulefeed.engine.options import Options, option
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Deltas, Rules
 from rulefeed.engine.rules.measures import measure
 from rulefeed.engine.views import view_names
+from rulefeed.results.columns import excess_parts
 from rulefeed.results.frames import OPS
 
 
@@ -31,7 +33,9 @@ class Filter(Options):
     min_support: float | None = option(None, "Only rules with at least this support.", share=True)
     min_confidence: float | None = option(None, "Only rules with at least this confidence.", share=True)
     min_lift: float | None = option(None, "Only rules with at least this lift.", span=(0, 1e9))
-    risks: bool = option(False, "Only rules of outcomes that raise the risk of DFW above the base rate.")
+    risks: bool = option(
+        False, "Only the findings that raise the risk of DFW. Without that view, the rules of outcomes that do."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -40,7 +44,8 @@ class Filter(Options):
         if unknown := set(self.op) - set(OPS.values()):
             raise SettingsError(f"--op is added, changed or removed, not {min(unknown)!r}.")
 
-    def passes(self, part: Rules | Deltas) -> Flags:
+    def passes(self, part: Rules | Deltas, views: Collection[str] = ()) -> Flags:
+        """`views` are all those that were mined, or chosen from them, along with this part's."""
         rules = part if isinstance(part, Rules) else part.rules
         passing = np.full(len(rules), not self.view or rules.view in self.view)
         for name in ("count", "support", "confidence", "lift"):
@@ -52,13 +57,20 @@ class Filter(Options):
             courses = set(map(folded, self.course))
             passing &= _any(np.abs(rules.sides), rules, lambda item: not courses.isdisjoint(_keys(item)))
         if self.risks:
-            passing &= (rules.view == "outcomes") & (measure("lift", rules) > 1)
-            passing &= _any(np.maximum(-rules.sides, 0), rules, lambda item: item.endswith("=DFW"))
+            passing &= _raise_risk(rules, by_findings=fields.NAME in views)
         if self.op:
             if isinstance(part, Rules):
                 raise SettingsError("Only deltas have an op. Leave it out to filter rules.")
             passing &= np.isin(part.op, [op for op, name in OPS.items() if name in self.op])
         return passing
+
+
+def _raise_risk(rules: Rules, *, by_findings: bool) -> Flags:
+    if rules.view != (fields.NAME if by_findings else "outcomes") or not len(rules):
+        return np.zeros(len(rules), bool)
+    if by_findings:
+        return excess_parts(rules.counts) > 0
+    return (measure("lift", rules) > 1) & _any(np.maximum(-rules.sides, 0), rules, lambda item: item.endswith("=DFW"))
 
 
 def _keys(item: str) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Columns of integers as polars frames, with the fields that every machine format has."""
+"""Rules, deltas and checkpoints as polars frames, with the fields that every machine format has, and back."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -6,76 +6,47 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Ints
-from rulefeed.engine.results import Checkpoint, Deltas, Itemsets, Op, Rules, scale
-from rulefeed.engine.rules.measures import COUNTS, USUAL, measure
+from rulefeed.engine.findings import fields
+from rulefeed.engine.findings.fields import PARTS
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
+from rulefeed.engine.results import Checkpoint, Deltas, Op, Rules, scale
+from rulefeed.engine.rules.measures import COUNTS
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.results.arrow import Names
+from rulefeed.results.columns import FINDING_FIELDS, KINDS, Joined, is_finding, joined
+from rulefeed.results.columns import SIDES as SIDES
 
-SIDES = ("antecedent", "consequent")
 OPS = {op: op.name.lower() if op <= Op.CHANGED else "removed" for op in Op}
-_OP_NAMES = pl.Series([None, *OPS.values()])
-_REASONS = pl.Series([None, *(op.name.lower() if op > Op.CHANGED else None for op in Op)])
+_OP_NAMES = Names(["", *OPS.values()])
+_REASONS = Names(["", *(op.name.lower() for op in Op)])
+_PLAIN, _WHOLE = 1, 2  # the bits of a row's shape: it is no finding, and its counts are whole in a column of decimals
 
 
 def rule_frame(rules: Rules, measures: Sequence[str] = ()) -> pl.DataFrame:
-    digits = np.frombuffer(rules.ids().astype(">u8").tobytes().hex().encode(), "S16")
-    return pl.DataFrame(
+    """One view's rules, as they are stored."""
+    return joined_frame(joined([rules]), measures, with_findings=rules.view == fields.NAME)
+
+
+def joined_frame(rules: Joined, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
+    return _frame(rules.columns(measures) | (rules.finding_columns() if with_findings else {}))
+
+
+def delta_frame(parts: Sequence[Deltas], rules: Joined, order: Longs, measures: Sequence[str]) -> pl.DataFrame:
+    """Deltas and their joined rules, in that order. Every batch has the same columns, those of findings included."""
+    part = np.arange(len(parts)).repeat(np.array(list(map(len, parts)), np.int64)).take(order)
+    op = np.concatenate([np.zeros(0, np.uint8), *(each.op for each in parts)]).take(order)
+    seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)]).take(order)
+    has_term, rules = np.array([each.term is not None for each in parts], bool), rules.take(order)
+    return _frame(
         {
-            "id": pl.Series(digits).cast(pl.String),
-            "view": _repeated(rules.view, len(rules)),
-            "antecedent": _name_lists(np.maximum(rules.sides, 0), rules.items),
-            "consequent": _name_lists(np.maximum(-rules.sides, 0), rules.items),
-            **figures(rules, measures),
-        }
-    )
-
-
-def figures(rules: Rules, measures: Sequence[str] = ()) -> dict[str, pl.Series]:
-    """The counts, the usual measures and any others. One with no finite value, as conviction can be, is null."""
-    columns = {}
-    for name in dict.fromkeys([*COUNTS, *USUAL, *measures]):
-        values = measure(name, rules)
-        if name in COUNTS and (scale(rules.view) == 1 or name == "total"):
-            columns[name] = pl.Series(values.astype(np.int64))
-        else:
-            columns[name] = pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
-    return columns
-
-
-def degrees(frame: pl.DataFrame) -> list[str]:
-    """The columns that are decimals in a view with degrees: every count, but not the total."""
-    return [name for name in frame.columns if "count" in name]
-
-
-def whole_rows(frame: pl.DataFrame) -> pl.Expr | None:
-    """If the frame mixes views so that whole counts have become decimals, which rows those are."""
-    if "view" not in frame.columns or frame.schema.get("count") != pl.Float64:
-        return None
-    whole = [view for view in frame["view"].unique() if scale(view) == 1]
-    return pl.col("view").is_in(whole) if whole else None
-
-
-def rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    """The rows as JSON objects."""
-    mixed = degrees(frame) if whole_rows(frame) is not None else []
-    for row in frame.iter_rows(named=True):
-        if mixed and scale(row["view"]) == 1:
-            row |= {name: int(row[name]) for name in mixed if row[name] is not None}
-        yield row
-
-
-def delta_frame(deltas: Deltas, measures: Sequence[str] = ()) -> pl.DataFrame:
-    """This is made for every live batch, so it avoids expressions: each is a trip through polars' threads."""
-    return pl.DataFrame(
-        {
-            "op": _OP_NAMES[deltas.op],
-            "seq": deltas.seq,
-            "batch": np.full(len(deltas), deltas.batch, np.int64),
-            "term": _repeated(deltas.term, len(deltas)),
-            **rule_frame(deltas.rules, measures).to_dict(),
-            "reason": _REASONS[deltas.op],
+            "op": _OP_NAMES.column(op),
+            "seq": pl.Series(seq),
+            "batch": pl.Series(np.array([each.batch for each in parts], np.int64).take(part)),
+            "term": Names([each.term or "" for each in parts]).column(part, has_term.take(part)),
+            **rules.columns(measures),
+            "reason": _REASONS.column(op, op > Op.CHANGED.value),
+            **rules.finding_columns(),
         }
     )
 
@@ -83,8 +54,42 @@ def delta_frame(deltas: Deltas, measures: Sequence[str] = ()) -> pl.DataFrame:
 def checkpoint_frame(checkpoint: Checkpoint) -> pl.DataFrame:
     """The record that ends a batch for subscribers."""
     schema = {"op": pl.String, "state": pl.String, "seq": pl.Int64, "batch": pl.Int64, "term": pl.String}
-    schema |= {"time": pl.String, "suspended": pl.List(pl.String)}
-    return pl.DataFrame([{"op": "checkpoint", **checkpoint._asdict(), "suspended": [*checkpoint.suspended]}], schema)
+    more = {"time": pl.String(), "suspended": pl.List(pl.String)}
+    record = {"op": "checkpoint", **checkpoint._asdict(), "suspended": list(checkpoint.suspended)}
+    return pl.DataFrame([record], {**schema, **more})
+
+
+def uniform_parts(frame: pl.DataFrame) -> Iterator[tuple[Longs, pl.DataFrame]]:
+    """The frame's rows by their shape as JSON, each part with its rows' numbers.
+
+    Only a finding has the fields of one. Counts are whole numbers, even beside a view that makes the columns decimals.
+    """
+    findings, whole = is_finding(frame), whole_rows(frame)
+    shapes = np.zeros(len(frame), np.uint8)
+    if findings is not None:
+        shapes[~findings] |= _PLAIN
+    if whole is not None:
+        shapes[whole] |= _WHOLE
+    for shape in np.flatnonzero(np.bincount(shapes)).tolist():
+        rows = np.flatnonzero(shapes == shape)
+        part = frame if len(rows) == len(frame) else frame[rows]
+        if shape & _PLAIN:
+            part = pl.DataFrame([column for column in part if column.name not in FINDING_FIELDS])
+        yield rows, part.cast(dict.fromkeys(degrees(part), pl.Int64)) if shape & _WHOLE else part
+
+
+def degrees(frame: pl.DataFrame) -> list[str]:
+    """The columns that are decimals in a view with degrees: every count, but not the total."""
+    return [name for name in frame.columns if "count" in name]
+
+
+def rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    """The rows as JSON objects."""
+    parts, source = [], np.zeros(len(frame), np.uint8)
+    for numbers, part in uniform_parts(frame):
+        source[numbers] = len(parts)
+        parts.append(part.iter_rows(named=True))
+    return (next(parts[place]) for place in source.tolist())
 
 
 def deltas_of(frame: pl.DataFrame) -> list[Deltas]:
@@ -103,8 +108,10 @@ def deltas_of(frame: pl.DataFrame) -> list[Deltas]:
     spans = (slice(*span) for span in pairwise([*runs["index"], len(frame)]))
     parts = []
     for span, (view, batch, term) in zip(spans, runs.select("view", "batch", "term").iter_rows(), strict=True):
-        rules = Rules(view, sides[span], np.rint(counts[span] * scale(view)).astype(np.int32), items)
-        parts.append(Deltas(rules, op[span], seq[span], batch, term))
+        stored = np.rint(counts[span] * scale(view)).astype(np.int32)
+        if view == fields.NAME:
+            stored = np.hstack([stored, _finding_counts(frame[span])])
+        parts.append(Deltas(Rules(view, sides[span], stored, items), op[span], seq[span], batch, term))
     return parts
 
 
@@ -114,36 +121,22 @@ def snapshot_of(frame: pl.DataFrame, now: Checkpoint) -> list[Deltas]:
     return deltas_of(added.sort("view", "seq"))
 
 
-def itemset_frame(itemsets: Itemsets) -> pl.DataFrame:
-    return pl.DataFrame(
-        {
-            "items": _name_lists(itemsets.members, itemsets.items),
-            "count": itemsets.count.astype(np.int64) if itemsets.scale == 1 else itemsets.count / itemsets.scale,
-            "support": itemsets.count / max(itemsets.total, 1),
-        }
+def _frame(columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """polars takes a list of columns several times faster than a dict."""
+    return pl.DataFrame([column.alias(name) for name, column in columns.items()])
+
+
+def whole_rows(frame: pl.DataFrame) -> Flags | None:
+    """If the frame mixes views so that whole counts have become decimals, which rows those are."""
+    if "view" not in frame.columns or "count" not in frame.columns or frame["count"].dtype != pl.Float64:
+        return None
+    return (
+        frame["view"].is_in([view for view in frame["view"].unique() if scale(view) == 1]).fill_null(False).to_numpy()
     )
 
 
-def alphabetical(members: NDArray[np.integer[Any]], items: Vocabulary) -> tuple[Ints, list[str]]:
-    """The names that `members` uses, sorted, and each row as ascending places among them, padded with -1."""
-    used = np.flatnonzero(np.bincount(members.ravel(), minlength=1)[1:]) + 1
-    numbers = sorted(used.tolist(), key=items.names.__getitem__)
-    place = np.full(len(items.names), -1, np.int32)
-    place[numbers] = np.arange(len(numbers))
-    places = np.sort(place[members].view(np.uint32), axis=1)  # Unsigned, the padding sorts last.
-    return places.view(np.int32), [items.names[number] for number in numbers]
-
-
-def _repeated(text: str | None, rows: int) -> pl.Series:
-    return pl.Series([text], dtype=pl.String).new_from_index(0, rows)
-
-
-def _name_lists(members: NDArray[np.integer[Any]], items: Vocabulary) -> pl.Series:
-    if not members.size:
-        return pl.Series(dtype=pl.List(pl.String))
-    places, names = alphabetical(members, items)
-    sizes = (places >= 0).sum(axis=1)
-    places = places[:, : sizes.max()]
-    padded = pl.Series(names)[places.ravel()].reshape(places.shape)
-    lists = pl.col("names").arr.to_list().list.head("size")
-    return pl.DataFrame({"names": padded, "size": sizes}).select(lists).to_series()
+def _finding_counts(findings: pl.DataFrame) -> Ints:
+    """The further columns of `Rules.counts`, in the order of `fields`."""
+    kind = pl.col("kind").replace_strict(KINDS, range(len(KINDS)))
+    parts = (pl.col("expected") * PARTS).round(), ((pl.col("excess_high") - pl.col("excess")) * PARTS).round()
+    return findings.select(kind, *parts).cast(pl.Int32).to_numpy(order="c")

@@ -11,29 +11,36 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, offsets
+from rulefeed.engine.findings import fields
+from rulefeed.engine.kernels.arrays import Flags, Floats, Longs, offsets
+from rulefeed.engine.lists import entries
 from rulefeed.engine.results import Deltas, Itemsets, Op, Rules, Summary
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, measure_names, rank
-from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.extras import require
-from rulefeed.results import display, exports, frames
+from rulefeed.results import display, exports, frames, itemset_rows
+from rulefeed.results.columns import Joined, excess_parts, joined
 from rulefeed.results.filters import Filter
+from rulefeed.results.flat import flattened, rule_items
 from rulefeed.results.forks import fork_safe
+from rulefeed.results.ordering import ascending
+from rulefeed.results.ordering import contenders as contenders
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PREVIEW = 10  # rows in a table's repr
-_NO_RULES = Rules("", np.zeros((0, 0), np.int32), np.zeros((0, 4), np.int32), Vocabulary())
+BY_EXCESS = "excess"
+"""The default order: findings by the size of their excess, and after them other rules by falling lift."""
+_BEYOND_ANY_LIFT = 2.0**40
 
 
 class Record(SimpleNamespace):
     """A row of a table. Its attributes are the JSON fields, and `vars(record)` is the JSON object.
 
-    These are the fields of a rule, and then those that a delta adds. Other tables have others.
+    These are the fields of a rule, those that a delta adds, and those of a finding, which are `None` in other views.
+    Other tables have others.
     """
 
     id: str
@@ -52,6 +59,13 @@ class Record(SimpleNamespace):
     batch: int
     term: str | None
     reason: str | None
+    course: str | None = None
+    kind: str | None = None
+    factor: str | None = None
+    expected: float | None = None
+    excess: float | None = None
+    excess_low: float | None = None
+    excess_high: float | None = None
 
 
 class Table(ABC):
@@ -71,22 +85,27 @@ class Table(ABC):
     def _only(self, rows: Longs) -> Self:
         """The table of these stored rows."""
 
-    @abstractmethod
     def _frame(self) -> pl.DataFrame:
-        """Every row, as stored."""
+        """Every row, as stored. A table has either this or an `_ordered_frame` of its own."""
+        raise NotImplementedError
+
+    def _ordered_frame(self) -> pl.DataFrame:
+        return self._frame()[self._order(len(self))]
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         """How a person is shown these rows of the table."""
         return display.cells_of(frame)
 
     @fork_safe
-    def to_polars(self) -> pl.DataFrame:
-        return self._frame()[self._order(len(self))]
+    def to_polars(self, *, flat: bool = False) -> pl.DataFrame:
+        """The rows. If `flat`, no cell holds a list: names are joined by ` & `, as a database table needs."""
+        return flattened(self.shaped_for("csv")) if flat else self._ordered_frame()
 
     @fork_safe
-    def to_pandas(self) -> "pd.DataFrame":
+    def to_pandas(self, *, flat: bool = False) -> "pd.DataFrame":
+        """As `to_polars`. With `flat=True`, the frame's `to_sql` works."""
         require("pandas")
-        frame = self.to_polars()
+        frame = self.to_polars(flat=flat)
         lists = [name for name, kind in frame.schema.items() if kind == pl.List]
         # Arrow would give an array in each cell, which compares and prints badly.
         plain = frame.with_columns(pl.lit(None).alias(name) for name in lists).to_pandas()
@@ -97,9 +116,13 @@ class Table(ABC):
         return self.to_polars()
 
     @fork_safe
-    def write(self, path: str | PathLike[str]) -> None:
+    def write(self, path: str | PathLike[str], *, flat: bool = False) -> None:
         """Save every row, in the format of the extension: csv, json, jsonl, parquet or xlsx."""
-        exports.save([self.shaped_for(exports.format_of(Path(path)))], Path(path))
+        exports.save([self.frame_for(exports.format_of(Path(path)), flat=flat)], Path(path))
+
+    def frame_for(self, format: str, *, flat: bool) -> pl.DataFrame:
+        """What the writer of a format is given. The writers for spreadsheets flatten the rows themselves."""
+        return self.to_polars(flat=True) if flat and format not in exports.SPREADSHEETS else self.shaped_for(format)
 
     def __iter__(self) -> Iterator[Record]:
         return (Record(**row) for row in frames.rows(self.to_polars()))
@@ -146,9 +169,6 @@ class Ordered(Table):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def to_polars(self) -> pl.DataFrame:
-        return self._rows.clone()
-
     def _order(self, first: int) -> Longs:
         return np.arange(first)
 
@@ -157,8 +177,8 @@ class Ordered(Table):
         table._rows = pl.DataFrame([column[rows] for column in self._rows])
         return table
 
-    def _frame(self) -> pl.DataFrame:
-        return self._rows
+    def _ordered_frame(self) -> pl.DataFrame:
+        return self._rows.clone()
 
 
 Part = TypeVar("Part", Rules, Deltas)
@@ -170,9 +190,11 @@ class _RuleRows(Table, Generic[Part]):
     _by: str | None = None
     _measures: tuple[str, ...] = ()
 
-    def __init__(self, parts: Sequence[Part], summaries: Sequence[Summary] = ()) -> None:
+    def __init__(self, parts: Sequence[Part], summaries: Sequence[Summary] = (), views: Sequence[str] = ()) -> None:
+        """`views` are those that were mined, if some of them may have no part."""
         self.parts: Sequence[Part] = parts
         self.summaries = summaries
+        self.views = tuple(dict.fromkeys([*views, *(rules.view for rules in self._rules())]))
 
     @abstractmethod
     def _rules(self) -> list[Rules]: ...
@@ -190,11 +212,15 @@ class _RuleRows(Table, Generic[Part]):
         return table
 
     def sort(self, by: str) -> Self:
-        """The same rows with a measure or a count, its largest value first; or the smallest, of `p_value`."""
-        if len(names := measure_names(by)) != 1:
-            raise SettingsError(f"--sort takes one of {', '.join([*MEASURES, *COUNTS])}, not {by!r}.")
+        """The same rows with a measure or a count, its largest value first; or the smallest, of `p_value`.
+
+        `excess` puts findings first, by the size of their excess, and then other rules by falling lift.
+        """
+        names = () if by == BY_EXCESS else measure_names(by)
+        if by != BY_EXCESS and len(names) != 1:
+            raise SettingsError(f"--sort takes one of {', '.join([BY_EXCESS, *MEASURES, *COUNTS])}, not {by!r}.")
         table = self.with_measures(names)
-        [table._by] = names
+        table._by = names[0] if names else by
         return table
 
     def top(self, rows: int, by: str | None = None) -> Self:
@@ -205,10 +231,14 @@ class _RuleRows(Table, Generic[Part]):
         """The rows that meet every condition.
 
         `view`, `course` and `op` take a name, or a list of which any will do. `max_length`, `min_count`,
-        `min_support`, `min_confidence` and `min_lift` take a number. `risks=True` keeps the rules of `outcomes`
-        that raise the risk of DFW.
+        `min_support`, `min_confidence` and `min_lift` take a number. `risks=True` keeps the findings that raise
+        the risk of DFW; or if that view is not among those chosen, the rules of `outcomes` that do.
         """
-        return self._where(Filter(**conditions).passes)
+        wanted = Filter(**conditions)
+        views = tuple(view for view in self.views if view in wanted.view) if wanted.view else self.views
+        table = self._where(lambda part: wanted.passes(part, wanted.view or views))
+        table.views = views
+        return table
 
     def _where(self, passes: Callable[[Part], Flags]) -> Self:
         table = copy(self)
@@ -222,25 +252,32 @@ class _RuleRows(Table, Generic[Part]):
         return self._where(lambda _: next(masks))
 
     def _order(self, first: int) -> Longs:
-        parts = self._rules() or [_NO_RULES]
-        key = np.concatenate([rank(self._by or "lift", part) for part in parts])
-        rows = contenders(key, first)
-        few = self._only(rows)._rules() or [_NO_RULES]
-        count = np.concatenate([rank("count", part) for part in few])
-        ids = np.concatenate([part.ids() for part in few])
-        return rows[_ascending(key[rows], count, ids)[:first]]
+        rows = contenders(key := self._key(), first)
+        return rows[_by_key(key[rows], joined(self._only(rows)._rules()))[:first]]
+
+    def _key(self) -> Floats:
+        """By stored row: least for the first."""
+        return np.concatenate([np.zeros(0), *(_rank(self._by or BY_EXCESS, part) for part in self._rules())])
 
 
 class RuleTable(_RuleRows[Rules]):
-    """Rules, by falling lift until `sort` says otherwise."""
+    """Findings by the size of their excess, and then other rules by falling lift, until `sort` says otherwise."""
 
     noun = "rule"
 
     def _rules(self) -> list[Rules]:
         return list(self.parts)
 
-    def _frame(self) -> pl.DataFrame:
-        return _stacked(frames.rule_frame(part, self._measures) for part in _filled(self.parts, _NO_RULES))
+    def _ordered_frame(self) -> pl.DataFrame:
+        rules = joined(self.parts)
+        in_order = rules.take(_by_key(self._key(), rules))
+        return frames.joined_frame(in_order, self._measures, with_findings=fields.NAME in self.views)
+
+    @fork_safe
+    def rule_items(self) -> pl.DataFrame:
+        """A row for each item of each rule: `id`, `view`, `side`, `item` and its `course`, if it has one."""
+        attributes = {name for summary in self.summaries for name in entries(summary.thresholds.settings.attributes)}
+        return rule_items(self.to_polars(), attributes)
 
     def to_mlxtend(self) -> "pd.DataFrame":
         """A pandas frame with the columns of mlxtend's `association_rules`, sides as frozensets."""
@@ -273,9 +310,8 @@ class DeltaTable(_RuleRows[Deltas]):
             return super()._order(first)
         return np.argsort(np.concatenate([part.seq for part in self.parts]), kind="stable")[:first]
 
-    def _frame(self) -> pl.DataFrame:
-        nothing = Deltas(_NO_RULES, np.zeros(0, np.uint8), np.zeros(0, np.int64), 0, None)
-        return _stacked(frames.delta_frame(part, self._measures) for part in _filled(self.parts, nothing))
+    def _ordered_frame(self) -> pl.DataFrame:
+        return frames.delta_frame(self.parts, joined(self._rules()), self._order(len(self)), self._measures)
 
 
 class ItemsetTable(Table):
@@ -290,18 +326,16 @@ class ItemsetTable(Table):
         return len(self.itemsets)
 
     def _order(self, first: int) -> Longs:
-        key = -self.itemsets.count
-        rows = contenders(key, first)
-        places, _ = frames.alphabetical(self.itemsets.members[rows], self.itemsets.items)
-        return rows[_ascending(key[rows], *places.T)[:first]]
+        rows = contenders(-self.itemsets.count, first)
+        return rows[itemset_rows.in_order(self.itemsets.members[rows], self.itemsets.count[rows]).rows[:first]]
 
     def _only(self, rows: Longs) -> Self:
         table, itemsets = copy(self), self.itemsets
         table.itemsets = replace(itemsets, members=itemsets.members[rows], count=itemsets.count[rows])
         return table
 
-    def _frame(self) -> pl.DataFrame:
-        return frames.itemset_frame(self.itemsets)
+    def _ordered_frame(self) -> pl.DataFrame:
+        return itemset_rows.itemset_frame(self.itemsets)
 
     def to_mlxtend(self) -> "pd.DataFrame":
         """A pandas frame with the columns of mlxtend's `fpgrowth`, which its `association_rules` takes."""
@@ -309,24 +343,12 @@ class ItemsetTable(Table):
         return itemsets.assign(itemsets=itemsets["items"].map(frozenset))[["support", "itemsets"]]
 
 
-def _filled(parts: Sequence[Part], nothing: Part) -> list[Part]:
-    """The parts that have rows. An empty one of `fuzzy` would still make every count a decimal."""
-    return [part for part in parts if len(part)] or [nothing]
+def _rank(by: str, rules: Rules) -> Floats:
+    if by == BY_EXCESS and rules.view == fields.NAME and len(rules):
+        return -_BEYOND_ANY_LIFT - np.abs(excess_parts(rules.counts))
+    return rank("lift" if by == BY_EXCESS else by, rules)
 
 
-def _stacked(parts: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(parts, how="vertical_relaxed")
-
-
-def contenders(key: Floats | Ints, first: int) -> Longs:
-    """The rows that could be among the first by ascending `key`, ties included."""
-    if not first:
-        return np.zeros(0, np.int64)
-    return np.flatnonzero(key <= np.partition(key, first - 1)[first - 1])
-
-
-@fork_safe
-def _ascending(*keys: NDArray[Any]) -> Longs:
-    """The order of rows by these keys. Polars sorts by several keys much faster than NumPy does."""
-    frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
-    return frame.select(pl.arg_sort_by(frame.columns)).to_series().to_numpy().astype(np.int64)
+def _by_key(key: Floats, rules: Joined) -> Longs:
+    """Ties go to the larger count of students, and then to the smaller id."""
+    return ascending(key, -rules.in_students(), rules.ids)

@@ -67,7 +67,7 @@ def _parsed(
 ) -> Iterator[tuple[Chunk, Facts]]:
     for place, sheet, size, has_head in stretches(batches):
         with problems.about(place.name):
-            parsed, bad = from_sheet(place.name, sheet, settings, reading)
+            parsed, bad, *_ = from_sheet(place.name, sheet, settings, reading)
         contents = bad.contents() if reading.skip_bad else []
         events, [layout] = parsed.events, parsed.layouts
         chunk = Chunk(place, events, parsed.sequence, bad._replace(contents=partial(list, contents)))

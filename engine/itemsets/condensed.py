@@ -77,7 +77,7 @@ class _Stack(NamedTuple):
     frames: Longs
 
 
-def mine(limits: Limits, baskets: Baskets, header: Header, owners: range, *, maximal: bool) -> Listed:
+def mine(limits: Limits, names: Ints, baskets: Baskets, header: Header, owners: range, *, maximal: bool) -> Listed:
     floor, length, limit = limits
     ranked, bases = miner.project(baskets, header.rank, header.counts)
     end = np.zeros(len(ranked.items), np.int32)
@@ -100,7 +100,10 @@ def mine(limits: Limits, baskets: Baskets, header: Header, owners: range, *, max
             "`max_itemsets`."
         )
     members, counts = np.zeros((itemsets, longest), np.int32), np.empty(itemsets, np.int32)
-    _unpack(cells, sizes, header.shown, members, counts)
+    _unpack(cells, sizes, names, members, counts)
+    members -= 1
+    members.view(np.uint32).sort(axis=1)  # Unsigned, the padding is now the largest number, and stays last.
+    members += 1
     return Listed(members, counts)
 
 

@@ -21,7 +21,7 @@ class Limits(NamedTuple):
 
 
 class Listed(NamedTuple):
-    members: NDArray[Any]  # each itemset's names, padded with 0
+    members: NDArray[Any]  # each itemset's names, ascending, and padded with 0
     counts: Ints
 
 
@@ -32,9 +32,9 @@ def search(limits: Limits, baskets: Baskets, header: Header, owners: range) -> F
     return mine(job, room(limits.most))
 
 
-def all_itemsets(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Listed:
-    """Dense data has few names, and they take a byte each."""
-    found, names = search(limits, baskets, header, owners), header.shown
+def all_itemsets(limits: Limits, names: Ints, baskets: Baskets, header: Header, owners: range) -> Listed:
+    """`names` has a number for the item of each rank. Dense data has few, and they take a byte each."""
+    found = search(limits, baskets, header, owners)
     first = offsets(found.spans[:, 2] - found.spans[:, 1])
     lengths, counts = np.empty(first[-1], np.uint8), np.empty(first[-1], np.int32)
 
@@ -61,6 +61,8 @@ def _list(worker: int, tasks: Longs, found: Found, first: Longs, lengths: Bytes,
             shared = lengths[parent] if row > start else 0
             lengths[place], out.counts[place] = shared + 1, rows[row, COUNT]
             if members.shape[1]:
+                larger = names[unsigned(rows[row, ITEM])]  # It is carried along the row, to where it belongs.
                 for column in range(shared):
-                    members[place, column] = members[parent, column]
-                members[place, shared] = names[rows[row, ITEM]]
+                    name = members[parent, column]
+                    members[place, column], larger = min(name, larger), max(name, larger)
+                members[place, shared] = larger

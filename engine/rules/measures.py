@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.kernels.arrays import Floats
+from rulefeed.engine.kernels.arrays import Floats, Ints, Longs
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.lists import entries
 from rulefeed.engine.results import Rules, scale
@@ -24,7 +24,7 @@ class Counts(NamedTuple):
     antecedent: Floats
     consequent: Floats
     total: Floats
-    scale: int  # what one student adds to each
+    scale: int | Longs  # what one student adds to each
 
     def cells(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Who holds both sides, the antecedent alone, the consequent alone, and neither.
@@ -163,9 +163,14 @@ def rank(name: str, rules: Rules) -> Floats:
     return _log_p_value(_counts(rules)) if name == "p_value" else -measure(name, rules)
 
 
+def counts_of(counts: Ints, scale: int | Longs) -> Counts:
+    """Of rows of `Rules.counts`."""
+    both, antecedent, consequent, total = counts.T[: len(COUNTS)].astype(np.float64, order="C")
+    return Counts(both, antecedent, consequent, total, scale)
+
+
 def _counts(rules: Rules) -> Counts:
-    both, antecedent, consequent, total = rules.counts.T.astype(np.float64, order="C")
-    return Counts(both, antecedent, consequent, total, scale(rules.view))
+    return counts_of(rules.counts, scale(rules.view))
 
 
 def _ratio(top: Floats, bottom: Floats, otherwise: Floats | float) -> Floats:

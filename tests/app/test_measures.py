@@ -105,7 +105,7 @@ def test_commands_take_any_measure(shell, records):
     assert shell.records("rules --state campus.db --measures all --sort j_measure --top 9") == rules
     assert shell.records("mine records.csv --sort p-value")[0]["p_value"] == min(rule["p_value"] for rule in everything)
     heading = next(csv.reader(shell.ok("replay records.csv --measures zhang,cosine --format csv").out.splitlines()))
-    assert heading[-3:] == ["zhang", "cosine", "reason"]
+    assert heading[heading.index("conviction") :][1:4] == ["zhang", "cosine", "reason"]
     screen = shell.ok("rules --state campus.db --measures confidence_interval --measures leverage").out
     assert all(column in screen for column in ("Base rate", "Confidence low", "Confidence high", "Leverage"))
     assert "jaccard" in shell.refusal("mine records.csv --measures jacard")
