@@ -58,7 +58,7 @@ class Evolution(Options):
         return entries(self.labels)
 
 
-def tune_membership(source: Any, *, progress: Callable[[int], object] | None = None, **options: Any) -> Tuned:
+def tune_membership(source: Any = None, *, progress: Callable[[int], object] | None = None, **options: Any) -> Tuned:
     """Learn membership functions for each course of `source`, which is what `mine` takes.
 
     `options` are `labels`, `method`, `population`, `generations` and `seed`, the settings and the reading options.
