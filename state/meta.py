@@ -1,10 +1,12 @@
 """The values that a state keeps as JSON, in `meta` and in `positions`."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rulefeed.engine.results import Checkpoint
+from rulefeed.engine.results import Checkpoint, Op, Summary
 from rulefeed.engine.settings import Settings
+from rulefeed.engine.views import VIEWS
 from rulefeed.state.database import Database
 
 DELIVERED = "delivered"
@@ -23,15 +25,6 @@ class BatchReport(NamedTuple):
     rescans: int  # since the writer started
 
 
-class ViewFacts(NamedTuple):
-    """The fields of a view's `Summary` that do not follow from the settings."""
-
-    total: int
-    large: float
-    emptied_by: int | None
-    suspended: str | None
-
-
 def iso_time(seconds: float) -> str:
     """A checkpoint's time. As text, these sort in order of time."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
@@ -46,7 +39,11 @@ def settings(database: Database) -> Settings:
     return Settings(**database.meta("settings"))
 
 
-def view_facts(database: Database) -> dict[str, ViewFacts] | None:
-    """By view, in the state's order. It is `None` until a writer has stored the rules' exact counts."""
-    stored = database.meta("facts")
-    return stored and {view: ViewFacts(*facts) for view, facts in stored.items()}
+def facts_of(summary: Summary) -> dict[str, Any]:
+    """What a state stores of a view's summary: the fields that do not follow from its settings."""
+    return {name: value for name, value in summary._asdict().items() if name not in ("view", "thresholds")}
+
+
+def summary_from(view: str, settings: Settings, facts: Mapping[str, Any]) -> Summary:
+    summary = Summary(view, thresholds=VIEWS[view].thresholds(settings), **facts)
+    return summary._replace(emptied_by=summary.emptied_by and Op(summary.emptied_by))

@@ -18,10 +18,9 @@ from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, Su
 from rulefeed.engine.rules.counts import ExactCounts, Keyed, counts_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.summaries.live import Summaries
-from rulefeed.engine.views import VIEWS
 from rulefeed.state import items, log, meta, schema, tables
 from rulefeed.state.database import FORMAT, Database, wal_stamp
-from rulefeed.state.meta import BatchReport, ViewFacts
+from rulefeed.state.meta import BatchReport
 from rulefeed.state.names import StoredNames
 from rulefeed.state.records import RecordReader, StoredRecords, read_transcripts
 
@@ -37,7 +36,7 @@ class Snapshot:
 
     checkpoint: Checkpoint
     settings: Settings
-    _facts: Mapping[str, ViewFacts]
+    _facts: Mapping[str, Mapping[str, Any]]  # by view
     _tables: Mapping[str, tables.Table]
     _decoder: items.Decoder
     _summaries: Callable[[], _Summaries]
@@ -50,7 +49,7 @@ class Snapshot:
     @property
     def suspended(self) -> dict[str, str]:
         """The views that have outgrown a limit, each with the reason."""
-        return {view: facts.suspended for view, facts in self._facts.items() if facts.suspended}
+        return {view: facts["suspended"] for view, facts in self._facts.items() if facts["suspended"]}
 
     def rules(self, view: str) -> Rules:
         """The rules that hold, with their exact counts. All views share one vocabulary."""
@@ -60,9 +59,7 @@ class Snapshot:
         return self._rules[view]
 
     def summary(self, view: str) -> Summary:
-        total, large, emptied_by, suspended = self._facts[view]
-        thresholds = VIEWS[view].thresholds(self.settings)
-        return Summary(view, total, large, thresholds, Op(emptied_by) if emptied_by else None, suspended)
+        return meta.summary_from(view, self.settings, self._facts[view])
 
     def table(self, name: str) -> Keyed:
         """One of the summaries, by ascending key.
@@ -204,7 +201,7 @@ class Reader:
             return log.seq_before_last(database.sql, meta.checkpoint(database), batches)
 
     def _read_on(self, database: Database, checkpoint: Checkpoint) -> Snapshot:
-        facts, stored = meta.view_facts(database) or {}, self._tables.read(database.sql)
+        facts, stored = database.meta("facts"), self._tables.read(database.sql)
         names = {kind: StoredNames(database.sql, kind).load().names for kind in ("course", "term")}
         summaries = partial(_Summaries, stored, names) if FINDINGS in facts else partial(_summarised, self._file)
         return Snapshot(checkpoint, meta.settings(database), facts, stored, self._items(), cache(summaries))

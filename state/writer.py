@@ -113,12 +113,12 @@ class Writer:
         with self._database.transaction() as sql:
             facts, counted = {}, dict[str, Keyed]()
             for view, live in core.views.items():
-                names, summary = tables.of_view(view), live.summary()
+                names = tables.of_view(view)
                 sides, counts, itemsets = live.counts(whole=self._tables.is_due(names))
                 if len(sides.keys):
                     sides = sides._replace(values=self._encoder.sides(sides.values))
                 counted |= zip(names, (sides, counts, itemsets), strict=True)
-                facts[view] = [summary.total, summary.large, summary.emptied_by, summary.suspended]
+                facts[view] = meta.facts_of(live.summary())
             self._tables.save(summaries)
             self._tables.keep_only([*counted, *summaries])
             with without_zeroing(sql):

@@ -10,7 +10,6 @@ from rulefeed.api.keywords import split
 from rulefeed.api.loading import State, records
 from rulefeed.api.stored import Views, among
 from rulefeed.api.stored import rules as stored_rules
-from rulefeed.connectors.formats.baskets import check_options
 from rulefeed.connectors.spark import is_spark_frame
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
@@ -39,7 +38,7 @@ class Verified(NamedTuple):
 
 
 def mine(
-    source: Any,
+    source: Any = None,
     *,
     view: Views = None,
     until: str | None = None,
@@ -124,11 +123,10 @@ def _read(
         with sources(source, spark, views, until, settings := Settings().changed(named), reading) as spread:
             yield settings, spread
         return
-    settings, found = records(source, state, until, named, reading)
+    settings, found = records(source, state, until, named, reading, views)
     if isinstance(found, Transcripts):
         yield settings, sources_of(found, views or DEFAULT_VIEWS, settings)
     else:
-        check_options(reading, views)
         yield settings, [plain_source(*found, settings)]
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from rulefeed.api.keywords import split
+from rulefeed.api.keywords import query_frame, split
 from rulefeed.api.stored import Views, among
 from rulefeed.connectors.events.records import to_events
 from rulefeed.engine.core import Core
@@ -77,8 +77,10 @@ class Engine:
     def leave_rules(self) -> None:
         """Nothing is left to do: each commit stores the exact counts."""
 
-    def apply(self, events: Any) -> DeltaTable:
-        """Apply event dicts or a frame as one batch: all or nothing, and durable on return."""
+    def apply(self, events: Any = None, *, database: str | None = None, query: str | None = None) -> DeltaTable:
+        """Apply event dicts, a frame or the rows of a query as one batch: all or nothing, and durable on return."""
+        if database or query:
+            events = query_frame(events, database, query)
         before = self.outdated
         deltas = self.commit(to_events(events, self.settings, self.reading))
         if outdated := self.outdated - before:
