@@ -17,7 +17,7 @@ import orjson
 
 from rulefeed.engine.events import Column, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Ints, grown, where
-from rulefeed.engine.records.registers import COURSE, GRADE, GRADED_AT, Tails
+from rulefeed.engine.records.registers import COURSE, GRADE, GRADED_AT, HELD, Tails
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.state import segments
 from rulefeed.state.names import StoredNames
@@ -116,6 +116,11 @@ class StoredRecords(RecordReader):
         self.read()
         self.transcripts.secret = secret
         self.transcripts.erasures = dict(sql.execute("SELECT hash, time FROM erasures"))
+        self.transcripts.hashed_names = {
+            (column, digest): number
+            for column, names in enumerate(self._names)
+            for number, digest in names.hashes.items()
+        }
 
     def store(self, touched: Touched, backfill: bool) -> bool:
         """Store what a batch did. True if it deleted something that must leave the write-ahead log as well."""
@@ -142,9 +147,12 @@ class StoredRecords(RecordReader):
         self._save_names()
 
     def _save_names(self) -> bool:
-        wanted, courses = self.transcripts.names_in_use(), self.transcripts.courses
-        wanted[COURSE][[courses.get(name, 0) for name in self._spared]] = True
-        return sum(names.save(flags) for names, flags in zip(self._names, wanted, strict=True)) > 0
+        uses, courses = self.transcripts.name_uses(), self.transcripts.courses
+        uses[COURSE][[courses.get(name, 0) for name in self._spared], HELD] += 1
+        return (
+            sum(names.save(each, self.transcripts.keyed_hash) for names, each in zip(self._names, uses, strict=True))
+            > 0
+        )
 
     def _fold(self, leaving: Ints) -> None:
         """Write the journal's students as segments, and retire every segment that holds one who is leaving."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from fnmatch import fnmatchcase
 from fractions import Fraction
+from functools import partial
 from itertools import combinations
 from math import ceil, comb, floor
 
@@ -88,7 +89,7 @@ class Records:
             return self._write((*key, "attribute"), value or ALL, time)
         self._write((student, name, None, "cleared"), None, time)
         own = [each for each in self.registers if each[:2] == (student, name) and each[3] == "attribute"]
-        return any([self._write(each, None, time) for each in own])  # noqa: C419
+        return sum(self._write(each, None, time) for each in own) > 0
 
     def _write(self, key, value, time):
         """True if the write would have changed the register, but is too old."""
@@ -139,7 +140,10 @@ def chosen(attempts, graded, retakes):
 
 
 def histories(records, view, settings):
-    """For each student who has any, the attempts that count in a view and lie in the window, and the attributes."""
+    """For each student who has any, the attempts that count in a view and lie in the window, and the attributes.
+
+    The attributes are a function of a term, which gives those that stood then: by default, the latest.
+    """
     settings = DEFAULTS | settings
     retakes = {"courses": None, "outcomes": "first", "next": "first"}.get(view, settings["retakes"])
     transcripts = records.transcripts()
@@ -153,7 +157,7 @@ def histories(records, view, settings):
             occupied.pop()
         window = occupied[-settings["window"] :]
         students = [[attempt for attempt in history if attempt[2] in window] for history in students]
-    attributes = [records.attributes(student, settings["attributes"].split(",")) for student in transcripts]
+    attributes = [partial(records.attributes, student, settings["attributes"].split(",")) for student in transcripts]
     return [(history, held) for history, held in zip(students, attributes, strict=True) if history]
 
 
@@ -162,7 +166,7 @@ def baskets(records, view, settings):
     found = [
         (oracle_items.basket(history, view, settings), held) for history, held in histories(records, view, settings)
     ]
-    return [basket | dict.fromkeys(held, 1) for basket, held in found if basket]
+    return [basket | dict.fromkeys(held(), 1) for basket, held in found if basket]
 
 
 def itemsets(baskets, least, length, clash=lambda item, other: False):
@@ -299,10 +303,12 @@ def forward_rules(students, among_takers, **settings):
     ]
     for history, held in students:
         for item, course, term in history:
-            past = held | {old for old, _, then in history if term and then and TERMS.index(then) < TERMS.index(term)}
+            past = held(term) | {
+                old for old, _, then in history if term and then and TERMS.index(then) < TERMS.index(term)
+            }
             with_target.setdefault((item, course), []).append(past)
             takers.setdefault(course, []).append(past)
-    everyone = [held | {item for item, _, _ in history} for history, held in students]
+    everyone = [{each for item, _, term in history for each in (item, *held(term))} for history, held in students]
     targets = sum(len(pasts) >= settings["min_count"] for pasts in with_target.values())
     found = {}
     for (target, course), pasts in with_target.items():

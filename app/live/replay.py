@@ -187,7 +187,7 @@ def by_term(steps: Iterable[Step]) -> Iterator[Step]:
             parts = sorted((part for each in held for part in each.deltas.parts), key=_view)
             yield step._replace(
                 events=sum(each.events for each in held),
-                deltas=DeltaTable([_net(list(run)) for _, run in groupby(parts, _view)]),
+                deltas=DeltaTable([_net(list(run)) for _, run in groupby(parts, _view)], views=step.deltas.views),
                 seconds=sum(each.seconds for each in held),
             )
             held = []

@@ -19,6 +19,8 @@ COURSE, TERM, SECTION, GRADE, ENROLLED = range(5)
 """The columns of `Registers.rows`."""
 ENROLLED_AT, GRADED_AT = range(2)
 """The columns of `Registers.times`."""
+BLANK, HELD = range(2)
+"""The columns of `Uses`."""
 
 EVERY_SECTION = -1
 _SPARE_ROWS = 8
@@ -53,7 +55,10 @@ class Tails(NamedTuple):
 
 
 class Uses(NamedTuple):
-    """By the number of a name: how many rows have it. The entry of the empty name means nothing."""
+    """A row for each name's number, which counts the blank rows that have it and then the held ones.
+
+    The row of the empty name means nothing.
+    """
 
     course: Longs
     term: Longs
@@ -121,20 +126,33 @@ class RegisterTable:
             self.timed |= piece.times is not None
             self._put(piece)
 
-    def writable(self, students: Ints, more: Longs, names: Sequence[int]) -> Writable:
-        """Prepare for a batch that gives each student at most `more` rows. `names` has the size of each of `Uses`."""
+    def begin_batch(self, students: Ints, more: Longs) -> None:
+        """Prepare for a batch that gives each student at most `more` rows."""
         self._make_room(students, self.registers.size[students] + more, spare=True)
         self._kept = grown(self._kept, len(self._room))
         self._kept[students] = self.registers.size[students]
+
+    def writable(self, names: Sequence[int]) -> Writable:
+        """`names` has the length of each of `Uses`."""
         return Writable(*self.registers, self._kept, self.uses(names))
 
     def uses(self, names: Sequence[int]) -> Uses:
         """They are counted when first asked for, and the kernel keeps them from then on."""
         if self._uses is None:
-            self._uses = Uses(*(np.zeros(size, np.int64) for size in names))
+            self._uses = Uses(*(np.zeros((size, 2), np.int64) for size in names))
             _count_uses(Writable(*self.registers, self._kept, self._uses))
         self._uses = Uses(*map(grown, self._uses, names))
         return self._uses
+
+    def renumber(self, column: int, old: int, new: int) -> Ints:
+        """Give a name another number in every row, as part of a batch. Gives the students who have such a row."""
+        rows, _, start, size = self.registers
+        places = _stretches(start, size)
+        has_it = rows[places, column] == old
+        rows[places[has_it], column] = new
+        students = distinct(np.arange(len(size), dtype=np.int32).repeat(size)[has_it])
+        self._kept[students], self._uses = 0, None
+        return students
 
     def _make_room(self, students: Ints, needed: NDArray[Any], spare: bool) -> None:
         """Move students who need more room to the end. If that is full, move everyone to new arrays."""
@@ -302,10 +320,9 @@ def _set(table: Writable, student: int, row: int, register: int, value: int, tim
     if _is_before(time, table.times[row, clock]):
         return bool(value != old)
     if value != old or time > table.times[row, clock]:
-        if register == GRADE:
-            table.uses.grade[old] -= 1
-            table.uses.grade[value] += 1
+        _count_row(table, row, -1)
         table.rows[row, register] = value
+        _count_row(table, row, 1)
         _stamp(table, row, clock, max(table.times[row, clock], time))
         table.kept[student] = min(table.kept[student], row - table.start[student])
     return False
@@ -357,10 +374,12 @@ def _delete_rows(table: Writable, student: int, only_blank: bool) -> None:
 
 @inner_kernel
 def _count_row(table: Writable, row: int, step: int) -> None:
-    table.uses.course[table.rows[row, COURSE]] += step
-    table.uses.term[table.rows[row, TERM]] += step
-    table.uses.section[max(table.rows[row, SECTION], 0)] += step
-    table.uses.grade[table.rows[row, GRADE]] += step
+    rows, uses = table.rows, table.uses
+    kind = HELD if rows[row, GRADE] or rows[row, ENROLLED] else BLANK
+    uses.course[rows[row, COURSE], kind] += step
+    uses.term[rows[row, TERM], kind] += step
+    uses.section[max(rows[row, SECTION], 0), kind] += step
+    uses.grade[rows[row, GRADE], kind] += step
 
 
 @kernel

@@ -11,13 +11,14 @@ import polars as pl
 
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind
-from rulefeed.engine.kernels.arrays import Flags, Ints, distinct
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct
 from rulefeed.engine.records.limits import KeyPart, Limit
 from rulefeed.engine.records.profiles import Profiles, attributes_of
 from rulefeed.engine.records.registers import (
     COURSE,
     ENROLLED,
     GRADE,
+    HELD,
     SECTION,
     TERM,
     Registers,
@@ -53,6 +54,8 @@ class Transcripts(RegisterTable):
     profiles: Profiles = field(default_factory=Profiles)
     secret: bytes = b""
     erasures: dict[bytes, int] = field(default_factory=dict)  # by keyed hash: the time of a student's latest erasure
+    hashed_names: dict[tuple[int, str], int] = field(default_factory=dict)
+    """By column and keyed hash, the numbers of deleted names under which blank rows still keep a time."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -86,31 +89,33 @@ class Transcripts(RegisterTable):
 
     def apply(self, events: Events, students: Ints, places: Ints) -> Touched:
         """Write a batch that has been admitted, and whose students have been registered."""
+        known = list(map(len, self.vocabularies))
         batch, profiles = self._numbers(events, places), self.profiles
         is_profile, is_timed = events.kind == Kind.PROFILE, bool(events.time.any())
         erased = distinct(students[places[events.kind == Kind.ERASE]])
         self.timed |= is_timed
         profiles.timed |= is_timed
 
-        earlier = np.zeros(len(students), np.int64)
+        names, earlier = self.students.names, np.zeros(len(students), np.int64)
         if self.erasures and is_timed:
-            earlier[:] = [self.erasures.get(self._keyed_hash(student), NO_TIME) for student in students]
+            earlier[:] = [self.erasures.get(self.keyed_hash(names[student]), NO_TIME) for student in students]
         erased_at = earlier.copy()
         rows_per_event = 2 if batch.section.any() or (is_timed and not events.adding().all()) else 1
         values = np.bincount(places[is_profile], minlength=len(students))
         rows = rows_per_event * (np.bincount(places, minlength=len(students)) - values)
-        outdated = write(
-            self.writable(students, rows, list(map(len, self.vocabularies))),
-            profiles.writable(students, values, self._profile_names()),
-            batch,
-            students,
-            erased_at,
-        )
-        erasures = {self._keyed_hash(students[at]): int(erased_at[at]) for at in np.flatnonzero(erased_at > earlier)}
+        self.begin_batch(students, rows)
+        profiles.begin_batch(students, values)
+        renumbered = np.setdiff1d(self._restore_hashed_names(known), students) if self.hashed_names else students[:0]
+        profiles.begin_batch(renumbered, np.zeros(len(renumbered), np.int64))
+        tables = self.writable(list(map(len, self.vocabularies))), profiles.writable(self._profile_names())
+        outdated = write(*tables, batch, students, erased_at)
+        erasures = {
+            self.keyed_hash(names[students[at]]): int(erased_at[at]) for at in np.flatnonzero(erased_at > earlier)
+        }
         self.erasures |= erasures
         for student in students[~self.held(students) & (students > 0)].tolist():
             self.students.forget(student)
-        return Touched(students, erased, erasures, outdated)
+        return Touched(np.append(students, renumbered), erased, erasures, outdated)
 
     def surplus(self, events: Events, refused: Collection[int] = ()) -> dict[int, str]:
         """By position, why each event that would pass `MAX_ATTEMPTS` is refused, beside those that already are."""
@@ -141,17 +146,20 @@ class Transcripts(RegisterTable):
         held: Flags = (self.registers.size[students] > 0) | (self.profiles.registers.size[students] > 0)
         return held
 
-    def names_in_use(self) -> list[Flags]:
-        """For each of `vocabularies`, which names some row has."""
+    def name_uses(self) -> list[Longs]:
+        """For each of `vocabularies`, a row of `Uses` for each name. An attribute's value holds its term."""
         sizes = list(map(len, self.vocabularies))
-        used = [uses[:size] > 0 for uses, size in zip(self.uses(sizes), sizes, strict=True)]
-        used[TERM] |= self.profiles.uses(self._profile_names()).term[: len(self.terms)] > 0
-        return used
+        uses = [counts[:size].copy() for counts, size in zip(self.uses(sizes), sizes, strict=True)]
+        uses[TERM][:, HELD] += self.profiles.uses(self._profile_names()).term[: len(self.terms)].sum(axis=1)
+        return uses
+
+    def keyed_hash(self, name: str) -> bytes:
+        return blake2b(name.encode(), key=self.secret, digest_size=16).digest()
 
     def is_common(self, term: str, least: int) -> bool:
         """Whether at least so many students have an attempt in this term. A rarer name may be a misplaced id."""
         number = self.terms.get(term, 0)
-        if not number or self.uses(list(map(len, self.vocabularies))).term[number] < least:
+        if not number or self.uses(list(map(len, self.vocabularies))).term[number, HELD] < least:
             return False
         found = np.empty(least, np.int32)
         is_common = (
@@ -198,7 +206,7 @@ class Transcripts(RegisterTable):
     def _numbers(self, events: Events, places: Ints) -> Writes:
         if any(name not in self.terms for name in events.term.values):
             # The terms are put in order again now, and one that nobody holds must have no say in that.
-            for unused in np.flatnonzero(~self.names_in_use()[TERM]).tolist():
+            for unused in np.flatnonzero(~self.name_uses()[TERM].any(axis=1)).tolist():
                 if self.terms.names[unused] and self.terms.names[unused] not in events.term.values:
                     self.terms.forget(unused)
         is_profile, sections = events.kind == Kind.PROFILE, events.section
@@ -216,8 +224,14 @@ class Transcripts(RegisterTable):
     def _profile_names(self) -> list[int]:
         return [len(self.profiles.attributes), len(self.terms), 1, len(self.profiles.pairs)]
 
-    def _keyed_hash(self, student: int) -> bytes:
-        return blake2b(self.students.names[student].encode(), key=self.secret, digest_size=16).digest()
+    def _restore_hashed_names(self, known: list[int]) -> Ints:
+        """A deleted name that is back has a new number, which its blank rows must take. Gives their students."""
+        students = [np.zeros(0, np.int32)]
+        for column, vocabulary in enumerate(self.vocabularies):
+            for new, name in enumerate(vocabulary.names[known[column] :], known[column]):
+                if old := self.hashed_names.pop((column, self.keyed_hash(name).hex()), 0):
+                    students.append(self.renumber(column, old, new))
+        return np.concatenate(students)
 
 
 def _with_name(column: int, registers: Registers) -> Flags:

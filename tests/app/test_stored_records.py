@@ -62,6 +62,7 @@ def test_writer_and_readers_hold_what_the_oracle_does(path, monkeypatch, seed):
     with closing(sqlite3.connect(path)) as sql:
         follower = RecordReader(sql)
         for _ in range(4):
+            expected.outdated = 0
             with rulefeed.Engine(path) as engine:
                 for _ in range(15):
                     for event in (batch := [random_event(chance) for _ in range(chance.choice([1, 3, 12]))]):
@@ -75,7 +76,7 @@ def test_writer_and_readers_hold_what_the_oracle_does(path, monkeypatch, seed):
                         for pair in expected.attributes(student, "pq", term)
                     }
                     assert contents(engine._core.transcripts) == (attempts, attributes)
-                    assert engine.stats()["students"] == len(attempts)
+                    assert (engine.stats()["students"], engine.outdated) == (len(attempts), expected.outdated)
                     if chance.random() < 0.5:
                         assert contents(follower.read()) == (attempts, attributes)
                         assert set(follower.transcripts.students) == set(engine._core.transcripts.students)
@@ -110,6 +111,19 @@ def test_a_name_that_nobody_holds_leaves_the_file(path, column, removal):
         engine.apply([swapped])
     with rulefeed.Engine(path) as engine:
         assert "T7654321" in engine.attempts()[column]
+
+
+@pytest.mark.parametrize("column", ["course", "term", "section"])
+def test_a_timed_removal_deletes_the_name_and_still_keeps_older_events_out(path, column):
+    row = {"student": "S1", "course": "MATH101", "term": "T1", column: "T7654321"}
+    with rulefeed.Engine(path, ["courses"]) as engine:
+        engine.apply([row | {"time": 1}])
+        engine.apply([row | {"type": "drop", "time": 3}])
+        assert b"T7654321" not in on_disk(path)
+    for events in [row | {"student": "S2"}], [row | {"time": 2}]:
+        with rulefeed.Engine(path) as engine:
+            engine.apply(events)
+            assert engine.attempts()["student"].to_list() == ["S2"]
 
 
 def test_a_checkpoint_names_no_term_that_few_students_hold():
