@@ -1,11 +1,13 @@
-"""What it costs to read: the campus CSV into transcripts, live batches into events, and plain baskets."""
+"""What it costs to read the campus from CSV and from PostgreSQL, live batches, and plain baskets."""
 
+import subprocess
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
+import psycopg
 
 from benchmarks.timing import best, heading, ms, row
 from rulefeed.connectors.events.records import to_events
@@ -14,6 +16,7 @@ from rulefeed.connectors.sources import load
 from rulefeed.demo.campus import campus
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
+from tests import postgres
 
 SETTINGS, READING = Settings(), Reading()
 
@@ -21,6 +24,7 @@ SETTINGS, READING = Settings(), Reading()
 def main():
     records = campus()
     files(records)
+    database(records)
     batches(records.drop("programme"))
     baskets()
 
@@ -38,8 +42,38 @@ def files(records):
             row(name, ms(floor), ms(3 * floor + 1), ms(taken))
 
 
-def transcripts(path):
-    events = load(path, SETTINGS, READING).events
+def database(records):
+    """Each bare read ends with the rows in columns, and does nothing with them."""
+    if not postgres.programs():
+        print("\nPostgreSQL's server is not installed, so reading from it was not timed.")
+        return
+    with postgres.running() as server:
+        url, query = server.url(), "SELECT * FROM records"
+        with psycopg.connect(url) as connection, connection.cursor() as cursor:
+            cursor.execute(f"CREATE UNLOGGED TABLE records ({', '.join(f'{name} text' for name in records.columns)})")
+            with cursor.copy("COPY records FROM STDIN (FORMAT csv, HEADER)") as copy:
+                copy.write(records.write_csv())
+        server.sql("VACUUM records")
+        bare = {
+            "ADBC": partial(pl.read_database_uri, query, url, engine="adbc"),
+            "ConnectorX": partial(pl.read_database_uri, query, url, engine="connectorx"),
+            "psql's COPY, then polars": partial(copied, query, url),
+        }
+        floors = {name: best(read) for name, read in bare.items()}
+        taken, read = best(partial(transcripts, None, Reading(database=url, query=query)), patience=4)
+    assert {len(frame) for _, frame in floors.values()} == {read.frame().height} == {len(records)}
+    times = [floor for floor, _ in floors.values()]
+    heading(f"{len(records):,} rows from PostgreSQL into transcripts", *bare, "target: 1.5× + 1 s", "rulefeed")
+    row(*map(ms, [*times, 1.5 * min(times) + 1, taken]))
+
+
+def copied(query, url):
+    command = [postgres.programs() / "psql", url, "--command", f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)"]
+    return pl.read_csv(subprocess.run(command, capture_output=True, check=True).stdout, infer_schema=False)
+
+
+def transcripts(path, reading=READING):
+    events = load(path, SETTINGS, reading).events
     read = Transcripts()
     read.apply(events, *read.register(events))
     return read

@@ -106,7 +106,7 @@ def _separator(lines: pl.Series, spaced: bool) -> str:
         return "," if not spaced and list_column(bare[:1].to_list()) == 0 else " "
     if not spaced or not bare.str.contains(f"[^{sign} ] +[^{sign} ]").any():
         return sign
-    if counts[sign] < _USUAL_SHARE * (bare != "").sum():
+    if counts[sign] < _USUAL_SHARE * len(bare.filter(bare != "")):
         return " "
     if sign == "\t":
         return sign

@@ -89,7 +89,8 @@ def read_clicks(source: Any, options: LogReading, reading: Reading) -> Clicks:
     """The views of pages that people asked for and got, from all the files of `source` together, or from a query."""
     frames, bad = [], []
     sheet = queried(source, reading)
-    for name, part in [(QUERY, sheet.grid.frame)] if sheet else parts(source):
+    given: list[tuple[str, Any]] = [(QUERY, sheet.grid.frame)] if sheet else parts(source)
+    for name, part in given:
         with files.about(name):
             requests, unit, faults = (_access_log if _is_log(part, options) else _table)(part, options, reading)
         frames.append(requests)
