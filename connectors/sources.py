@@ -10,7 +10,7 @@ import orjson
 import polars as pl
 
 from rulefeed.connectors.columns.layout import NoSuchColumn
-from rulefeed.connectors.events import profiles
+from rulefeed.connectors.events import profiles, whole_input
 from rulefeed.connectors.events.parsing import Parsed
 from rulefeed.connectors.events.records import parse_records, parse_table
 from rulefeed.connectors.feedback import notices, problems
@@ -19,12 +19,13 @@ from rulefeed.connectors.formats import basket_tables, baskets, files
 from rulefeed.connectors.formats.baskets import ItemBaskets
 from rulefeed.connectors.formats.table import Table, from_frame, is_frame
 from rulefeed.connectors.reading import Reading, split
+from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.events import Events, concatenated
-from rulefeed.engine.records import terms
 from rulefeed.engine.settings import Settings
+from rulefeed.engine.views import VIEWS
 
-__all__ = ["Input", "ItemBaskets", "Loaded", "from_sheet", "gathered", "load", "queried", "read_inputs"]
+__all__ = ["Input", "ItemBaskets", "Loaded", "checked", "from_sheet", "gathered", "load", "queried", "read_inputs"]
 
 QUERY = "the query"
 """What messages call the rows of a query."""
@@ -52,34 +53,43 @@ class Input(NamedTuple):
 
     parsed: Parsed
     bad: BadRows
+    described: Callable[[dict[int, Fault]], BadRows]  # Gives `bad` again, once more faults are known.
 
 
-def load(source: Any, settings: Settings, reading: Reading) -> Loaded | ItemBaskets:
+def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str] | None = None) -> Loaded | ItemBaskets:
     """The events or the baskets of `source`. Bad rows raise `InputError`, unless `reading` skips them.
 
     `source` is a path, `-` for standard input, several paths, a polars or pandas frame, event dicts, or baskets.
     It is `None` where `reading` names a query.
+    Its terms must have a known order, unless `views` are named that all do without one.
     """
     inputs = read_inputs(source, settings, reading)
     if isinstance(inputs, ItemBaskets):
         return inputs
-    for parsed, rows in inputs:
+    for parsed, rows, _ in inputs:
         notices.tell_layouts(rows.source, parsed.layouts)
-    problems.settle([rows for _, rows in inputs if rows.faults], reading.skip_bad)
+    inputs = checked(inputs, settings, views is None or any(VIEWS[name].needs_order(settings) for name in views))
+    problems.settle([each.bad for each in inputs if each.bad.faults], reading.skip_bad)
     events = gathered(inputs, settings)
-    terms.ranks(events.term.values, settings.term_order)
+    notices.tell_terms(events, settings)
     if reading.where and not len(events):
         notices.log.warning("No row passes --where.")
-    layouts = [layout for parsed, _ in inputs for layout in parsed.layouts]
+    layouts = [layout for parsed, *_ in inputs for layout in parsed.layouts]
     in_file_order = any("type" in layout.columns for layout in layouts)
     return Loaded(events if in_file_order else profiles.in_term_order(events, settings), in_file_order)
 
 
+def checked(inputs: list[Input], settings: Settings, ordered: bool) -> list[Input]:
+    """`inputs`, with the faults that show only when they are taken together."""
+    parts = whole_input.checked([each.parsed for each in inputs], settings, ordered)
+    return [_input(parsed, each.described) for parsed, each in zip(parts, inputs, strict=True)]
+
+
 def gathered(inputs: list[Input], settings: Settings) -> Events:
     """The good events of all `inputs`, with a warning of anything in them that may not be meant."""
-    events = concatenated([parsed.events for parsed, _ in inputs])
-    spellings = (course for parsed, _ in inputs for course in parsed.spellings)
-    notices.tell_doubts(notices.survey(events), spellings, settings)
+    events = concatenated([parsed.events for parsed, *_ in inputs])
+    spellings = (course for parsed, *_ in inputs for course in parsed.spellings)
+    notices.tell_doubts(notices.survey(events), spellings, settings, events.student.values)
     return events
 
 
@@ -169,25 +179,33 @@ def _table(frame: Any, reading: Reading, as_records: Callable[[], Input]) -> Inp
 def from_sheet(name: str, sheet: files.Sheet, settings: Settings, reading: Reading) -> Input:
     (frame, lines, broken), unit = sheet
     parsed = parse_table(from_frame(frame), settings, reading)
-    rows = {int(lines[row]): row for row in parsed.bad}
-    faults = {line: parsed.bad[row] for line, row in rows.items()}
-    faults |= {line: fault for line, (fault, _) in broken.items()}
 
-    def held() -> list[Any]:
-        records = dict(zip(rows, frame[list(rows.values())].iter_rows(named=True), strict=True))
-        return [broken[line][1] if line in broken else records[line] for line in sorted(faults)]
+    def described(bad: dict[int, Fault]) -> BadRows:
+        rows = {int(lines[row]): row for row in bad}
+        faults = {line: bad[row] for line, row in rows.items()} | {line: fault for line, (fault, _) in broken.items()}
 
-    return Input(parsed, BadRows(name, unit, sorted(faults.items()), held))
+        def held() -> list[Any]:
+            records = dict(zip(rows, frame[list(rows.values())].iter_rows(named=True), strict=True))
+            return [broken[line][1] if line in broken else records[line] for line in sorted(faults)]
+
+        return BadRows(name, unit, sorted(faults.items()), held)
+
+    return _input(parsed, described)
+
+
+def _input(parsed: Parsed, described: Callable[[dict[int, Fault]], BadRows]) -> Input:
+    return Input(parsed, described(parsed.bad), described)
 
 
 def _frame(table: Table, settings: Settings, reading: Reading) -> Input:
-    parsed = parse_table(table, settings, reading)
+    def described(bad: dict[int, Fault]) -> BadRows:
+        def held() -> list[Any]:
+            columns = {name: table.column(name) for name in table.names}
+            return [{name: values[codes[row]] for name, (codes, values) in columns.items()} for row in sorted(bad)]
 
-    def held() -> list[Any]:
-        columns = {name: table.column(name) for name in table.names}
-        return [{name: values[codes[row]] for name, (codes, values) in columns.items()} for row in sorted(parsed.bad)]
+        return BadRows("the frame", "index", sorted(bad.items()), held)
 
-    return Input(parsed, BadRows("the frame", "index", sorted(parsed.bad.items()), held))
+    return _input(parse_table(table, settings, reading), described)
 
 
 def _records(name: str, records: files.Records, settings: Settings, reading: Reading) -> Input:
@@ -196,14 +214,11 @@ def _records(name: str, records: files.Records, settings: Settings, reading: Rea
     for role, column in split(reading.column) if parsed.layouts else ():
         if column and not any(role in layout.columns for layout in parsed.layouts):
             raise InputError(f"--column names a field that no event has: {column!r}. Check its spelling.")
-    rows = sorted(parsed.bad)
-    faults = [(records.lines[row], parsed.bad[row]) for row in rows]
-    return Input(
-        parsed,
-        BadRows(
-            name,
-            records.unit,
-            faults,
-            lambda: [records.unreadable.get(row, records.values[row]) for row in rows],
-        ),
-    )
+
+    def described(bad: dict[int, Fault]) -> BadRows:
+        def held() -> list[Any]:
+            return [records.unreadable.get(row, records.values[row]) for row in sorted(bad)]
+
+        return BadRows(name, records.unit, [(records.lines[row], bad[row]) for row in sorted(bad)], held)
+
+    return _input(parsed, described)

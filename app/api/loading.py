@@ -35,7 +35,7 @@ def records(
             raise SettingsError("--where picks rows of files, and a state has no columns. Leave it out.")
         return _stored(state, until, named)
     settings = Settings().changed(named)
-    loaded = load(source, settings, reading)
+    loaded = load(source, settings, reading, views if until is None else None)
     if isinstance(loaded, ItemBaskets):
         check_options(reading, views, until)
         return settings, loaded

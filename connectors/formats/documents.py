@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from rulefeed.connectors.values import calendars
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.membership import Membership
@@ -76,4 +77,8 @@ def _taxonomy(text: str) -> dict[str, str]:
     return parents
 
 
-_PARSERS: dict[str, Callable[[str], dict[str, Any]]] = {"membership": _membership, "taxonomy": _taxonomy}
+_PARSERS: dict[str, Callable[[str], dict[str, Any]]] = {
+    "membership": _membership,
+    "taxonomy": _taxonomy,
+    "terms": calendars.starts,
+}

@@ -201,7 +201,7 @@ def test_notices_of_what_may_be_wrong(read, caplog):
     assert "percent right?" in caplog.text
     caplog.clear()
     read(CLEAN)
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
 
 
 def test_the_digest_follows_the_content_and_not_the_name(read):
