@@ -10,11 +10,12 @@ import orjson
 import polars as pl
 
 from rulefeed.connectors.columns.layout import FIELDS
+from rulefeed.connectors.events import debezium
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import InputError
 
 _SAMPLE = 1000  # The lines that give the columns of a table, and their types.
-_CHANGE_KEYS = {"op", "payload", "__deleted"}  # A record with one of these may be a database's change event.
+_CHANGE_KEYS = {"op", "payload"}  # A record with one of these may be a database's change event.
 
 
 class Records(NamedTuple):
@@ -57,7 +58,7 @@ def read_json(data: bytes) -> Records:
         if 0 in records.unreadable and text.lstrip().partition("\n")[0].rstrip().endswith(("[", "{", ",")):
             raise InputError(f"Line {error.lineno:,} is not valid JSON. Was the file cut short?") from None
         return records
-    values = whole if isinstance(whole, list) else [whole]
+    values = _records_in(whole)
     return Records(values, range(1, len(values) + 1), "event", {})
 
 
@@ -88,7 +89,7 @@ def _as_table(data: bytes) -> Records | None:
     with suppress(orjson.JSONDecodeError, pa.ArrowException):
         sample = list(map(orjson.loads, lines[:_SAMPLE]))
         keys = list(dict.fromkeys(key for record in sample for key in record))
-        if not keys or not _CHANGE_KEYS.isdisjoint(keys):
+        if not keys or not _CHANGE_KEYS.isdisjoint(keys) or debezium.is_flattened(keys):
             return None
         schema = pa.schema((key, _arrow_type({type(record.get(key)) for record in sample})) for key in keys)
         options = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
@@ -113,6 +114,14 @@ def _line_by_line(text: str) -> Records:
             except orjson.JSONDecodeError:
                 unreadable[len(values)] = line
                 value = Fault("it is not valid JSON", "Each line holds one event, or an array of them.")
-            values += value if isinstance(value, list) else [value]
+            values += _records_in(value)
             lines += [number] * (len(values) - len(lines))
     return Records(values, lines, "line", unreadable)
+
+
+def _records_in(value: Any) -> list[Any]:
+    """An array holds records, unless it is the key and the value of one message of a database's changes."""
+    match value:
+        case [dict() as key, change] if change is None or debezium.is_change(change):
+            return value if debezium.is_change(key.get("payload", key)) else [debezium.Keyed(key, change)]
+    return value if isinstance(value, list) else [value]

@@ -35,7 +35,7 @@ def _uncomputed(archive: ZipFile, sheet: str) -> list[Cell]:
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(basename(link.attrib["Target"]) for link in links if link.get("Id") in keys)
     member = next(name for name in archive.namelist() if basename(name).lower() == target.lower())
-    if not re.search(rb"[<:]f[ >]", archive.read(member)):  # Most sheets have no formula, and parsing is slow.
+    if not re.search(rb"f(?<=[<:]f)[ >]", archive.read(member)):  # Most sheets have no formula, and parsing is slow.
         return []
     is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
     found, row = [], -1

@@ -105,10 +105,10 @@ def _frame(rows: list[list[Any]], header: Sequence[str | None]) -> pl.DataFrame:
     """Columns with neither a name nor a value are left out: a stray cell can make thousands of them."""
     columns = zip(*rows, strict=True) if rows else [()] * len(header)
     return pl.DataFrame(
-        pl.Series(name, list(map(_text, column)), pl.String)
+        pl.Series(name, column if set(map(type, column)) == {str} else list(map(_text, column)), pl.String)
         for name, heading, column in zip(distinct_names(header), header, columns, strict=True)
         if heading or column.count("") < len(column)
-    )
+    ).select(pl.all().replace("", None))
 
 
 def _text(cell: Any) -> str | None:
