@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.engine.events import Events
+from rulefeed.engine.findings.live import LiveFindings
 from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.kernels.arrays import Bytes
 from rulefeed.engine.live_view import LiveView
@@ -48,9 +49,11 @@ class Core:
     ) -> None:
         self.transcripts, self.items, self.checkpoint = transcripts, items, checkpoint
         self.table = attempt_table(settings, transcripts, views)
-        self.summaries = Summaries(self.table, self.table.everyone())
+        self.summaries = Summaries(self.table, everyone := self.table.everyone())
         self.views = {
             name: LiveView(BASKET_VIEWS[name](settings, transcripts, items), published.get(name), rescans)
+            if name in BASKET_VIEWS
+            else LiveFindings(self.table, everyone, items, published.get(name))
             for name in views
         }
         self._abandoned = [old.rules for name, old in published.items() if name not in views]
@@ -66,12 +69,18 @@ class Core:
         students, places = self.transcripts.register(events)
         small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
         before = self.table(students)
-        for live in self.views.values() if small else ():
-            live.prepare(students)
-        touched = self.transcripts.apply(events, students, places)
-        self.summaries.follow(before, self.table(students))
         for live in self.views.values():
-            live.follow(students, backfill and not small)
+            if isinstance(live, LiveFindings):
+                live.prepare(students, before)
+            elif small:
+                live.prepare(students)
+        touched = self.transcripts.apply(events, students, places)
+        self.summaries.follow(before, after := self.table(students))
+        for live in self.views.values():
+            if isinstance(live, LiveFindings):
+                live.follow(students, before, after)
+            else:
+                live.follow(students, backfill and not small)
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
         return Batch(events, touched, self._publish(term), self.checkpoint, backfill, self.summaries.changes())
 

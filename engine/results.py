@@ -112,6 +112,7 @@ class Summary(NamedTuple):
     thresholds: Thresholds
     emptied_by: Op | None  # if nothing came out, the last test that something reached
     suspended: str | None = None  # if the view has outgrown a limit, which one and what to do about it
+    dfw: int | None = None  # in `findings`: the DFWs of all takers
 
 
 def summary_of(

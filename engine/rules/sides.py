@@ -17,7 +17,7 @@ class Sides:
     def __init__(self, itemsets: LargeItemsets, items: Vocabulary) -> None:
         self._itemsets, self._items = itemsets, items
         settings = itemsets.thresholds.settings
-        self._patterns = _Patterns(settings.antecedents), _Patterns(settings.consequents)
+        self._patterns = Patterns(settings.antecedents), Patterns(settings.consequents)
         self.restricted = any(self._patterns) or bool(itemsets.roles.rivals)
 
     def eligible(self) -> Flags:
@@ -41,7 +41,7 @@ class Sides:
         return failed
 
 
-class _Patterns:
+class Patterns:
     """Wildcard patterns for an item or its course, without regard to case or spaces. `!` excludes."""
 
     def __init__(self, text: str) -> None:

@@ -7,6 +7,7 @@ from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.base import BasketView, View
+from rulefeed.engine.views.findings import FindingsView
 from rulefeed.engine.views.forward import Next, Outcomes
 from rulefeed.engine.views.fuzzy import Fuzzy
 from rulefeed.engine.views.plain import Courses, Grades
@@ -17,7 +18,7 @@ BASKET_VIEWS: dict[str, type[BasketView]] = {
 }
 """The views whose rules are mined from baskets."""
 
-VIEWS: dict[str, type[View]] = {**BASKET_VIEWS}
+VIEWS: dict[str, type[View]] = {FindingsView.name: FindingsView, **BASKET_VIEWS}
 DEFAULT_VIEWS = ("grades", "courses", "outcomes", "next")
 
 
@@ -31,7 +32,5 @@ def view_names(names: str | Iterable[str]) -> tuple[str, ...]:
 
 
 def attempt_table(settings: Settings, transcripts: Transcripts, views: Iterable[str]) -> AttemptTable:
-    """The table that these views share. It refuses terms with no order, or unknown grades, only if one needs them."""
-    chosen = [VIEWS[name] for name in views]
-    ordered, graded = any(view.needs_order(settings) for view in chosen), any(view.graded for view in chosen)
-    return AttemptTable(settings, transcripts, ordered=ordered, graded=graded)
+    """The table that these views share. It refuses unknown grades only if one needs them."""
+    return AttemptTable(settings, transcripts, graded=any(VIEWS[name].graded for name in views))
