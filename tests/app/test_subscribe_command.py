@@ -1,5 +1,6 @@
 import csv
 import json
+from datetime import UTC, datetime, timedelta
 from io import StringIO
 from types import SimpleNamespace
 
@@ -86,3 +87,26 @@ def test_it_follows_a_writer(shell, records, fold, monkeypatch):
 )
 def test_refusals(shell, log, line, remedy):
     assert remedy in shell.refusal(line)
+
+
+@pytest.mark.parametrize("start", ["--after 0", "--after 0 --op changed", "--after 300"])
+def test_a_change_is_shown_as_before_and_after(shell, log, start):
+    lines = shell.ok(f"{SUBSCRIBE} {start} --format table").out.splitlines()
+    last, changed = {}, []
+    for delta in log:
+        if delta["op"] == "changed" and delta["seq"] > int(start.split()[1]):
+            changed.append([f"({each['count']:,}/{each['antecedent_count']:,})" for each in (last[delta["id"]], delta)])
+        last[delta["id"]] = delta
+    shown = [line for line in lines if line.startswith("changed")]
+    assert any(before != after for before, after in changed)
+    for line, (before, after) in zip(shown, changed, strict=True):
+        assert before == after or line.index(f"{before} → ") < line.rindex(after)
+
+
+def test_a_checkpoint_has_the_time_of_its_batch(shell, records):
+    began = datetime.now(UTC) - timedelta(milliseconds=1)
+    shell.ok("replay records.csv --state campus.db")
+    times = [record["time"] for record in shell.records(f"{SUBSCRIBE} --after 0") if record["op"] == "checkpoint"]
+    moments = [began, *map(datetime.fromisoformat, times), datetime.now(UTC)]
+    assert moments == sorted(moments)
+    assert len(set(times)) > 1

@@ -54,3 +54,15 @@ def test_a_higher_limit_ends_a_suspension(suspended):
 def test_readers_say_that_a_view_is_suspended(suspended, shell):
     assert "max_itemsets" in verify(suspended)[0].suspended
     assert "courses: 0 rules, suspended." in shell.ok(f"verify --state {suspended}").out
+    assert "suspended" in shell.ok(f"rules --state {suspended}").err
+    for start in ("", "--after 0"):
+        line = f"subscribe --state {suspended} --until-caught-up {start}"
+        assert shell.records(line)[-1]["suspended"] == ["courses"]
+        assert "courses is suspended" in shell.ok(line).err
+
+
+def test_a_subscriber_hears_of_a_suspension_that_made_no_delta(path, shell):
+    with rulefeed.Engine(path, **SETTINGS) as engine:
+        engine.commit(to_events(CROWD, engine.settings, engine.reading), suspend=True)
+    [checkpoint] = shell.records(f"subscribe --state {path} --until-caught-up --after 0")
+    assert (checkpoint["seq"], checkpoint["suspended"]) == (0, ["courses"])
