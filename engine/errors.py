@@ -55,3 +55,7 @@ class BrokerError(RulefeedError):
 
 class TopicError(RulefeedError):
     """A topic is missing, forbidden, or not as it was left."""
+
+
+class DeliveryError(RulefeedError):
+    """A webhook's receiver, or a service that was to be notified, did not take a message."""

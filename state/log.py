@@ -105,8 +105,11 @@ def seq_before_last(sql: sqlite3.Connection, now: Checkpoint, batches: int) -> i
 
 
 def seq_at(sql: sqlite3.Connection, time: str) -> int | None:
-    """The last `seq` that was committed by that time, or `None` if the log has none so early."""
-    query = "SELECT last_seq FROM log WHERE time <= ? ORDER BY first_seq DESC LIMIT 1"
+    """The last `seq` that was committed by that time, or `None` if the log has none so early.
+
+    A batch from format 1 has no time, and counts as earlier than any.
+    """
+    query = "SELECT last_seq FROM log WHERE time IS NULL OR time <= ? ORDER BY first_seq DESC LIMIT 1"
     row = sql.execute(query, (time,)).fetchone()
     return row[0] if row else None
 

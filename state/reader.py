@@ -195,6 +195,14 @@ class Reader:
             seq = checkpoint.seq
             yield parts, checkpoint
 
+    def seq_at(self, time: str) -> int:
+        """The last `seq` that had been committed by a time, which is written as a checkpoint's is."""
+        with self.transaction() as database:
+            seq = log.seq_at(database.sql, time)
+            if seq is None and log.start(database.sql, meta.checkpoint(database)):
+                raise StateError(f"The log of {database.name} does not reach back to {time}. Raise `log_limit`.")
+        return seq or 0
+
     def seq_before_last(self, batches: int) -> int:
         """The `seq` after which the last few batches that have deltas begin."""
         with self.transaction() as database:

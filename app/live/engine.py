@@ -130,7 +130,7 @@ class Engine:
             _log.warning("The view %s is suspended until it fits. %s", view, suspended[view])
         for view in set(was_suspended).intersection(self.views).difference(suspended):
             _log.warning("The view %s fits again, and has resumed.", view)
-        return DeltaTable(batch.deltas)
+        return DeltaTable(batch.deltas, views=self.views)
 
     def rebase(self, sent: Sequence[Deltas], at: Checkpoint, positions: Mapping[str, Any]) -> DeltaTable:
         """Take `sent` for the rules that subscribers held `at` a checkpoint. Gives the difference, as a batch."""
@@ -200,7 +200,7 @@ class Engine:
             return self.commit(concatenated([]), suspend=True)
         if store.lacks_counts:
             store.save_counts(core, core.summaries.changes() if core.summaries else {})
-        return DeltaTable([])
+        return DeltaTable([], views=self.views)
 
     def _reading_to_remember(self, core: Core) -> dict[str, list[str]] | None:
         """`None` binds no later run. That suits a state with no records, and one whose options were never stored."""

@@ -26,6 +26,10 @@ POLL_SECONDS = 0.1
 
 
 class DeltaLog(Protocol):
+    @property
+    def views(self) -> Sequence[str]:
+        """Those that are mined."""
+
     def snapshot(self) -> tuple[list[Deltas], Checkpoint]:
         """The current rules as additions, and the checkpoint at which they are current."""
 
@@ -148,6 +152,10 @@ class _StateLog:
     def __init__(self, reader: Reader) -> None:
         self.reader, self._suspended = reader, tuple[str, ...]()
 
+    @property
+    def views(self) -> Sequence[str]:
+        return self.reader.views
+
     def snapshot(self) -> tuple[list[Deltas], Checkpoint]:
         parts, checkpoint = self.reader.snapshot()
         self._suspended = checkpoint.suspended
@@ -168,11 +176,11 @@ def follow(
     """Each batch after a `seq`, with its checkpoint. With no `seq`, the current rules come first."""
     if after is None:
         parts, checkpoint = log.snapshot()
-        yield DeltaTable(parts), checkpoint
+        yield DeltaTable(parts, views=getattr(log, "views", ())), checkpoint
         after = checkpoint.seq
     while True:
         for parts, checkpoint in log.after(after):
-            yield DeltaTable(parts), checkpoint
+            yield DeltaTable(parts, views=getattr(log, "views", ())), checkpoint
             after = checkpoint.seq
         if until_caught_up:
             return
