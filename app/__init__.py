@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rulefeed.analyses.patterns.courses import sequences
     from rulefeed.analyses.trees.decision import tree
     from rulefeed.analyses.tuning.learning import tune_membership
+    from rulefeed.api.export import export
     from rulefeed.api.mining import itemsets, mine
     from rulefeed.api.stored import rules
     from rulefeed.live.engine import Engine
@@ -37,6 +38,7 @@ __all__ = [
     "TopicError",
     "advise",
     "compare",
+    "export",
     "history",
     "itemsets",
     "mine",
@@ -52,6 +54,7 @@ _HOMES = {
     "Engine": "live.engine",
     "advise": "advising.adviser",
     "compare": "timeline.history",
+    "export": "api.export",
     "history": "timeline.history",
     "itemsets": "api.mining",
     "mine": "api.mining",

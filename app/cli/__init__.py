@@ -33,6 +33,11 @@ COMMANDS = [
     ("advise:advise", "Suggest courses, with their risks.", "advise --state campus.db --taken MATH101=B,CS101=A"),
     ("network:network", "Show which courses share their students.", "network --state campus.db --output campus.svg"),
     ("report:report", "Write one HTML file to send on.", "report --state campus.db --output report.html"),
+    (
+        "export:export",
+        "Write a state's results to flat tables in a SQL database.",
+        "export --state campus.db --database sqlite:///results.db",
+    ),
     ("history:history", "Show one rule term by term, or compare two terms.", "history --state campus.db"),
     ("sequences:sequences", "Mine course paths across terms.", "sequences records.csv --min-count 50"),
     ("paths:paths", "Mine click paths in a web or learning-platform log.", "paths access.log"),
