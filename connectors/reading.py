@@ -57,6 +57,8 @@ class Reading(Options):
     query: str = option("", "The SELECT that gives the rows of the database.")
 
     def __post_init__(self) -> None:
+        if isinstance(self.absent, int | float):  # In Python and in a config file, 0 needs no quotes.
+            object.__setattr__(self, "absent", str(self.absent))
         super().__post_init__()
         roles = [role for role, _ in split(self.column)]
         for role in roles:
@@ -67,6 +69,10 @@ class Reading(Options):
         for _, meaning in split(self.status):
             if meaning not in STATUSES:
                 raise SettingsError(f"--status gives a code one of {', '.join(STATUSES)}, not {meaning!r}.")
+
+    def has_records(self) -> bool:
+        """Whether these options add to the records of a state."""
+        return isinstance(self, _Continued)
 
     def recalled(self, name: str) -> tuple[str, ...]:
         """What a state remembers of an option, beside what was given for this run."""
@@ -99,7 +105,7 @@ class Reading(Options):
                 f"This state's students were read from {was}, so student={new} would count each twice. {_NEW_STATE}"
             )
         were, are = _filters(stored.get("where", ())), _filters(self.where)
-        for column in were.keys() & are.keys() - set(_parts(old or "")):
+        for column in were.keys() & are.keys():
             if were[column] != are[column]:
                 was = " ".join(f"--where {shlex.quote(pair)}" for pair in stored["where"])
                 raise SettingsError(
@@ -111,12 +117,12 @@ class Reading(Options):
         }
         entries = tuple(f"{name} {entry}" for name, entries in memory.items() for entry in entries)
         given = {each.name: getattr(self, each.name) for each in fields(Reading)}
-        return _Continued(**given, memory=entries) if entries else self
+        return _Continued(**given, memory=entries)
 
     def _is_passing(self, column: str) -> bool:
-        """A filter on a term, a course or the like picks the rows of one run, and not whose records they are."""
-        named = [name for role, name in split([*self.recalled("column"), *self.column]) if role != "student"]
-        return plain(column) in known_names("student") or any(plain(column) in _parts(name) for name in named)
+        """A filter on a column that has a role, such as the term, picks the rows of one run only."""
+        named = [name for _, name in split([*self.recalled("column"), *self.column])]
+        return plain(column) in known_names() or any(plain(column) in _parts(name) for name in named)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.parameters import Files
-from rulefeed.cli.terminal import progress, say
+from rulefeed.cli.terminal import flag, progress, say
 from rulefeed.connectors.feedback.inspection import Inspection, inspected
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, read_inputs
+from rulefeed.engine.options import respelled
 from rulefeed.engine.settings import EVENT_SETTINGS, Settings
 from rulefeed.results.display import counted
 
@@ -47,7 +48,7 @@ def _sections(found: Inspection) -> Iterator[tuple[str, list[str]]]:
         f"{counted(rows, 'row')} for an attempt seen before; {counted(regraded, 'attempt')} with different grades"
     )
     yield "Duplicates", [repeated] if rows else []
-    yield "Problems", [line for problem in found.problems for line in problem.split("\n")]
+    yield "Problems", [line for problem in found.problems for line in respelled(problem, flag).split("\n")]
 
 
 def _tally(counts: dict[str, int]) -> str:

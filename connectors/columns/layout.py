@@ -58,6 +58,7 @@ class Layout:
     statuses: dict[str, str]  # The meaning of each code, in lower case.
     where: dict[str, set[str]]  # By column, the values to keep, in lower case.
     scope: frozenset[str]  # The filters that say whose records these are. A remembered one may have no column here.
+    recalled: tuple[str, ...]  # The filters that hold here because the state remembers them.
     membership: Membership | None
     gradebook: Gradebook | None
     qualifiers: dict[str, str]  # By role, a column that completes its values if they need it.
@@ -193,6 +194,7 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
         statuses,
         where,
         scope,
+        tuple(pair for pair in reading.recalled("where") if split([pair])[0][0] not in unseen),
         membership,
         gradebook,
         qualifiers,
@@ -232,6 +234,14 @@ def _chosen(names: tuple[str, ...], reading: Reading, records: bool) -> dict[str
             raise InputError(
                 f"This state's records were read with {was}, and another column would count them twice. "
                 f"Leave out --column {role}=, or replay everything into a new state."
+            )
+    if reading.has_records() and "student" in columns and "student" not in dict(split(reading.recalled("column"))):
+        usual = set(matching(catalogue()["usual"]["student"], names)).difference(matching(reading.ignore, names))
+        if len(usual) == 1 and usual != set(columns["student"]):
+            raise InputError(
+                f"This state's students were read from their usual column, here {min(usual)!r}, and another would "
+                f"count them twice. If that one holds no ids, add --ignore {shlex.quote(min(usual))}. Otherwise leave "
+                "out --column student=, or replay everything into a new state."
             )
     return columns | {role: (name,) for role, name in [("type", CHANGE_TYPE), ("time", CHANGE_TIME)] if name in names}
 

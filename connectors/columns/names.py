@@ -27,11 +27,11 @@ def matching(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
 
 
 @cache
-def known_names(*besides: str) -> set[str]:
-    """The plain names of the columns of every role and preset, other than the roles in `besides`."""
+def known_names() -> set[str]:
+    """The plain names of the columns of every role and preset."""
     presets = catalogue()["presets"].values()
     tables = [*(catalogue()[tier] for tier in TIERS), *(preset["columns"] for preset in presets)]
-    return {plain(name) for table in tables for role, names in table.items() if role not in besides for name in names}
+    return {plain(name) for table in tables for names in table.values() for name in names}
 
 
 @lru_cache(maxsize=256)

@@ -23,7 +23,7 @@ def checked(parts: list[Parsed], settings: Settings, ordered: bool) -> list[Pars
     odd = terms.odd(rows, settings.term_order) if len(rows) > 1 else set()
     shown = discretion.showable(events.term, events.student, term_labels.is_legible)
     fault = Fault("the term has no known place in time", terms.remedy(rows, settings.term_order, shown.__contains__))
-    faults = {term: fault._replace(value=term if term in shown else "") for term in odd}
+    faults = {term: fault._replace(value=term_labels.displayed(term) if term in shown else "") for term in odd}
 
     def without_odd(part: Parsed) -> Parsed:
         codes, values = part.events.term

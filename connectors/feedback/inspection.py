@@ -8,8 +8,9 @@ import numpy as np
 from rulefeed.connectors.columns.layout import Layout
 from rulefeed.connectors.feedback.notices import Repeats, repeats
 from rulefeed.connectors.feedback.problems import report
-from rulefeed.connectors.sources import Input, gathered
+from rulefeed.connectors.sources import Input, checked, gathered
 from rulefeed.connectors.values import discretion
+from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Column, Kind
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.grades import Grading
@@ -30,9 +31,14 @@ class Inspection(NamedTuple):
 
 
 def inspected(inputs: list[Input], settings: Settings) -> Inspection:
+    problems = []
+    try:
+        inputs = checked(inputs, settings, ordered=True)
+    except InputError as error:
+        problems.append(str(error))
     events = gathered(inputs, settings)
     bad = [each.bad for each in inputs if each.bad.faults]
-    problems = [f"Found {report(bad)}"] if bad else []
+    problems += [f"Found {report(bad)}"] if bad else []
 
     rank = dict(zip(events.term.values, terms.known_ranks(events.term.values, settings.term_order), strict=True))
     in_order = sorted(_counts(events.term).items(), key=lambda counted: rank[counted[0]])

@@ -15,7 +15,7 @@ from rulefeed.connectors.columns.names import catalogue, matching, plain
 from rulefeed.connectors.values import cells, discretion
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records import courses, terms
+from rulefeed.engine.records import courses, term_labels, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.membership import Membership
@@ -51,6 +51,9 @@ def tell_layouts(source: str, layouts: Iterable[Layout]) -> None:
     for layout in list({str(layout): layout for layout in layouts}.values())[:3]:
         if layout.unread or layout.gradebook or any(names != (role,) for role, names in layout.columns.items()):
             log.info("%s: reading %s.", source, layout)
+        if layout.recalled:
+            filters = " ".join(f"--where {shlex.quote(pair)}" for pair in layout.recalled)
+            log.info("%s: keeping only the rows that pass %s, which this state remembers.", source, filters)
         for name, role in _telling(layout):
             _warn_unread(source, name, role)
 
@@ -72,10 +75,14 @@ def tell_terms(events: Events, settings: Settings) -> None:
     if len(ordered) < 2:
         return
     shown = discretion.showable(events.term, events.student, discretion.is_term)
-    names = [term if term in shown else discretion.HIDDEN for term in ordered]
+    names = [term_labels.displayed(term) if term in shown else discretion.HIDDEN for term in ordered]
     if len(names) > _MOST_TERMS:
         names[_MOST_TERMS // 2 : -_MOST_TERMS // 2] = [f"and {len(names) - _MOST_TERMS:,} more up to"]
-    log.info("Terms in order: %s.%s", ", ".join(names), "" if settings.term_order else " If not, give `terms` FILE.")
+    log.info(
+        "Terms in order: %s.%s",
+        ", ".join(names),
+        "" if settings.term_order else " If that is wrong, give `terms` FILE.",
+    )
 
 
 def _telling(layout: Layout) -> Iterator[tuple[str, str]]:

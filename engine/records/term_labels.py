@@ -66,6 +66,11 @@ def canonical(text: str) -> str:
     return " ".join(word.capitalize() if word.isalpha() and len(word) > 3 else word for word in text.split())
 
 
+def displayed(label: str) -> str:
+    """A label as a message spells it: `SPRING/SUMMER 2003` is `Spring/Summer 2003`."""
+    return re.sub(r"[^\W\d_]{4,}", lambda word: word[0].capitalize(), label)
+
+
 def with_year(year: str, part: str, is_academic: bool) -> str:
     """The spelling of a term that a table gives as a year and a part of it, or "" if side by side they say it."""
     if re.fullmatch("[0-9]|1[0-2]", year) and not (len(year) == 2 and season_of(part_of(part))):

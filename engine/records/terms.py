@@ -20,6 +20,7 @@ from rulefeed.engine.records.term_labels import (
     Position,
     canonical,
     dated,
+    displayed,
     is_legible,
     likely_place,
     part_of,
@@ -40,7 +41,7 @@ def ranks(terms: Sequence[str], term_order: str) -> list[int]:
     """The position in time of each canonical label, from 0. No term has -1. Raises `InputError` if any is odd."""
     distinct = set(terms) - {""}
     if (strays := sorted(odd(distinct, term_order))) and len(distinct) > 1:
-        named = [repr(term) for term in strays if is_legible(term)][:_MOST_NAMED]
+        named = [repr(displayed(term)) for term in strays if is_legible(term)][:_MOST_NAMED]
         named += [f"{len(strays) - len(named):,} {'other ' * bool(named)}term(s)"] * (len(named) < len(strays))
         raise InputError(f"The place in time of {', '.join(named)} is not known. {remedy(distinct, term_order)}")
     return known_ranks(terms, term_order)
@@ -85,7 +86,7 @@ def remedy(
             ([*entries(term_order), *strays], "each odd term after the term that it follows, or else it comes first"),
             (sorted(filter(is_shown, weights)), "all the terms in their true order"),
         ]:
-            order = ",".join(entry.replace(",", " ") for entry in suggested)
+            order = ",".join(displayed(entry).replace(",", " ") for entry in suggested)
             if len(suggested) <= _MOST_NAMED and _works(weights, order):
                 return f"Give {calendar}, or list {meaning}: `term_order` {shlex.quote(order)}"
     return f"Correct it, or give {calendar}, or list all the terms with `term_order`, earliest first."

@@ -1,0 +1,48 @@
+"""A student's id in the wrong column is printed nowhere."""
+
+from pathlib import Path
+
+import pytest
+
+import rulefeed
+
+FORMS = ["A00{}", "{}", "S{}", "jsmith{}", "u{}@example.edu", "20{}", "zq{}x"]
+FIELDS = ["student", "course", "term", "grade", "type", "status"]
+
+
+def rows(form, students):
+    ids = [form.format(2001 + number) for number in range(students)]
+    terms = ["Fall 2023", "Spring 2024"]
+    return ids, [[one, "MATH101", term, "B", "enrol", "active"] for one in ids for term in terms]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("field", FIELDS[2:])
+@pytest.mark.parametrize("slip", ["one swap", "one copy", "whole swap"])
+def test_no_message_has_an_id(shell, form, field, slip):
+    at = FIELDS.index(field)
+    for students in (3, 30):
+        ids, table = rows(form, students)
+        for row in table if slip == "whole swap" else table[:1]:
+            row[0], row[at] = row[0] if slip == "one copy" else row[at], row[0]
+        Path("a.csv").write_text("\n".join(map(",".join, [FIELDS, *table])))
+        said = [shell(f"{command} a.csv --column status=status") for command in ("inspect", "sequences")]
+        printed = "".join(ran.out + ran.err for ran in said).casefold().replace("fall 2023", "").replace("g 2024", "")
+        assert "a.csv" in printed or "terms in order" in printed
+        assert [one for one in ids if one.casefold() in printed] == []
+
+
+@pytest.mark.parametrize("field", ["term", "grade"])
+@pytest.mark.parametrize("stray", ["A00123456", "jsmith", "7654321"])
+def test_a_lone_event_gives_no_id_away(field, stray):
+    with rulefeed.Engine(views=["next"]) as engine:
+        engine.apply([{"student": "S1", "course": "C1", "term": "Fall 2024"}])
+        with pytest.raises(rulefeed.InputError) as refusal:
+            engine.apply([{"student": "S2", "course": "C1", "term": "Fall 2024", field: stray}])
+    assert stray.casefold() not in str(refusal.value).casefold()
+
+
+def test_known_words_short_marks_and_what_many_share_are_quoted(read):
+    grades = ["Merit", "Z", "Sehr gut", *["Bestanden"] * 10]
+    refusal = read.refusal([{"student": f"S{100 + at}", "course": "C1", "grade": one} for at, one in enumerate(grades)])
+    assert "'Bestanden' × 10, 'Merit' × 1, 'Z' × 1, and 1 not shown" in refusal
