@@ -6,6 +6,7 @@ from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.parameters import Files
 from rulefeed.cli.terminal import flag, progress, say
 from rulefeed.connectors.feedback.inspection import Inspection, inspected
+from rulefeed.connectors.formats.documents import with_contents
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, read_inputs
 from rulefeed.engine.options import respelled
@@ -17,7 +18,7 @@ _MOST_LISTED = 100
 
 @takes(settings=Only(Settings, EVENT_SETTINGS), reading=Reading, without=["skip_bad"])
 def inspect(files: Files, /, *, settings: Named, reading: Named) -> int:
-    chosen = Settings().changed(settings)
+    chosen = Settings().changed(with_contents(settings))
     with progress("Reading"):
         inputs = read_inputs(files, chosen, Reading(**reading))
     if isinstance(inputs, ItemBaskets):
