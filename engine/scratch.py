@@ -1,6 +1,6 @@
 """Mining from scratch: the same miner and the same rules, with no tree and nothing pre-large."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.findings.fields import NAME
+from rulefeed.engine.findings.scratch import Findings
 from rulefeed.engine.itemsets import condensed, listing
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.large import LargeItemsets
@@ -20,8 +22,8 @@ from rulefeed.engine.results import Itemsets, Op, Published, Rules, Summary, sca
 from rulefeed.engine.roles import Roles, plain_roles
 from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.settings import Settings, Thresholds
-from rulefeed.engine.views import VIEWS
-from rulefeed.engine.views.base import View
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
+from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.views.taxonomy import Hierarchy
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -37,14 +39,29 @@ class Source(NamedTuple):
     items: Vocabulary
 
 
-def source_of(view: View) -> Source:
+class FindingsSource(NamedTuple):
+    """Findings come from sums, not from baskets."""
+
+    summed: Callable[[], Findings]
+    view: str = NAME
+
+
+AnySource = Source | FindingsSource
+
+
+def source_of(view: BasketView) -> Source:
     baskets = view.everyone()
     return Source(view.name, LocalPool(baskets, view.roles), view.roles, view.items)
 
 
-def sources_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> Iterator[Source]:
+def sources_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> Iterator[AnySource]:
     items = Vocabulary()
-    return (source_of(VIEWS[name](settings, transcripts, items)) for name in views)
+    for name in views:
+        if name == NAME:
+            table = attempt_table(settings, transcripts, [name])
+            yield FindingsSource(partial(Findings, table, table.everyone(), items))
+        else:
+            yield source_of(BASKET_VIEWS[name](settings, transcripts, items))
 
 
 def plain_source(starts: Longs, codes: Ints, names: list[str], settings: Settings) -> Source:
@@ -57,11 +74,11 @@ def plain_source(starts: Longs, codes: Ints, names: list[str], settings: Setting
     return Source("courses", LocalPool(baskets, roles), roles, items)
 
 
-def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> tuple[Itemsets, Summary]:
+def mine_itemsets(source: AnySource, thresholds: Thresholds, kind: str = "all") -> tuple[Itemsets, Summary]:
     """A limit on length leaves out longer closed or maximal itemsets. It does not make their subsets so."""
+    if not isinstance(source, Source) or VIEWS[source.view].forward:
+        raise SettingsError(f"The view {source.view} has rules but no itemsets. Use `mine`, or another `view`.")
     view, pool, roles, items = source
-    if VIEWS[view].forward:
-        raise SettingsError(f"The view {view} has rules but no itemsets. Use `mine`, or another `view`.")
     large, most = thresholds.large(pool.students, roles.layers), thresholds.settings.max_itemsets
     header = Header(pool.support * roles.strongest(pool.support) if roles.rivals else pool.support, roles, large)
     lister = listing.all_itemsets if kind == "all" else partial(condensed.mine, maximal=kind == "maximal")
@@ -80,7 +97,9 @@ def mine_itemsets(source: Source, thresholds: Thresholds, kind: str = "all") -> 
     return found, summary_of(view, pool.students, large, roles.layers, thresholds, emptied_by)
 
 
-def mine_rules(source: Source, thresholds: Thresholds) -> tuple[Rules, Summary]:
+def mine_rules(source: AnySource, thresholds: Thresholds) -> tuple[Rules, Summary]:
+    if isinstance(source, FindingsSource):
+        return source.summed().mined()
     view, pool, roles, items = source
     itemsets = LargeItemsets(pool.students, pool.support, roles, thresholds)
     limits = Limits(itemsets.large, thresholds.length, thresholds.settings.max_itemsets)
@@ -104,5 +123,5 @@ def disagreements(mined: Rules, published: Published | None, tolerance: float) -
 
 
 def _measures(counts: Ints) -> Floats:
-    both, left, right, total = counts.T.astype(float)
+    both, left, right, total = counts.T[:4].astype(float)
     return np.column_stack([both / total, both / left, both * total / (left * right)])

@@ -5,30 +5,35 @@ from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Any
 
+import polars as pl
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
 from rulefeed.api import mining
+from rulefeed.cli.emptiness import why_empty
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
 from rulefeed.cli.parameters import NewState, Viewing
-from rulefeed.cli.replay import SUREST, delta_frames, summarise
+from rulefeed.cli.replay import delta_frames, summarise
 from rulefeed.cli.serve import Listening, served, wait
-from rulefeed.cli.showing import print_rows, show_rules
-from rulefeed.cli.terminal import notice, say
-from rulefeed.demo.campus import campus
+from rulefeed.cli.showing import show_rules
+from rulefeed.cli.terminal import draw, notice, say
+from rulefeed.demo.campus import campus, planted
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.findings import fields
 from rulefeed.engine.settings import Settings
 from rulefeed.live.replay import Batching, Replay
-from rulefeed.results.display import counted
+from rulefeed.results.display import bulleted, counted, sentence
 from rulefeed.results.exports import save
 from rulefeed.results.tables import RuleTable
 from rulefeed.web.access import Access
 
 TERM_SECONDS = 4.0
-_ROWS = 5
+_SHAPE: dict[str, Any] = {"programmes": 6, "terms": 10}
+_FINDINGS = 2  # of each kind
+_RULES = 3  # of each other view
 
 
 @takes(settings=(Viewing, Settings), server=Only(Listening, ["port"]), output=Output)
@@ -46,7 +51,8 @@ def demo(
     destination = Output(**output).sparing(state, save_records)
     if serve and output:
         raise SettingsError("--serve shows the rules on a page. Leave out --format and --output.")
-    records = campus(students, seed, programmes=6, terms=10).drop("programme")
+    records = campus(students, seed, **_SHAPE, effects=planted(seed, **_SHAPE)).drop("programme")
+    settings = {"attributes": "first_gen"} | settings
     if save_records:
         save([records], save_records)
     batching = Batching(batch_size=max(1000, students // 3))
@@ -62,21 +68,26 @@ def demo(
         destination.write(delta_frames(history, destination))
         return
     with history.open() as engine:
-        if "outcomes" in engine.views:
-            _show_risks(mining.mine(records, view="outcomes", **asdict(engine.settings)))
+        if fields.NAME in engine.views:
+            _show_findings(mining.mine(records, view=fields.NAME, **asdict(engine.settings)))
+        say("How the rules came and went, term by term", style="bold")
         summarise(history, engine)
-        show_rules(engine.rules(), {}, Order(), destination, rows=_ROWS)
-    say("The base rate is the share who hold the Then: of the course's takers in outcomes, and else of all students.")
+        if others := [view for view in engine.views if view != fields.NAME]:
+            show_rules(engine.rules(), {"view": others}, Order(), destination, rows=_RULES)
     say("With your own records: rulefeed replay records.csv --state campus.db")
 
 
-def _show_risks(rules: RuleTable) -> None:
-    if risks := rules.filter(risks=True):
-        say("What raises the risk of a D, an F or a withdrawal (DFW) in a later course", style="bold")
-        say("Confidence is the risk after the If. The base rate is the risk among all who take the course.")
-        surest = risks.top(_ROWS, SUREST)
-        print_rows(RuleTable(surest.parts), len(surest))
-        say("How the rules came and went, term by term", style="bold")
+def _show_findings(findings: RuleTable) -> None:
+    """The largest of each kind."""
+    say("Where more students than expected had a D, an F or a withdrawal (DFW)", style="bold")
+    kinds = findings.to_polars().filter(pl.int_range(pl.len()).over("kind") < _FINDINGS)
+    for finding in kinds.iter_rows(named=True):
+        draw(bulleted(sentence(finding)))
+    if len(findings):
+        say(f"Those are {len(kinds):,} of {counted(len(findings), 'finding')}.", style="dim")
+    else:
+        say(f"Nowhere: {why_empty(findings.summaries[0], 'finding')}")
+    say()
 
 
 def _play(replay_into: Callable[[Path], Replay], state: Path | None, access: Access) -> None:

@@ -1,13 +1,18 @@
 """Why a view gave no rules or itemsets, and which setting would give some."""
 
+from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Op, Summary
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import counted
+
+_FEW_DFW = 1000  # With fewer, the want of evidence is the likely reason why nothing is significant.
 
 
 def why_empty(summary: Summary, noun: str) -> str:
     thresholds, settings = summary.thresholds, summary.thresholds.settings
     forward = VIEWS[summary.view].forward
+    if summary.view == fields.NAME and summary.emptied_by != Op.SETTINGS:
+        return _why_no_findings(summary)
     if not summary.total:
         return f"no record counts in this view, so nothing reaches --min-count {settings.min_count}."
     if thresholds.length == 1 and noun == "rule":
@@ -42,3 +47,21 @@ def why_empty(summary: Summary, noun: str) -> str:
     if summary.large > settings.min_count:
         binding = f"--min-support {float(thresholds.support):g}"
     return f"none is held by {counted(summary.large, 'student')}, as {binding} asks. Lower it."
+
+
+def _why_no_findings(summary: Summary) -> str:
+    settings, dfw = summary.thresholds.settings, summary.dfw or 0
+    if not summary.total:
+        return "they need results with terms, and no course in these records has a graded term."
+    if not dfw:
+        return "nobody has a D, an F or a withdrawal (DFW) in these records."
+    only = f"only {counted(dfw, 'DFW')} in these records"
+    match summary.emptied_by:
+        case Op.SIGNIFICANCE:
+            why = f"chance could explain every difference from similar students, at --alpha {settings.alpha:g}."
+            return f"{only}, and {why}" if dfw < _FEW_DFW else why
+        case Op.IMPROVEMENT:
+            return f"no difference from similar students reaches --min-improvement {settings.min_improvement:g}."
+        case Op.CONFIDENCE:
+            return f"no DFW rate reaches --min-confidence {float(summary.thresholds.confidence):g}. Lower it."
+    return f"{only}, and no group of a course's takers has --min-count {settings.min_count} of them."

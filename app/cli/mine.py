@@ -12,7 +12,8 @@ from rulefeed.cli.showing import show_itemsets, show_rules
 from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
-from rulefeed.results.filters import Filter
+from rulefeed.engine.views import DEFAULT_VIEWS
+from rulefeed.results.filters import Filter, risk_view
 
 _OF_STREAMS = ("tolerance", "lower_support", "log_limit")
 _OF_RULES = (
@@ -48,7 +49,8 @@ def mine(
     output: Named,
 ) -> None:
     ordering, destination = Order(**order), Output(**output).sparing(*files)
-    Filter(**filters)  # A bad one is refused before the work.
+    if Filter(**filters).risks and "view" not in settings:  # A bad filter is refused here, before the work.
+        settings["view"] = risk_view(DEFAULT_VIEWS)
     with progress("Mining"):
         rules = mining.mine(files, until=until, spark=spark, measures=measures or (), **settings, **reading)
     show_rules(rules, filters, ordering, destination)

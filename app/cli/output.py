@@ -11,10 +11,12 @@ from rulefeed.engine.options import Options, option
 from rulefeed.engine.rules.measures import MEASURES
 from rulefeed.results import exports, pictures
 from rulefeed.results.display import counted
-from rulefeed.results.tables import RuleTable, Table
+from rulefeed.results.flat import flattened
+from rulefeed.results.tables import BY_EXCESS, RuleTable, Table
 
 FORMATS = ("table", "jsonl", "json", "csv")
 SCREEN_ROWS = 15  # per view
+ROWS_BESIDE_FINDINGS = 5  # for each of the other views
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Output(Options):
     output: Path | None = option(  # noqa: RUF009
         None, f"Write every row to a file: .{', .'.join(exports.WRITERS)}.", path=True
     )
+    flat: bool = option(False, "Join each list of names in one cell, as CSV does, in JSON and Parquet too.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -46,6 +49,8 @@ class Output(Options):
         return self
 
     def write(self, frames: exports.Frames) -> None:
+        if self.flat and self.machine_format not in exports.SPREADSHEETS:  # Those are always flat.
+            frames = map(flattened, frames)
         if self.output:
             exports.save(frames, self.output)
         else:
@@ -54,7 +59,7 @@ class Output(Options):
     def export(self, table: Table) -> None:
         """Write every row, unless the results are for the screen."""
         if not self.is_table:
-            self.write([table.shaped_for(self.machine_format)])
+            self.write([table.shaped_for("csv" if self.flat else self.machine_format)])
         if self.output:
             notice(f"Wrote {counted(len(table), table.noun)} to {self.output}.")
 
@@ -64,9 +69,13 @@ class Order(Options):
     one_off = True
 
     sort: str = option(
-        "lift", f"By a measure: largest first, or the smallest p_value. One of {', '.join(MEASURES)}, count."
+        BY_EXCESS,
+        "Largest first, or the smallest p_value. excess gives findings by its size, and then other rules by lift. "
+        f"Or one of {', '.join(MEASURES)}, count.",
     )
-    top: int | None = option(None, f"Only the first rows. Default: all, and in a table {SCREEN_ROWS} a view.", least=1)
+    top: int | None = option(
+        None, f"Only the first rows; on the screen, of each view. Default: all, and there up to {SCREEN_ROWS}.", least=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,36 +1,48 @@
 """Rules, itemsets and deltas on the screen, under a heading that says what they were mined with."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from rulefeed.cli.emptiness import why_empty
-from rulefeed.cli.output import SCREEN_ROWS, Order, Output
+from rulefeed.cli.output import ROWS_BESIDE_FINDINGS, SCREEN_ROWS, Order, Output
 from rulefeed.cli.terminal import draw, flag, notice, say
+from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Summary
 from rulefeed.engine.views import VIEWS
-from rulefeed.results.display import RULE, Row, amount, change, counted, grid, moved, sentence
+from rulefeed.results.display import RULE, Cells, Row, amount, bulleted, change, counted, grid, moved, percent, sentence
+from rulefeed.results.filters import risk_view
+from rulefeed.results.mirrors import once_each
 from rulefeed.results.tables import DeltaTable, ItemsetTable, RuleTable, Table
 
+_IN_SENTENCES = ("Change", "View", "Expected", "Excess", *RULE)
 _COLOURS = {"added": "green", "changed": "yellow", "removed": "red"}
 
 
 def show_rules(
-    mined: RuleTable, filters: Mapping[str, Any], order: Order, output: Output, rows: int = SCREEN_ROWS
+    mined: RuleTable, filters: Mapping[str, Any], order: Order, output: Output, rows: int | None = None
 ) -> None:
+    """On the screen each view has a table of its own, findings first, and `--top` is the length of each."""
     passing = mined.filter(**filters).sort(order.sort)
-    if len(mined) and not len(passing):
-        notice(f"None of the {counted(len(mined), 'rule')} passes {' with '.join(map(flag, filters))}.")
-    chosen = passing[: order.top] if order.top else passing
-    for summary in mined.summaries:
-        found, kept, shown = (table.filter(view=summary.view) for table in (mined, passing, chosen))
-        if output.is_table and len(passing) and len(found) and not len(kept):
+    asked_of = [risk_view(passing.views)] if filters.get("risks") else passing.views
+    if not len(passing) and (candidates := sum(len(part) for part in mined.parts if part.view in asked_of)):
+        notice(f"None of the {counted(candidates, 'rule')} passes {' with '.join(map(flag, filters))}.")
+    if not set(asked_of) & set(passing.views):
+        notice("--risks needs the view findings, or outcomes. Choose one of them with --view.")
+    for summary in _findings_first(mined):
+        found, kept = mined.filter(view=summary.view), passing.filter(view=summary.view)
+        if summary.view not in asked_of or (output.is_table and len(found) and not len(kept)):
             continue  # The filters are about another view.
         _describe(summary, found, output)
-        if output.is_table:
-            print_rows(shown[: order.top or rows], len(kept))
-    output.export(chosen)
+        if not output.is_table:
+            continue
+        if summary.view == fields.NAME:
+            print_findings(kept[: order.top or rows or SCREEN_ROWS], len(kept))
+        else:
+            is_second = fields.NAME in passing.views
+            _print_rules(kept, order.top or rows or (ROWS_BESIDE_FINDINGS if is_second else SCREEN_ROWS))
+    output.export(passing[: order.top] if order.top else passing)
 
 
 def show_itemsets(mined: ItemsetTable, order: Order, output: Output) -> None:
@@ -41,7 +53,7 @@ def show_itemsets(mined: ItemsetTable, order: Order, output: Output) -> None:
 
 
 def describe_views(mined: RuleTable, output: Output) -> None:
-    for summary in mined.summaries:
+    for summary in _findings_first(mined):
         _describe(summary, mined.filter(view=summary.view), output)
 
 
@@ -50,13 +62,11 @@ def say_changes(
 ) -> None:
     """A line for each delta, with the table's further measures if `measured`. `before` has changed rules by id."""
     frame = deltas.to_polars()
-    cells = deltas.cells(frame) if measured else {}
-    measures = {name: cell for name, cell in cells.items() if name not in ("Change", "View", "Expected", "Excess", *RULE)}
+    figures = _with_measures(deltas.cells(frame) if measured else {})
 
     def line(delta: Row) -> str:
-        figures = "".join(f", {name.lower()} {cell(delta)}" for name, cell in measures.items())
         rule = moved(before[delta["id"]], delta) if before and delta["id"] in before else sentence(delta)
-        return f"{indent}{change(delta)} in {delta['view']}: {rule}{figures}"
+        return f"{indent}{change(delta)} in {delta['view']}: {rule}{figures(delta)}"
 
     for op, run in groupby(frame.iter_rows(named=True), itemgetter("op")):
         say(*map(line, run), style=_COLOURS[op])
@@ -72,11 +82,45 @@ def announce(heading: str, output: Output) -> None:
 
 def print_rows(shown: Table, of: int) -> None:
     frame = shown.to_polars()
-    if len(shown) or not of:
+    if len(shown):
         draw(grid(frame, shown.cells(frame)))
-    if left_out := of - len(shown):
-        say(f"{left_out:,} more not shown. --top N shows more, and --output FILE writes all.", style="dim")
+    _say_left_out(of - len(shown))
+
+
+def print_findings(shown: RuleTable, of: int) -> None:
+    """A sentence for each, with any further measures."""
+    frame = shown.to_polars()
+    measured = _with_measures(shown.cells(frame))
+    for finding in frame.iter_rows(named=True):
+        draw(bulleted(sentence(finding) + measured(finding).replace(",", "", 1)))
+    _say_left_out(of - len(shown))
+
+
+def _print_rules(rules: RuleTable, rows: int) -> None:
+    """One view's first rules. A rule and its mirror image share a row, which has the confidence of both."""
+    shown = once_each(rules, rows)
+    cells = rules.cells(shown)
+    if shown["mirrored"].any():
+        cells["Conversely"] = lambda rule: percent(rule["count"] / rule["consequent_count"]) if rule["mirrored"] else ""
+    if len(shown):
+        draw(grid(shown, cells))
+    _say_left_out(len(rules) - len(shown) - int(shown["mirrored"].sum()))
+
+
+def _say_left_out(rows: int) -> None:
+    if rows:
+        say(f"{rows:,} more not shown. --top N shows more, and --output FILE writes all.", style="dim")
     say()
+
+
+def _with_measures(cells: Cells) -> Callable[[Row], str]:
+    """What follows a row's sentence: the measures among `cells` that the sentence lacks."""
+    measures = {name: cell for name, cell in cells.items() if name not in _IN_SENTENCES}
+    return lambda row: "".join(f", {name.lower()} {cell(row)}" for name, cell in measures.items())
+
+
+def _findings_first(mined: RuleTable) -> list[Summary]:
+    return sorted(mined.summaries, key=lambda summary: summary.view != fields.NAME)
 
 
 def _describe(summary: Summary, found: RuleTable | ItemsetTable, output: Output) -> None:
@@ -84,16 +128,22 @@ def _describe(summary: Summary, found: RuleTable | ItemsetTable, output: Output)
     if summary.suspended:
         notice(f"{summary.view} is suspended: {summary.suspended}")
         return
-    thresholds = summary.thresholds
-    among = counted(summary.total, "student")
-    if VIEWS[summary.view].among_takers:
-        among = f"the takers of each course, from {among}"
-    limits = [f"count at least {amount(summary.large)}"]
-    if VIEWS[summary.view].forward and thresholds.support:
-        limits.append(f"support at least {float(thresholds.support) * 100:g}%")
-    if isinstance(found, RuleTable):
-        limits.append(f"confidence at least {float(thresholds.confidence) * 100:g}%")
-    limits.append(f"max length {thresholds.length or 'unlimited'}")
-    announce(f"{summary.view}: {counted(len(found), found.noun)} among {among} ({', '.join(limits)})", output)
+    noun = "finding" if summary.view == fields.NAME else found.noun
+    announce(f"{summary.view}: {counted(len(found), noun)} among {_basis(summary, noun)}", output)
     if not len(found):
-        notice(f"No {found.noun}s in {summary.view}: {why_empty(summary, found.noun)}")
+        where = "" if summary.view == fields.NAME else f" in {summary.view}"
+        notice(f"No {noun}s{where}: {why_empty(summary, noun)}")
+
+
+def _basis(summary: Summary, noun: str) -> str:
+    thresholds, view = summary.thresholds, VIEWS[summary.view]
+    among, limits = counted(summary.total, "student"), [f"count at least {amount(summary.large)}"]
+    if summary.view == fields.NAME:
+        return f"{among} ({limits[0]}; DFW is a D, an F or a withdrawal)"
+    if view.among_takers:
+        among = f"the takers of each course, from {among}"
+    if view.forward and thresholds.support:
+        limits.append(f"support at least {float(thresholds.support) * 100:g}%")
+    if noun == "rule":
+        limits.append(f"confidence at least {float(thresholds.confidence) * 100:g}%")
+    return f"{among} ({', '.join(limits)}, max length {thresholds.length or 'unlimited'})"

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 UNLIMITED_WIDTH = 10_000  # Text that is not for a terminal keeps each row on one line.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_WORDS = {"Change", "View", "If", "Then", "Items", "Term"}  # The other columns hold numbers.
+_WORDS = {"Change", "View", "If", "Then", "Items", "Term", "Course", "Later courses"}  # The other columns hold numbers.
 _SENTENCE = "{If} ⇒ {Then}  {Confidence}, base rate {Base rate}, lift {Lift}"
 
 Cells = dict[str, Callable[[Row], str]]
@@ -114,6 +114,13 @@ def grid(frame: "DataFrame", cells: Cells | None = None) -> Table:
     for row in frame.iter_rows(named=True):
         table.add_row(*(Text(cell(row)) for cell in cells.values()))
     return table
+
+
+def bulleted(text: str) -> Table:
+    """An entry of a list. A terminal wraps it between words, and under its own start."""
+    entry = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(0, 1))
+    entry.add_row("-", Text(text))
+    return entry
 
 
 def as_text(frame: "DataFrame", caption: str, cells: Cells | None = None) -> str:

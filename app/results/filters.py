@@ -57,7 +57,7 @@ class Filter(Options):
             courses = set(map(folded, self.course))
             passing &= _any(np.abs(rules.sides), rules, lambda item: not courses.isdisjoint(_keys(item)))
         if self.risks:
-            passing &= _raise_risk(rules, by_findings=fields.NAME in views)
+            passing &= _raise_risk(rules) if rules.view == risk_view(views) else False
         if self.op:
             if isinstance(part, Rules):
                 raise SettingsError("Only deltas have an op. Leave it out to filter rules.")
@@ -65,11 +65,14 @@ class Filter(Options):
         return passing
 
 
-def _raise_risk(rules: Rules, *, by_findings: bool) -> Flags:
-    if rules.view != (fields.NAME if by_findings else "outcomes") or not len(rules):
-        return np.zeros(len(rules), bool)
-    if by_findings:
-        return excess_parts(rules.counts) > 0
+def risk_view(views: Collection[str]) -> str:
+    """The view whose rules `risks` selects, when these are the views chosen."""
+    return fields.NAME if fields.NAME in views else "outcomes"
+
+
+def _raise_risk(rules: Rules) -> Flags:
+    if rules.view == fields.NAME:
+        return excess_parts(rules.counts) > 0 if len(rules) else np.zeros(0, bool)
     return (measure("lift", rules) > 1) & _any(np.maximum(-rules.sides, 0), rules, lambda item: item.endswith("=DFW"))
 
 

@@ -18,7 +18,7 @@ def finding_words(finding: Row) -> list[str]:
     is_rise = finding["excess"] >= 0
     low, high = sorted(round(finding[end] if is_rise else -finding[end]) for end in ("excess_low", "excess_high"))
     compared = "in its previous offerings" if finding["kind"] == "shift" else "of similar students"
-    *opening, last = _who(finding)
+    *opening, last = group_words(finding)
     return [
         *opening,
         f"{last}, {percent(count / students)} ({count:,.0f}/{students:,.0f}) had DFW in ",
@@ -29,8 +29,8 @@ def finding_words(finding: Row) -> list[str]:
     ]
 
 
-def _who(finding: Row) -> list[str]:
-    """The words for the students with the factor."""
+def group_words(finding: Row) -> list[str]:
+    """The opening of the sentence, which says who has the factor. It is in pieces likewise."""
     factor: str = finding["factor"]
     match finding["kind"]:
         case "earlier":

@@ -118,11 +118,9 @@ class Table(ABC):
     @fork_safe
     def write(self, path: str | PathLike[str], *, flat: bool = False) -> None:
         """Save every row, in the format of the extension: csv, json, jsonl, parquet or xlsx."""
-        exports.save([self.frame_for(exports.format_of(Path(path)), flat=flat)], Path(path))
-
-    def frame_for(self, format: str, *, flat: bool) -> pl.DataFrame:
-        """What the writer of a format is given. The writers for spreadsheets flatten the rows themselves."""
-        return self.to_polars(flat=True) if flat and format not in exports.SPREADSHEETS else self.shaped_for(format)
+        format = exports.format_of(Path(path))
+        is_flattened_here = flat and format not in exports.SPREADSHEETS  # Their writers always do it.
+        exports.save([self.to_polars(flat=True) if is_flattened_here else self.shaped_for(format)], Path(path))
 
     def __iter__(self) -> Iterator[Record]:
         return (Record(**row) for row in frames.rows(self.to_polars()))
@@ -223,6 +221,11 @@ class _RuleRows(Table, Generic[Part]):
         table._by = names[0] if names else by
         return table
 
+    @property
+    def order(self) -> str:
+        """The measure that it is sorted by."""
+        return self._by or BY_EXCESS
+
     def top(self, rows: int, by: str | None = None) -> Self:
         """The first rows, by a measure or in the table's own order."""
         return (self if by is None else self.sort(by))[:rows]
@@ -236,11 +239,12 @@ class _RuleRows(Table, Generic[Part]):
         """
         wanted = Filter(**conditions)
         views = tuple(view for view in self.views if view in wanted.view) if wanted.view else self.views
-        table = self._where(lambda part: wanted.passes(part, wanted.view or views))
+        table = self.where(lambda part: wanted.passes(part, wanted.view or views))
         table.views = views
         return table
 
-    def _where(self, passes: Callable[[Part], Flags]) -> Self:
+    def where(self, passes: Callable[[Part], Flags]) -> Self:
+        """The rows of each part that a function flags."""
         table = copy(self)
         table.parts = [part.take(passes(part)) for part in self.parts]
         return table
@@ -249,7 +253,7 @@ class _RuleRows(Table, Generic[Part]):
         chosen = np.zeros(len(self), bool)
         chosen[rows] = True
         masks = iter(np.split(chosen, offsets(np.array([len(part) for part in self.parts]))[1:]))
-        return self._where(lambda _: next(masks))
+        return self.where(lambda _: next(masks))
 
     def _order(self, first: int) -> Longs:
         rows = contenders(key := self._key(), first)
@@ -257,7 +261,7 @@ class _RuleRows(Table, Generic[Part]):
 
     def _key(self) -> Floats:
         """By stored row: least for the first."""
-        return np.concatenate([np.zeros(0), *(_rank(self._by or BY_EXCESS, part) for part in self._rules())])
+        return np.concatenate([np.zeros(0), *(_rank(self.order, part) for part in self._rules())])
 
 
 class RuleTable(_RuleRows[Rules]):
