@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.advising.catalogue import Catalogue
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import SCREEN_ROWS, Output, spare
 from rulefeed.cli.parameters import State
@@ -13,7 +14,6 @@ from rulefeed.cli.terminal import notice, progress, say
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.options import Options, option
 from rulefeed.explore import drawing
-from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.results import exports
 from rulefeed.results.display import counted, percent
@@ -46,7 +46,7 @@ def network(
     destination, strength = Output(format, None if is_drawn else output), Linking(**links).strength
     with progress("Reading"):
         catalogue = Catalogue.of(state)
-        graph = catalogue.network.narrowed(strength, course and catalogue.found(course), cluster)
+        graph = Network.of(catalogue).narrowed(strength, course and catalogue.found(course), cluster)
     if output and is_drawn:
         content = drawing.svg(graph, top).encode() if kind == ".svg" else graph.graphml()
         with exports.replacing(output) as file:

@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from rulefeed.advising.catalogue import Catalogue
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import spare
 from rulefeed.cli.parameters import State
@@ -15,7 +16,6 @@ from rulefeed.cli.terminal import notice, progress
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.options import Options, option
 from rulefeed.explore import report as reports
-from rulefeed.explore.catalogue import Catalogue
 from rulefeed.results import exports
 
 

@@ -10,29 +10,20 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api.mining import rules_of
-from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.kernels.arrays import Ints, offsets
+from rulefeed.engine.errors import InputError
+from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import TERM
 from rulefeed.engine.results import Rules, joined
-from rulefeed.engine.rules.measures import measure
-from rulefeed.engine.scratch import mine_itemsets, source_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.choice import Choice
-from rulefeed.engine.views.plain import Courses
 from rulefeed.engine.vocabulary import Vocabulary
-from rulefeed.explore.network import Network
 from rulefeed.explore.stored import Stored
-from rulefeed.results.tables import ItemsetTable, RuleTable
 
 _DATED = re.compile(r"\d{4}")
 _YEAR = re.compile(r"(?:19|20)\d\d")
-
-
-class UnknownCourse(SettingsError):
-    pass
 
 
 class Attempted(NamedTuple):
@@ -59,11 +50,9 @@ class Catalogue:
         self.attributes, self.grading = entries(settings.attributes), Grading(settings)
         self.dfw = self.grading.bands.index("DFW")
         self._aliases = courses.aliases(settings)
-        self.terms = self._common_terms()
         self.unordered: InputError | None = None
         try:
-            ranks = terms.ranks(transcripts.terms.names, settings.term_order)
-            self.terms.sort(key=lambda term: ranks[transcripts.terms[term]])
+            terms.ranks(transcripts.terms.names, settings.term_order)
         except InputError as error:  # A state of `courses` alone takes any terms. Nothing in it is then earlier.
             self.unordered, transcripts.terms = error, Vocabulary()
             transcripts.registers.rows[:, TERM] = 0
@@ -100,38 +89,6 @@ class Catalogue:
             .with_columns(dfw_rate=pl.col("dfw") / pl.col("graded"))
         )
 
-    def listing(self) -> pl.DataFrame:
-        """The rows of `frame` for the courses that `min_count` students hold, the most taken first.
-
-        A rarer name is never shown, since it may be a student's id that was typed in the wrong column.
-        """
-        return self.frame.drop_nulls("students").sort(-pl.col("students"), "course")
-
-    def found(self, typed: str) -> str:
-        """The name of a listed course. One that too few hold is refused in the same words as one that is absent."""
-        listed, name = self.listing()["course"], self.spelled(typed)
-        alike = (
-            [name]
-            if name in listed
-            else [course for course in listed if courses.folded(course) == courses.folded(name)]
-        )
-        if len(alike) != 1:
-            raise UnknownCourse(
-                f"The records have no course {typed!r}, or too few took it for it to be shown. Check its spelling."
-            )
-        return str(alike[0])
-
-    @cached_property
-    def network(self) -> Network:
-        plain = {"taxonomy": "", "subjects": False, "attributes": "", "antecedents": "", "consequents": ""}
-        settings = self.settings.changed({**plain, "min_support": 0, "max_length": 2})
-        source = source_of(Courses(settings, self.transcripts, Vocabulary()))
-        itemsets = ItemsetTable(mine_itemsets(source, Courses.thresholds(settings, rules=False), "all")[0]).to_polars()
-        courses, items = self.listing(), pl.col("items").list
-        students = pl.col("one", "other").replace_strict(courses["course"], courses["students"], default=0)
-        pairs = itemsets.filter(items.len() == 2).select("count", one=items.first(), other=items.last())
-        return Network.of(courses, pairs.with_columns(students.name.suffix("_students")))
-
     @cached_property
     def paths(self) -> Rules:
         """Every `next` rule of two items that `min_count` students hold. What all take has no lift, yet is advice."""
@@ -157,57 +114,6 @@ class Catalogue:
         counts = np.column_stack([count, self.failed, self.takers, np.full_like(count, self.students)])
         return joined([Rules("next", sides, counts[usual], items), self.paths])
 
-    def about(self, course: str) -> dict[str, RuleTable]:
-        """What leads to a course, what follows it, and what raises and lowers the risk in it, the strongest first."""
-
-        def holding(rules: Rules, item: str, sign: int) -> RuleTable:
-            number = rules.items.get(item)
-            return RuleTable([rules.take(np.nonzero(rules.sides == sign * number)[0])] if number else [])
-
-        return {
-            "leads_to": holding(self.paths, course, -1).sort("confidence_low"),
-            "follows": holding(self.paths, course, 1).sort("confidence_low"),
-            "raises_risk": holding(self.risks, f"{course}=DFW", -1).sort("confidence_low"),
-            "lowers_risk": RuleTable([self._safeguards(course)]).sort("confidence_low"),
-        }
-
-    def _safeguards(self, name: str) -> Rules:
-        """Earlier results after which significantly more of a course's takers avoid DFW than usual.
-
-        `outcomes` has a rule for each band, and so none for passing at all.
-        """
-        (student, course, band, _), times, bands = self._results, self._times, self.grading.bands
-        own = np.flatnonzero(course == self.courses.get(name, 0))
-        passed = band[own] != self.dfw
-        starts, ends = np.searchsorted(student, [student[own], student[own] + 1])
-        taker = np.arange(len(own)).repeat(ends - starts)
-        theirs = np.arange(len(taker)) + (starts - offsets(ends - starts)[:-1])[taker]
-        is_earlier = (times[theirs] >= 0) & (times[theirs] < times[own][taker])
-        cells = (course[theirs] * len(bands) + band[theirs])[is_earlier]
-        holders = np.bincount(cells)
-        passers = np.bincount(cells[passed[taker[is_earlier]]], minlength=len(holders))
-        tested = np.flatnonzero(passers >= self.settings.min_count)
-
-        names = [f"{self.courses.names[cell // len(bands)]}={bands[cell % len(bands)]}" for cell in tested.tolist()]
-        sides = np.column_stack([np.arange(len(tested)) + 2, np.full(len(tested), -1)])
-        counts = np.column_stack(
-            [passers[tested], holders[tested], np.tile([passed.sum(), len(own)], (len(tested), 1))]
-        )
-        items = Vocabulary([f"{name}=a pass", *names])
-        rules = Rules("outcomes", sides.astype(np.int32), counts.astype(np.int32), items)
-        is_sure = (measure("p_value", rules) * len(rules) <= self.settings.alpha) | (self.settings.alpha == 1)
-        return rules.take(is_sure & (measure("lift", rules) > 1))
-
-    def _common_terms(self) -> list[str]:
-        """The terms that `min_count` students hold."""
-        registers, names = self.transcripts.registers, self.transcripts.terms.names
-        everyone = self.transcripts.everyone()
-        sizes = registers.size[everyone]
-        rows = np.arange(sizes.sum()) + (registers.start[everyone] - offsets(sizes)[:-1]).repeat(sizes)
-        held = pl.DataFrame({"student": everyone.repeat(sizes), "term": registers.rows[rows, TERM]}).unique()
-        students = np.bincount(held["term"].to_numpy())
-        return [names[term] for term in np.flatnonzero(students >= self.settings.min_count) if term]
-
     def _everyone(self, settings: Settings, grading: Grading | None, retakes: str) -> tuple[Choice, Attempted]:
         choice = Choice(settings, self.transcripts, grading, retakes)
         choice.start_over()
@@ -219,18 +125,6 @@ class Catalogue:
 
     def _by_course(self, course: Ints) -> Ints:
         return np.bincount(course, minlength=len(self.courses)).astype(np.int32)
-
-
-def holding(rules: RuleTable, item: str, *, on_right: bool) -> RuleTable:
-    """The rules that have this item on their right, or on their left."""
-    numbers = ((part, part.items.get(item)) for part in rules.parts)
-    sign = -1 if on_right else 1
-    return RuleTable([part.take(np.nonzero(part.sides == sign * number)[0]) for part, number in numbers if number])
-
-
-def risks_of(rules: RuleTable, course: str) -> RuleTable:
-    """The rules that raise the risk of DFW in this course."""
-    return holding(rules, f"{course}=DFW", on_right=True).filter(risks=True)
 
 
 def _terms_a_year(names: list[str]) -> int:

@@ -6,8 +6,10 @@ from io import BytesIO
 from typing import Self
 
 import networkx as nx
+import numpy as np
 import polars as pl
 
+from rulefeed.advising.catalogue import Catalogue
 from rulefeed.engine.errors import SettingsError
 from rulefeed.results.display import printable
 
@@ -30,12 +32,12 @@ class Network:
     centre: str | None = None  # the course to whose neighbours the network has been narrowed
 
     @classmethod
-    def of(cls, courses: pl.DataFrame, pairs: pl.DataFrame) -> Self:
-        """`courses` has `course` and `students`, the most taken first. `pairs` has `one`, `other`, their
-        `one_students` and `other_students`, and the `count` who took both."""
-        links = _links(pairs)
+    def of(cls, catalogue: Catalogue) -> Self:
+        links, shown = _links(catalogue), list(catalogue.numbers.values())
+        courses = pl.DataFrame({"course": catalogue.names.gather(shown), "students": catalogue.takers[shown]})
+        courses = courses.sort(-pl.col("students"), "course")
         members = _memberships(links)
-        courses = courses.select("course", "students").with_columns(
+        courses = courses.with_columns(
             isolated=~pl.col("course").is_in(list(members)),
             clusters=pl.Series([members.get(name, []) for name in courses["course"]], dtype=pl.List(pl.Int64)),
         )
@@ -99,18 +101,19 @@ def xml_text(text: str) -> str:
     return printable(text).translate({0xFFFE: 0xFFFD, 0xFFFF: 0xFFFD})
 
 
-def _links(pairs: pl.DataFrame) -> pl.DataFrame:
+def _links(catalogue: Catalogue) -> pl.DataFrame:
+    (one, other, sums), takers, names = catalogue.pairs, catalogue.takers, catalogue.names
+    count = sums["both"].astype(np.int64)
+    weights = count / (takers[one] + takers[other] - count)
+    rows = np.flatnonzero((weights >= STRENGTHS["weak"]) & (one != other))
+    pairs = {"one": names.gather(one[rows]), "other": names.gather(other[rows])}
     weight, ends = pl.col("weight"), pl.col("one", "other")
+    strength = pl.coalesce(pl.when(weight >= least).then(pl.lit(name)) for name, least in STRENGTHS.items())
     return (
-        pairs.lazy()
-        .with_columns(weight=pl.col("count") / (pl.col("one_students") + pl.col("other_students") - pl.col("count")))
-        .filter(weight >= STRENGTHS["weak"])
+        pl.DataFrame({**pairs, "count": count[rows], "weight": weights[rows]})
         .select(pl.min_horizontal(ends).alias("source"), pl.max_horizontal(ends).alias("target"), "count", "weight")
-        .with_columns(
-            strength=pl.coalesce(pl.when(weight >= low).then(pl.lit(name)) for name, low in STRENGTHS.items())
-        )
+        .with_columns(strength=strength)
         .sort(-weight, *_ENDS)
-        .collect()
     )
 
 

@@ -1,4 +1,4 @@
-"""One HTML file that can be sent on: it loads nothing, runs nothing, and gives away no small group's grades."""
+"""A page or two that can be sent on: one HTML file that loads nothing, and gives away no small group's grades."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -9,92 +9,120 @@ from string import Template
 import numpy as np
 import polars as pl
 
+from rulefeed.advising.catalogue import Catalogue
+from rulefeed.advising.courses import CELLS, bottlenecks
+from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
-from rulefeed.engine.views import VIEWS
-from rulefeed.explore import drawing
-from rulefeed.explore.catalogue import Catalogue
-from rulefeed.explore.network import Network
-from rulefeed.explore.wording import ASSOCIATIONS, UNGRADED, statement
-from rulefeed.results.display import RULE, counted, printable, share
+from rulefeed.explore.overview import attention, this_term
+from rulefeed.explore.wording import ASSOCIATIONS, statement
+from rulefeed.results.display import RULE, Row, counted, percent, printable
+from rulefeed.results.sentences import finding_words
 from rulefeed.results.tables import RuleTable
 
-ROWS = 15
+ROWS = 5
+
+_HEADINGS = {
+    "earlier": "Where a weak earlier result carries over",
+    "together": "Courses that go badly in the same term",
+    "attribute": "Groups of students who do worse",
+}
 
 
 def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
-    """The risks, the hardest courses, the strongest rules of each view, and the network."""
-    views = catalogue.stored.rules(catalogue.stored.views)
-    network, least = catalogue.network, catalogue.settings.min_count
-    sections = [
-        _rules("What raises the risk of DFW in a later course", catalogue.risks, "confidence_low", catalogue, rows),
-        _hardest(catalogue, rows),
-        *(_rules(VIEWS[part.view].title, part, "leverage", catalogue, rows) for part in views.parts),
-        _network(network, rows),
-    ]
-    students = f"{catalogue.students:,}" if catalogue.students >= least else f"Under {least:,}"
-    figures = {"students": students, "courses": f"{len(network.courses):,}", "rules": f"{len(views):,}"}
-    page = Template(files("rulefeed.explore").joinpath("report.html").read_text("utf-8"))
-    return page.substitute(
-        figures, title=_text(title), date=date.today(), least=least, caveat=ASSOCIATIONS, sections="\n".join(sections)
+    """This term's shifts, the bottlenecks, and the strongest findings."""
+    least, term = catalogue.least, this_term(catalogue)
+    courses = bottlenecks(catalogue).filter(pl.col("graded") - pl.col("dfw") >= least)
+    sections = [_bottlenecks(courses, rows)]
+    if fields.NAME in catalogue.now.views:
+        found = attention(catalogue)
+        kinds = [kind for kind in _HEADINGS if kind != "attribute" or catalogue.attributes]
+        sections.insert(0, _findings(f"What changed in {term or 'the last term'}", found["shift"], least, rows))
+        sections += [_findings(_HEADINGS[kind], found[kind], least, rows) for kind in kinds]
+    else:
+        sections.append(_risks(catalogue, rows))
+    students = counted(catalogue.students, "student") if catalogue.students else f"Fewer than {least:,} students"
+    scope = f"{students} in {counted(len(catalogue.numbers), 'course')}" + (
+        f", with results up to {term}" if term else ""
     )
+    page = Template(files("rulefeed.explore").joinpath("report.html").read_text("utf-8"))
+    texts = {"title": title, "scope": scope, "date": str(date.today()), "least": f"{least:,}", "caveat": ASSOCIATIONS}
+    return page.substitute({name: _text(text) for name, text in texts.items()}, sections="\n".join(sections))
+
+
+def _bottlenecks(courses: pl.DataFrame, rows: int) -> str:
+    first = courses.head(rows)
+    note = "The courses after which most students who had DFW never came back."
+    if lost := first["lost"].sum():
+        note += f" These {len(first):,} had {lost:,} such results."
+    lines = ([_text(cell(course)) for cell in CELLS.values()] for course in first.iter_rows(named=True))
+    return _section("Bottlenecks", note if len(first) else "No course has enough results.", _table(CELLS, lines))
+
+
+def _findings(heading: str, findings: RuleTable, least: int, rows: int) -> str:
+    safe = RuleTable([_discreet(part, least) for part in findings.parts])
+    shown = safe.top(rows, "excess").to_polars()
+    items = "".join(f"<li><p>{_sentence(row)}</p>{_gauge(row)}" for row in shown.iter_rows(named=True))
+    note = _tally("finding", len(shown), len(safe), len(findings), least)
+    return _section(heading, note, items and f"<ul>{items}</ul>")
+
+
+def _risks(catalogue: Catalogue, rows: int) -> str:
+    """For a state that keeps no findings. These rules do not allow for the students' standing."""
+    risks = catalogue.rules("outcomes").filter(risks=True)
+    safe = RuleTable([_discreet(part, catalogue.least) for part in risks.parts])
+    shown, columns = safe.top(rows, "confidence_low").to_polars(), ("Confidence", "Base rate")
+    lines = (
+        [_text(statement(rule, catalogue.attributes)), *(RULE[name](rule) for name in columns)]
+        for rule in shown.iter_rows(named=True)
+    )
+    note = _tally("rule", len(shown), len(safe), len(risks), catalogue.least)
+    note += " This state has no findings view, so these do not allow for standing."
+    return _section("What raises the risk of DFW in a later course", note, _table(["Rule", *columns], lines))
 
 
 def _discreet(rules: Rules, least: int) -> Rules:
-    """Without the rules about results that have too few exceptions, in the rule or in its base rate.
+    """Without the rules that have too few exceptions, in the rule or in its base rate.
 
     "10 of 10 failed" would give away ten grades. The count itself is never under `least`.
     """
-    if rules.view in UNGRADED:
-        return rules
     exceptions = measure("antecedent_count", rules) - measure("count", rules)
     others = measure("total", rules) - measure("consequent_count", rules)
     return rules.take(np.minimum(exceptions, others) >= least)
 
 
-def _rules(heading: str, rules: Rules, by: str, catalogue: Catalogue, rows: int) -> str:
-    safe = _discreet(rules, least := catalogue.settings.min_count)
-    shown = RuleTable([safe]).top(rows, by).to_polars()
-    columns = ("Confidence", "Base rate", "Lift")
-    lines = (
-        [statement(rule, catalogue.attributes), *(RULE[name](rule) for name in columns)]
-        for rule in shown.iter_rows(named=True)
+def _tally(noun: str, shown: int, safe: int, found: int, least: int) -> str:
+    if not found:
+        return "Nothing stands out."
+    note = f"The {shown:,} largest of {counted(found, noun)}." if 0 < shown < found else f"{counted(found, noun)}."
+    return note + (f" {found - safe:,} masked, for having fewer than {least:,} exceptions." if found > safe else "")
+
+
+def _sentence(finding: Row) -> str:
+    pieces = map(_text, finding_words(finding))
+    return "".join(f"<b>{piece}</b>" if place % 2 else piece for place, piece in enumerate(pieces))
+
+
+def _gauge(finding: Row) -> str:
+    """Two bars on a scale of 0 to 100%: the rate of DFW, and the rate that was expected."""
+    rate, usual = (finding[name] / finding["antecedent_count"] for name in ("count", "expected"))
+    bars = (("worse" if rate > usual else "better", rate, ""), ("usual", usual, " expected"))
+    spans = (
+        f'<span><i class="{kind}" style="width: {share:.1%}"></i>{percent(share)}{label}</span>'
+        for kind, share, label in bars
     )
-    note = f"{len(shown):,} of {counted(len(rules), 'rule')}." if len(rules) else "No evidence: no rule passes."
-    if masked := len(rules) - len(safe):
-        note += f" {masked:,} masked, for having fewer than {least:,} exceptions."
-    return _section(heading, note, _table(["Rule", *columns], lines))
-
-
-def _hardest(catalogue: Catalogue, rows: int) -> str:
-    least = catalogue.settings.min_count
-    safe = catalogue.listing().filter(pl.col("graded") - pl.col("dfw") >= least)
-    shown = safe.sort(-pl.col("dfw_rate"), "course").head(rows).select("course", "dfw", "graded")
-    lines = ([course, share(dfw, graded)] for course, dfw, graded in shown.iter_rows())
-    note = f"First attempts, in courses where at least {least:,} got DFW and at least {least:,} did not."
-    return _section("The highest rates of DFW", note, _table(["Course", "DFW"], lines))
-
-
-def _network(network: Network, rows: int) -> str:
-    clusters = network.clusters.head(rows).iter_rows()
-    body = f"<figure>{drawing.svg(network)}</figure>" if len(network.links) else ""
-    body += _table(
-        ["Cluster", "Students on a typical link"], ([", ".join(names), f"{count:,}"] for _, names, count in clusters)
-    )
-    if len(network.isolated):
-        names = _text(", ".join(network.isolated["course"].sort()))
-        body += f"<details><summary>{counted(len(network.isolated), 'isolated course')}</summary>{names}</details>"
-    note = f"{counted(len(network.links), 'link')}, by the share of those who took either course that took both."
-    return _section("Courses that share their students", note, body)
+    return f'<div aria-hidden="true">{"".join(spans)}</div>'
 
 
 def _section(heading: str, note: str, body: str) -> str:
-    return f"<section><h2>{_text(heading)}</h2><p>{_text(note)}</p>{body}</section>"
+    return f'<section><h2>{_text(heading)}</h2><p class="note">{_text(note)}</p>{body}</section>'
 
 
-def _table(headings: list[str], lines: Iterable[list[str]]) -> str:
-    def row(tag: str, cells: list[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in cells) + "</tr>\n"
+def _table(headings: Iterable[str], lines: Iterable[list[str]]) -> str:
+    """The cells are markup already."""
+
+    def row(tag: str, cells: Iterable[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>\n"
 
     body = "".join(row("td", cells) for cells in lines)
     return body and f"<table>{row('th', headings)}{body}</table>"

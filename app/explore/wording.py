@@ -5,21 +5,9 @@ from typing import Any
 
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import Row, printable
+from rulefeed.results.sentences import finding_words
 
 ASSOCIATIONS = "These are associations among earlier students, not causes."
-UNGRADED = tuple(name for name, view in VIEWS.items() if not view.graded)
-
-
-def _words(rule: Row, attributes: Collection[str]) -> list[str]:
-    """A rule's sentence in pieces. Every second piece is the name of a course."""
-    view = rule["view"]
-    if view == "next" and rule["antecedent"] == [f"{rule['consequent'][0]}=DFW"]:
-        return ["Students who got DFW in ", rule["consequent"][0], " later took it again"]
-    pieces = ["Students who "]
-    _append(pieces, view, rule["antecedent"], attributes)
-    pieces[-1] += " later " if VIEWS[view].forward else " also "
-    _append(pieces, view, rule["consequent"], attributes)
-    return pieces
 
 
 def statement(rule: Row, attributes: Collection[str]) -> str:
@@ -30,6 +18,20 @@ def statement(rule: Row, attributes: Collection[str]) -> str:
 def worded(rule: Row, attributes: Collection[str]) -> dict[str, Any]:
     """The rule's fields, and its sentence as `words`, from which a page can make links."""
     return {**rule, "words": _words(rule, attributes)}
+
+
+def _words(rule: Row, attributes: Collection[str]) -> list[str]:
+    """A rule's sentence in pieces. Every second piece is the name of a course."""
+    if rule.get("kind"):
+        return finding_words(rule)
+    view = rule["view"]
+    if view == "next" and rule["antecedent"] == [f"{rule['consequent'][0]}=DFW"]:
+        return ["Students who got DFW in ", rule["consequent"][0], " later took it again"]
+    pieces = ["Students who "]
+    _append(pieces, view, rule["antecedent"], attributes)
+    pieces[-1] += " later " if VIEWS[view].forward else " also "
+    _append(pieces, view, rule["consequent"], attributes)
+    return pieces
 
 
 def _append(pieces: list[str], view: str, items: Sequence[str], attributes: Collection[str]) -> None:

@@ -8,12 +8,13 @@ from threading import Lock
 from typing import Any
 
 from rulefeed.engine.results import Checkpoint
+from rulefeed.explore.answers import Answers
 from rulefeed.explore.wording import worded
 from rulefeed.live.subscription import follow
 from rulefeed.results import frames
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.reader import Reader
-from rulefeed.web.snapshot import Snapshot, Watch
+from rulefeed.web.watch import Watch
 
 BATCHES = 12
 NOTABLE = 3  # deltas of each op in a batch
@@ -28,14 +29,14 @@ class RecentChanges:
         self._seq, self._source = 0, ("", 0)  # how far they reach, and the state and `min_count` that they are from
 
     def batches(self) -> list[dict[str, Any]]:
-        snapshot = self._watch.snapshot
+        answers = self._watch.current()
         with self._lock, Reader(self._watch.state) as log:
-            if (source := (snapshot.checkpoint.state, snapshot.catalogue.settings.min_count)) != self._source:
+            if (source := (answers.catalogue.now.checkpoint.state, answers.catalogue.least)) != self._source:
                 self._batches.clear()
                 self._seq, self._source = 0, source
             start = max(self._seq, log.seq_before_last(BATCHES))
             for deltas, checkpoint in islice(batches_after(log, start, self._watch), BATCHES):
-                notable = strongest(deltas, NOTABLE, snapshot)
+                notable = strongest(deltas, NOTABLE, answers)
                 self._batches.appendleft({"id": checkpoint.batch, **deltas.tally(), "deltas": notable})
                 self._seq = checkpoint.seq
             return list(self._batches)
@@ -44,13 +45,13 @@ class RecentChanges:
 def batches_after(log: Reader, seq: int | None, watch: Watch) -> Iterator[tuple[DeltaTable, Checkpoint]]:
     """As `follow` gives them, but without a term that too few students hold."""
     for deltas, checkpoint in follow(log, seq, until_caught_up=True):
-        shown = watch.snapshot.discreet(checkpoint)
-        yield DeltaTable([replace(part, term=shown.term) for part in deltas.parts]), shown
+        shown = watch.current().discreet(checkpoint)
+        yield DeltaTable([replace(part, term=shown.term) for part in deltas.parts], views=deltas.views), shown
 
 
-def strongest(deltas: DeltaTable, most: int, snapshot: Snapshot) -> list[dict[str, Any]]:
+def strongest(deltas: DeltaTable, most: int, answers: Answers) -> list[dict[str, Any]]:
     """So many deltas of each op, in words. One that fewer than today's `min_count` hold is never among them."""
-    catalogue = snapshot.catalogue
-    shown = deltas.filter(min_count=catalogue.settings.min_count)
+    catalogue = answers.catalogue
+    shown = deltas.filter(min_count=catalogue.least)
     tops = (shown.filter(op=op).top(most, "leverage").to_polars() for op in ("added", "changed", "removed"))
     return [worded(row, catalogue.attributes) for top in tops for row in frames.rows(top)]

@@ -20,7 +20,7 @@ from rulefeed.results.tables import DeltaTable
 from rulefeed.state.reader import Reader
 from rulefeed.web.changes import batches_after, strongest
 from rulefeed.web.query import FILTERS, Query, whole
-from rulefeed.web.snapshot import Watch
+from rulefeed.web.watch import Watch
 
 MOST_READERS = 64
 MOST_NOTABLE = 100
@@ -68,12 +68,11 @@ class _Feed:
 
     def __init__(self, watch: Watch, after: int | None, filters: dict[str, Any], notable: int | None) -> None:
         self._watch, self._after, self._filters, self._notable = watch, after, filters, notable
-        self._state = watch.snapshot.checkpoint.state
 
     def check(self) -> None:
         """Refuse a `seq` that the log does not reach, while the status can still say so."""
         if self._after is not None:
-            with Reader(self._watch.state) as log:
+            with self._watch.reading() as log:
                 try:
                     next(log.after(self._after), None)
                 except StateError:
@@ -81,14 +80,12 @@ class _Feed:
                     raise HTTPException(HTTPStatus.GONE, message) from None
 
     def news(self, log: Reader) -> Iterator[bytes]:
-        if self._watch.snapshot.checkpoint.state != self._state:
-            raise StateError("Another state has taken this one's place. Connect afresh, with no `after`.")
         for batch, checkpoint in batches_after(log, self._after, self._watch):
             deltas, least = batch.filter(**self._filters), log.settings.min_count
             if self._notable is None:
                 yield from self._every(deltas, least)
             else:
-                notable = strongest(deltas, self._notable, self._watch.snapshot)
+                notable = strongest(deltas, self._notable, self._watch.current())
                 yield b"".join(b"data: %b\n\n" % orjson.dumps(row) for row in notable)
             yield _ending(checkpoint, deltas)
             self._after = checkpoint.seq

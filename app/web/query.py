@@ -31,6 +31,12 @@ class Query:
     def flag(self, name: str) -> bool:
         return self.text(name, "0").lower() not in ("0", "false")
 
+    def parts(self, known: Collection[str]) -> Collection[str]:
+        """Which of an answer's lists are wanted: the one named as `part`, or else all."""
+        if (part := self.text("part")) and part not in known:
+            raise SettingsError(f"part is one of {', '.join(known)}, not {part!r}.")
+        return [part] if part else known
+
     def filters(self) -> dict[str, Any]:
         """The keywords of `Filter` that were named."""
         named: dict[str, Any] = {}

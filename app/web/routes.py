@@ -1,7 +1,5 @@
 """The JSON API. Nothing here takes or gives a student."""
 
-import asyncio
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -12,39 +10,40 @@ from typing import Any
 import numpy as np
 import orjson
 import polars as pl
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, generate_latest
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 
-from rulefeed.advising.adviser import TOP
+from rulefeed.advising.adviser import TOP, Adviser
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.records.courses import folded
 from rulefeed.engine.rules.measures import measure
+from rulefeed.explore import course as about
 from rulefeed.explore import drawing
-from rulefeed.explore.catalogue import risks_of
+from rulefeed.explore.answers import Answers
+from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
+from rulefeed.explore.overview import attention, of_kind, this_term
+from rulefeed.explore.stored import Stored
 from rulefeed.explore.wording import ASSOCIATIONS, worded
 from rulefeed.results import exports, frames
-from rulefeed.results.tables import RuleTable, Table
-from rulefeed.timeline.history import identified
+from rulefeed.results.tables import RuleTable
+from rulefeed.timeline.history import Timeline, identified
 from rulefeed.web.changes import RecentChanges
 from rulefeed.web.paging import PAGING, Paging
 from rulefeed.web.query import FILTERS, Query
-from rulefeed.web.snapshot import Snapshot, Watch
+from rulefeed.web.watch import Watch
 
 PAGE = 50
 MOST_BODY = 65_536
 GRID = (50, 25)
 """The plot keeps the rule with the highest lift in each cell of this grid."""
 
-_SELECTING = ("q", "risks_of", "sort", "measures", *(name for name in FILTERS if name != "op"))
+_SELECTING = ("q", "kind", "risks_of", "sort", "measures", *(name for name in FILTERS if name != "op"))
 _NARROWING = ("strength", "course", "cluster")
 _ADVISING = {"taken": (str, list, dict), "planned": (str, list), "offered": (str, list), "top": (int,)}
 _LONG_JOBS = 4
-_WAIT_SECONDS, _LOOK_SECONDS = 1.0, 0.015  # how long `health` waits for a batch, and how often it looks
 
 
 def json(content: Any, status: int = HTTPStatus.OK) -> Response:
@@ -58,6 +57,7 @@ class Api:
         self._watch, self._long_jobs = watch, BoundedSemaphore(_LONG_JOBS)
         changes = RecentChanges(watch)
         self.routes = [
+            Route("/api/overview", self.overview),
             Route("/api/rules", self.rules),
             Route("/api/rules.{format}", self.export),
             Route("/api/plot", self.plot),
@@ -69,56 +69,59 @@ class Api:
             Route("/api/network.graphml", self.graphml),
             Route("/api/advice", self.advice, methods=["POST"]),
             Route("/api/changes", lambda _: json({"batches": changes.batches()})),
-            Route("/api/health", self.health),
-            Route("/metrics", self.metrics),
-            Route("/healthz", self.healthz),
         ]
 
+    def overview(self, request: Request) -> Response:
+        query, answers = Query(request, ("part", *PAGING)), self._watch.current()
+        findings, paging = attention(answers.catalogue), Paging.of(query, "excess", 8)
+        lists = {kind: _page(findings[kind], paging, answers) for kind in query.parts(findings)}
+        return json({"term": this_term(answers.catalogue), **lists})
+
     def rules(self, request: Request) -> Response:
-        query, snapshot = Query(request, (*_SELECTING, *PAGING)), self._watch.snapshot
-        page = _page(_selected(snapshot, query), Paging.of(query, "lift", PAGE), snapshot)
-        return json(snapshot.discreet(snapshot.checkpoint)._asdict() | page)
+        query, answers = Query(request, (*_SELECTING, *PAGING)), self._watch.current()
+        page = _page(_selected(answers, query), Paging.of(query, "excess", PAGE), answers)
+        return json(answers.discreet(answers.catalogue.now.checkpoint)._asdict() | page)
 
     def export(self, request: Request) -> Response:
         if (form := request.path_params["format"]) not in exports.WRITERS:
             raise HTTPException(HTTPStatus.NOT_FOUND, f"Rules are exported as {', '.join(exports.WRITERS)}.")
         file = BytesIO()
         with self._long_job():
-            exports.WRITERS[form]([_selected(self._watch.snapshot, Query(request, _SELECTING)).to_polars()], file)
+            exports.WRITERS[form]([_selected(self._watch.current(), Query(request, _SELECTING)).to_polars()], file)
         return _download(file.getvalue(), f"rules.{form}")
 
     def plot(self, request: Request) -> Response:
-        chosen = _selected(self._watch.snapshot, Query(request, _SELECTING))
-        points = (
-            _thinned(chosen).to_polars().select("id", "view", *frames.SIDES, "support", "confidence", "lift").reverse()
-        )
-        return json({"matching": len(chosen), "points": {column.name: column.to_list() for column in points}})
+        chosen = _selected(self._watch.current(), Query(request, _SELECTING))
+        points = _thinned(chosen).to_polars().select("id", "view", *frames.SIDES, "support", "confidence", "lift")
+        return json({"matching": len(chosen), "points": points.reverse().to_dict(as_series=False)})
 
     def history(self, request: Request) -> Response:
         Query(request, ("id", "view", *frames.SIDES))
-        named, snapshot = request.query_params, self._watch.snapshot
+        named, answers = request.query_params, self._watch.current()
         rule = named.get("id") or {"view": named.get("view"), **{side: named.getlist(side) for side in frames.SIDES}}
         with self._long_job():
-            terms = snapshot.timeline.history(identified(rule, self._watch.state))
-        return json({"terms": [row for row in _listed(terms, snapshot) if row["term"] in snapshot.catalogue.terms]})
+            terms = Timeline(Stored(self._watch.state)).history(identified(rule, self._watch.state)).to_polars()
+        return json({"terms": _worded(terms.filter(pl.col("term").is_in(list(answers.catalogue.terms))), answers)})
 
     def courses(self, request: Request) -> Response:
-        query = Query(request, ("q", *PAGING))
-        courses = self._watch.snapshot.catalogue.listing()
-        if wanted := folded(query.text("q")):
-            courses = courses.filter([wanted in folded(name) for name in courses["course"]])
+        query, answers = Query(request, ("q", *PAGING)), self._watch.current()
+        courses = answers.courses
+        if text := query.text("q"):
+            courses = courses.filter(pl.col("course").is_in(answers.catalogue.containing(text)))
         return json({"matching": len(courses), "courses": Paging.of(query, "students", None).rows(courses)})
 
     def course(self, request: Request) -> Response:
-        query, snapshot = Query(request, ("name", "part", *PAGING)), self._watch.snapshot
-        catalogue = snapshot.catalogue
-        parts = catalogue.about(name := catalogue.found(query.text("name")))
-        if part := query.text("part"):
-            if part not in parts:
-                raise SettingsError(f"part is one of {', '.join(parts)}, not {part!r}.")
-            return json({part: _page(parts[part], Paging.of(query, "confidence_low", 8), snapshot)})
-        lists = {part: _page(rules, Paging.of(query, "confidence_low", 8), snapshot) for part, rules in parts.items()}
-        return json(catalogue.listing().row(by_predicate=pl.col("course") == name, named=True) | lists)
+        query, answers = Query(request, ("name", "part", *PAGING)), self._watch.current()
+        catalogue, answer = answers.catalogue, dict[str, Any]()
+        name = catalogue.found(query.text("name"))
+        for part in query.parts(about.LISTS):
+            listed, order = about.LISTS[part]
+            answer[part] = _page(listed(catalogue, name), Paging.of(query, order, 8), answers)
+        if not query.text("part"):
+            answer |= answers.courses.row(by_predicate=pl.col("course") == name, named=True)
+            answer["terms"] = about.by_term(catalogue, name).to_dicts()
+            answer["standings"] = about.by_standing(catalogue, name).to_dicts()
+        return json(answer)
 
     def network(self, request: Request) -> Response:
         query = Query(request, (*_NARROWING, *PAGING))
@@ -151,42 +154,12 @@ class Api:
         async for chunk in request.stream():
             if len(body := body + chunk) > MOST_BODY:
                 raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A body has {MOST_BODY:,} bytes at most.")
-        return json(await run_in_threadpool(_advised, self._watch.snapshot, body))
-
-    async def health(self, request: Request) -> Response:
-        """With `after`, it waits a moment for any other batch than that, so that a page hears of one at once."""
-        after, end = Query(request, ("after",)).whole("after", None), time.monotonic() + _WAIT_SECONDS
-        while self._watch.snapshot.checkpoint.batch == after and time.monotonic() < end:
-            await asyncio.sleep(_LOOK_SECONDS)
-        return json(await run_in_threadpool(self._watch.health))
-
-    def metrics(self, _: Request) -> Response:
-        health, registry = self._watch.health(), CollectorRegistry()
-        last = health["last_batch"] or {}
-        for name, value, help in [
-            ("rules", sum(view["rules"] for view in health["views"]), "Current rules."),
-            ("students", health["students"], "Students with an attempt that counts."),
-            ("seq", health["seq"], "The seq of the last delta."),
-            ("batch", health["batch"], "The number of the last batch."),
-            ("shown_batch", health["shown_batch"], "The batch whose rules the page shows."),
-            ("input_lag", health["lag"], "Input that the writer has yet to apply."),
-            ("last_batch_timestamp_seconds", last.get("time"), "When the last batch was stored."),
-            ("last_batch_seconds", last.get("seconds"), "How long the engine took over it."),
-            ("writer_rescans", last.get("rescans"), "Header items rescanned since the writer started."),
-        ]:
-            if value is not None:
-                Gauge(name, help, namespace="rulefeed", registry=registry).set(value)
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
-
-    def healthz(self, _: Request) -> Response:
-        if self._watch.trouble:
-            return PlainTextResponse("the state cannot be read\n", HTTPStatus.SERVICE_UNAVAILABLE)
-        return PlainTextResponse("ok\n")
+        return json(await run_in_threadpool(_advised, self._watch, body))
 
     def _narrowed(self, query: Query) -> Network:
-        snapshot = self._watch.snapshot
-        course = snapshot.catalogue.found(typed) if (typed := query.text("course")) else None
-        return snapshot.network.narrowed(query.text("strength", "weak"), course, query.whole("cluster", None))
+        answers = self._watch.current()
+        course = answers.catalogue.found(typed) if (typed := query.text("course")) else None
+        return answers.network.narrowed(query.text("strength", "weak"), course, query.whole("cluster", None))
 
     @contextmanager
     def _long_job(self) -> Iterator[None]:
@@ -199,20 +172,26 @@ class Api:
             self._long_jobs.release()
 
 
-def _selected(snapshot: Snapshot, query: Query) -> RuleTable:
-    rules = snapshot.search(query.text("q")).filter(**query.filters())
+def _selected(answers: Answers, query: Query) -> RuleTable:
+    rules = answers.search(query.text("q"))
+    if filters := query.filters():
+        rules = rules.filter(**filters)
+    if kind := query.text("kind"):
+        rules = of_kind(rules, kind)
     if course := query.text("risks_of"):
-        rules = risks_of(rules, snapshot.catalogue.found(course))
-    return rules.with_measures(query.text("measures")).sort(query.text("sort", "lift"))
+        rules = about.risks_of(rules, answers.catalogue.found(course))
+    return rules.with_measures(query.text("measures")).sort(query.text("sort", "excess"))
 
 
-def _page(rules: RuleTable, paging: Paging, snapshot: Snapshot) -> dict[str, Any]:
-    rows = frames.rows(paging.rules(rules))
-    return {"matching": len(rules), "rules": [worded(rule, snapshot.catalogue.attributes) for rule in rows]}
+def _page(rules: RuleTable, paging: Paging, answers: Answers) -> dict[str, Any]:
+    return {
+        "matching": len(rules),
+        "rules": _worded(paging.rules(rules), answers) if len(rules) and paging.limit else [],
+    }
 
 
-def _listed(table: Table, snapshot: Snapshot) -> list[dict[str, Any]]:
-    return [worded(rule, snapshot.catalogue.attributes) for rule in frames.rows(table.to_polars())]
+def _worded(rules: pl.DataFrame, answers: Answers) -> list[dict[str, Any]]:
+    return [worded(rule, answers.catalogue.attributes) for rule in frames.rows(rules)]
 
 
 def _thinned(table: RuleTable) -> RuleTable:
@@ -233,7 +212,7 @@ def _thinned(table: RuleTable) -> RuleTable:
     return RuleTable([part.take(mask) for part, mask in zip(table.parts, masks, strict=False)])
 
 
-def _advised(snapshot: Snapshot, body: bytes) -> dict[str, Any]:
+def _advised(watch: Watch, body: bytes) -> dict[str, Any]:
     try:
         asked = orjson.loads(body)
     except orjson.JSONDecodeError:
@@ -243,7 +222,7 @@ def _advised(snapshot: Snapshot, body: bytes) -> dict[str, Any]:
             'Send JSON such as {"taken": "MATH101=B,CS101", "planned": "MATH102", "top": 5}. '
             "Advice for a stored student is given by `rulefeed advise` alone."
         )
-    adviser = snapshot.adviser
+    adviser = Adviser(Catalogue.of(watch.state))
     whom = adviser.typed(asked.get("taken", ()))
     advice = adviser.advise(whom, planned=asked.get("planned"), offered=asked.get("offered"), top=asked.get("top", TOP))
     courses = [

@@ -4,7 +4,7 @@ import logging
 import re
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from http import HTTPStatus
 from importlib.util import find_spec
 from os import PathLike
@@ -21,13 +21,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from rulefeed.advising.catalogue import UnknownCourse
 from rulefeed.engine.errors import RulefeedError, SettingsError, StateError
 from rulefeed.engine.options import respelled
-from rulefeed.explore.catalogue import UnknownCourse
 from rulefeed.web.access import Access
 from rulefeed.web.events import Events
+from rulefeed.web.health import Health
 from rulefeed.web.routes import Api, json
-from rulefeed.web.snapshot import Watch
+from rulefeed.web.watch import Watch
 
 MOST_URL = 4096
 MOST_CONNECTIONS = 256
@@ -45,8 +46,7 @@ _HEADERS = {
 @contextmanager
 def serving(state: str | PathLike[str], access: Access) -> Iterator[str]:
     """Serve a state from other threads while the block lasts. Gives the page's address."""
-    with _listening(access) as listener:
-        watch = Watch(state)
+    with _listening(access) as listener, closing(Watch(state)) as watch:
         config = uvicorn.Config(
             _guarded(_application(watch), access),
             http="h11",
@@ -60,18 +60,16 @@ def serving(state: str | PathLike[str], access: Access) -> Iterator[str]:
             timeout_graceful_shutdown=1,
         )
         server = uvicorn.Server(config)
-        threads = Thread(target=watch.run, daemon=True), Thread(target=server.run, args=[[listener]], daemon=True)
+        thread = Thread(target=server.run, args=[[listener]], daemon=True)
         host = f"[{access.host}]" if ":" in access.host else access.host
         url = f"http://{host}:{listener.getsockname()[1]}/"
-        for thread in threads:
-            thread.start()
+        thread.start()
         try:
             yield url
         finally:
             watch.stop.set()
             server.should_exit = True
-            for thread in threads:
-                thread.join()
+            thread.join()
 
 
 def _listening(access: Access) -> socket.socket:
@@ -94,6 +92,7 @@ def _application(watch: Watch) -> Starlette:
         Route("/static/plotly.js", lambda _: FileResponse(charts, headers={"Cache-Control": "max-age=86400"})),
         Mount("/static", StaticFiles(directory=_STATIC)),
         Route("/api/events", Events(watch).respond),
+        *Health(watch).routes,
         *Api(watch).routes,
     ]
     refusals = dict.fromkeys([HTTPException, RulefeedError, ClientDisconnect], _refusal)

@@ -8,7 +8,9 @@ import pytest
 from school import MARKUP, ROWS, group
 
 import rulefeed
+from rulefeed.demo.campus import campus, planted
 from rulefeed.explore.wording import statement
+from rulefeed.results.display import sentence
 
 
 @pytest.fixture
@@ -60,19 +62,28 @@ def test_the_picture_keeps_names_as_text_and_apart(shell, school):
     assert MARKUP in places and len(set(places.values())) == len(places) == 7
 
 
-def test_the_report_masks_small_groups_and_loads_nothing(shell, school):
-    shell.ok(f"report {school} --output report.html --title '<b>Dean' --top 1000")
+def test_the_report_masks_small_groups_and_loads_nothing(shell):
+    with rulefeed.Engine("school.db", ["outcomes"], case_sensitive=True) as engine:
+        engine.apply(ROWS)
+    shell.ok("report --state school.db --output report.html --title '<b>Dean' --top 1000")
     page = Path("report.html").read_text("utf-8")
     assert not re.search("<(script|link|img|b>Dean)|href=|PUPIL", page) and html.escape(MARKUP) in page
     assert "got C in MATH101 later got DFW in MATH102</td><td>75% (30/40)" in page
-    assert "masked, for having fewer than 10 exceptions" in page
+    assert "1 masked, for having fewer than 10 exceptions" in page and "(20/20)" not in page
 
-    masked = 0
-    for rule in shell.records(f"rules {school}"):
-        is_safe = rule["view"] in ("courses", "next") or rule["antecedent_count"] - rule["count"] >= 10
-        assert (f"<td>{html.escape(statement(rule, ()))}</td>" in page) == is_safe
-        masked += not is_safe
-    assert masked and "<td>TINY100" not in page
+
+def test_the_report_gives_shifts_bottlenecks_and_findings(shell):
+    effects = planted(programmes=3, terms=8)
+    with rulefeed.Engine("campus.db", ["findings"], attributes="first_gen") as engine:
+        engine.apply(campus(4000, programmes=3, terms=8, effects=effects).drop("programme"))
+        findings = list(engine.rules())
+    page = shell.ok("report --state campus.db --top 2").out
+    text = html.unescape(re.sub("<[^>]+>", "", page))
+    for kind in ("shift", "earlier", "together", "attribute"):
+        first, *others = (sentence(vars(each)) for each in findings if each.kind == kind)
+        assert first in text and not any(other in text for other in others[1:])
+    assert "What changed in Spring 2019" in text
+    assert re.findall("<tr><td>(.*?)<", page) == rulefeed.courses("campus.db")[:2]["course"].to_list()
 
 
 def test_terms_of_unknown_order_stop_advice_alone(shell):
@@ -89,7 +100,7 @@ def test_an_empty_state(shell):
     for name in ("empty.svg", "empty.graphml"):
         shell.ok(f"network --state empty.db --output {name}")
         ElementTree.parse(name)
-    assert "No evidence" in shell.ok("report --state empty.db").out
+    assert "Nothing stands out" in shell.ok("report --state empty.db").out
 
 
 @pytest.mark.parametrize(

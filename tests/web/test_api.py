@@ -5,13 +5,13 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import orjson
 import polars as pl
 import pytest
-from school import ROWS, group
+from school import MARKUP, ROWS, group
 
 import rulefeed
 from rulefeed.cli import main
@@ -78,12 +78,11 @@ def test_a_course(client):
 
     assert (course["students"], course["dfw"], course["offered"]) == (112, 42, True)
     assert figures("raises_risk") == [("Students who got C in MATH101 later got DFW in MATH102", 30, 40)]
-    assert figures("lowers_risk") == [
-        ("Students who got B in OLD100 later got a pass in MATH102", 60, 60),
-        ("Students who got A in MATH101 later got a pass in MATH102", 60, 72),
-    ]
     assert figures("leads_to")[0] == ("Students who took MATH101 later took MATH102", 112, 112)
+    assert figures("leads_to")[1:] == [("Students who took OLD100 later took MATH102", 60, 60)]
     assert figures("follows") == [("Students who took MATH102 later took MATH201", 60, 112)]
+    [safeguard] = client.json(f"/api/course?name={quote(MARKUP)}&part=lowers_risk")["lowers_risk"]["rules"]
+    assert (safeguard["antecedent"], safeguard["consequent"], safeguard["count"]) == (["ART101=B"], [f"{MARKUP}=A"], 80)
 
 
 def test_events_resume_without_gap_or_repeat(client, engine):
