@@ -15,6 +15,7 @@ from rulefeed.engine.errors import (
 
 if TYPE_CHECKING:
     from rulefeed.advising.adviser import advise
+    from rulefeed.advising.courses import courses
     from rulefeed.analyses.patterns.clicks import paths
     from rulefeed.analyses.patterns.courses import sequences
     from rulefeed.analyses.trees.decision import tree
@@ -38,6 +39,7 @@ __all__ = [
     "TopicError",
     "advise",
     "compare",
+    "courses",
     "export",
     "history",
     "itemsets",
@@ -54,6 +56,7 @@ _HOMES = {
     "Engine": "live.engine",
     "advise": "advising.adviser",
     "compare": "timeline.history",
+    "courses": "advising.courses",
     "export": "api.export",
     "history": "timeline.history",
     "itemsets": "api.mining",

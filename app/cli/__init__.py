@@ -31,6 +31,7 @@ COMMANDS = [
     ("subscribe:subscribe", "Print the current rules, then follow their changes.", "subscribe --state campus.db"),
     ("serve:serve", "Explore a state's rules in a browser, live, or through a JSON API.", "serve --state campus.db"),
     ("advise:advise", "Suggest courses, with their risks.", "advise --state campus.db --taken MATH101=B,CS101=A"),
+    ("courses:courses", "Show the bottlenecks: the courses that lose the most students.", "courses --state campus.db"),
     ("network:network", "Show which courses share their students.", "network --state campus.db --output campus.svg"),
     ("report:report", "Write one HTML file to send on.", "report --state campus.db --output report.html"),
     (
