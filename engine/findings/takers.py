@@ -14,7 +14,7 @@ from rulefeed.engine.findings.fields import Kind
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words, offsets
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, Attempts, AttemptTable, Shorts
+from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, WEAK, Attempts, AttemptTable, Shorts
 from rulefeed.engine.summaries.changes import Signs, by_course, fingerprints
 from rulefeed.engine.summaries.standing import sessions_of, standing_before
 from rulefeed.engine.summaries.tally import joined_key
@@ -107,7 +107,7 @@ def takers_of(table: AttemptTable, attempts: Attempts, attributes: Ints) -> Take
         standing_before(attempts, sessions).strata()[session],
         attempts.points[rows],
         attempts.band[rows] == table.dfw,
-        span(is_first & table.is_weak[attempts.grade], sessions.first, sessions.starts[:-1]),
+        span(is_first & attempts.marked(WEAK), sessions.first, sessions.starts[:-1]),
         span(attempts.marked(FIRST_TAKEN) & is_dated, sessions.starts[:-1], sessions.starts[1:]),
         attributes,
     )

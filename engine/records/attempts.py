@@ -29,6 +29,9 @@ earlier nor later than another, so it is first or last only if it is the only on
 is the best.
 """
 
+WEAK = 32
+"""One more bit of the marks: the result is a C or worse, or what stands for that on the scale."""
+
 RETAKES = {"first": FIRST, "last": LAST, "best": BEST}
 
 
@@ -69,6 +72,7 @@ class _Meanings(NamedTuple):
     turn: Ints  # by term: a distinct number that rises with the rank
     band: Shorts  # by grade
     points: Shorts  # by grade
+    is_weak: Flags  # by grade
     shortfall: Ints  # by grade: 0 for the best, by band and then by number. Those with no band come last.
 
 
@@ -97,8 +101,6 @@ class AttemptTable:
         """By number, after aliases. A course has the number that the transcripts gave the first of its names."""
         self.values: Floats = np.zeros(0)
         """By grade: its number, or NaN."""
-        self.is_weak: Flags = np.zeros(0, bool)
-        """By grade."""
         self.reorderings = 0
         """How often a new term has changed the order of the others, and so the attempts of every student."""
 
@@ -106,7 +108,7 @@ class AttemptTable:
         self._numbers: dict[str, int] = {}
         self._terms: list[str] = []
         ints, shorts = np.zeros(0, np.int32), np.zeros(0, np.int16)
-        self._meanings = _Meanings(ints, ints, ints, shorts, shorts, ints)
+        self._meanings = _Meanings(ints, ints, ints, shorts, shorts, np.zeros(0, bool), ints)
 
     def __call__(self, students: Ints) -> Attempts:
         self.learn()
@@ -160,14 +162,17 @@ class AttemptTable:
         tenths = [NONE if points is None else round(10 * points) for points in map(grading.points, new)]
         band, points = np.append(self._meanings.band, places), np.append(self._meanings.points, tenths)
         self.values = np.append(self.values, np.array(list(map(grading.value, new)), float))
-        self.is_weak = np.append(self.is_weak, list(map(grading.is_weak, new)))
+        is_weak = np.append(self._meanings.is_weak, list(map(grading.is_weak, new)))
 
         worse_band = np.where(band == NONE, len(self.bands), band)
         worse_band[0] += 1  # A mark such as I says more than no grade does.
         worse_number = np.nan_to_num(self.values * (-1 if grading.higher_is_better else 1), nan=np.inf)
         _, shortfall = np.unique(np.column_stack([worse_band, worse_number]), axis=0, return_inverse=True)
         self._meanings = self._meanings._replace(
-            band=band.astype(np.int16), points=points.astype(np.int16), shortfall=shortfall.ravel().astype(np.int32)
+            band=band.astype(np.int16),
+            points=points.astype(np.int16),
+            is_weak=is_weak,
+            shortfall=shortfall.ravel().astype(np.int32),
         )
 
     def _learn_terms(self, names: list[str]) -> None:
@@ -231,5 +236,6 @@ def _tabulate(
                 + BEST * (chosen.best[course] == own)
                 + FIRST_TAKEN * (chosen.first_taken[course] == own)
                 + LAST_TAKEN * (chosen.last_taken[course] == own)
+                + WEAK * meanings.is_weak[out.grade[own]]
             )
         out.starts[place + 1] = size

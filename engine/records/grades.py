@@ -146,14 +146,16 @@ class Grading:
         if value is not None and len(edges) > 1:
             place = 1 + (len(edges) - 1) * (value - edges[0]) / (edges[-1] - edges[0])
             return float(np.clip(_points_at(place / len(edges)), 0, 4))
-        if band.casefold() == "dfw":
-            return 0
-        return _points_at(0.5) if self._is_bare_pass(grade) else self._middles.get(band, _points_at(0.5))
+        return _points_at(0.5) if self._is_bare_pass(grade) else self.middle(band)
+
+    def middle(self, band: str) -> float:
+        """The grade points of a result of which only the band is known."""
+        return 0 if band.casefold() == "dfw" else self._middles.get(band, _points_at(0.5))
 
     def is_weak(self, grade: str) -> bool:
         """Whether it is in `weak_band` or a worse one."""
-        worse = self.ladder[self.ladder.index(self.weak_band) :]
-        return self.band(grade) in worse and not self._is_bare_pass(grade)
+        band = self.band(grade)
+        return band is not None and self.middle(band) < _WEAK and not self._is_bare_pass(grade)
 
     def places(self, numbers: Floats) -> Ints:
         """The places in `bands` of means or sums of grades. Between two letters, the nearer counts, or the better."""

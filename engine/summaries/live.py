@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Flags, Longs, grown
-from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, LAST_TAKEN, NONE, Attempts, AttemptTable
+from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, LAST_TAKEN, NONE, WEAK, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.rules.counts import Keyed
 from rulefeed.engine.summaries.changes import Signs, both_sides, signs
@@ -108,6 +108,7 @@ class Summaries:
             is_failure & is_dated & ~attempts.marked(LAST_TAKEN),
             is_failure & is_final,
             attempts.marked(FIRST_TAKEN) & is_dated & ~is_final,
+            is_first & attempts.marked(WEAK),
         )
 
         cell = joined_key(attempts.course, attempts.term * STRATA + stratum)

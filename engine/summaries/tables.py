@@ -28,6 +28,7 @@ COLUMNS = {
         "repeated",  # of those, the ones whose student took the course again
         "left",  # of the DFWs, the ones whose student has nothing in a later term
         "continued",  # students who took the course for the first time, and have something in a later term
+        "weak",  # first attempts with a weak result
     ),
     # By (course, term × STRATA + stratum).
     "standings": ("graded", "dfw", "retakes", "retake_dfw"),

@@ -35,6 +35,7 @@ def counted(transcripts, least):
             again = time and any(when > time for _, when, _ in same)
             columns = [not grade, grade not in ("", "W"), 1, first, first and dfw, first and dfw and again]
             columns += [first and dfw and last, time and time == taken[course] and not last]
+            columns += [first and grade in ("C", "F", "W")]
             tables["offerings"][course, TERMS[time]].append(columns)
             past = [POINTS[mark] for when, _, mark in own if 0 < when < time and mark in POINTS]
             stratum = past and 1 + 17 * ((len(past) > 5) + (len(past) > 12)) + 4 * sum(past) // (10 * len(past))
