@@ -161,6 +161,8 @@ def _raw_fields(table: Table, layout: Layout) -> dict[str, Encoded]:
         if layout.columns[role][0] == qualifier:
             whole = [value if is_partial(role, value[-1]) else value[-1] for value in raw[role].values]
             raw[role] = raw[role]._replace(values=whole)
+    if "time" in raw and not layout.records:
+        raw["time"] = raw["time"]._replace(values=times.from_spreadsheet(raw["time"].values))
     names = layout.columns.get("term", ())
     if len(names) == 2 and len(years := matching(catalogue()["usual"]["year"], names)) == 1:
         spelt = partial(_with_year, names.index(years[0]), bool(matching(catalogue()["academic_year"], years)))

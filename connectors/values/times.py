@@ -19,6 +19,7 @@ MAX_DAYS_AHEAD = 30
 _EPOCH, _EPOCH_WITHOUT_ZONE = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_SERIAL, _SERIALS, _SERIAL_EPOCH = re.compile(r"[0-9]{5}([.,][0-9]+)?"), range(36_526, 55_000), datetime(1899, 12, 30)
 _COMPACT = re.compile(r"((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})?")
 
 _COUNTERS = 10**8  # A smaller number is no date in any unit. It still orders events, as so many milliseconds.
@@ -36,6 +37,15 @@ def read(value: Any) -> int:
     if moment > (clock.time() + MAX_DAYS_AHEAD * 86_400) * SECOND:
         raise BadValue(f"the time is more than {MAX_DAYS_AHEAD} days in the future", "Check the sender's clock.")
     return moment or NO_TIME + 1
+
+
+def from_spreadsheet(values: list[Any]) -> list[Any]:
+    """A table's column of times, as dates if all of them are a spreadsheet's day numbers since the year 2000."""
+    filled = (value for value in values if not cells.is_blank(value))
+    if not all(_SERIAL.fullmatch(text := str(value).strip()) and int(text[:5]) in _SERIALS for value in filled):
+        return values
+    days = [None if cells.is_blank(value) else float(str(value).replace(",", ".")) for value in values]
+    return [day and _SERIAL_EPOCH + timedelta(seconds=round(day * 86_400)) for day in days]
 
 
 def written(moment: int) -> int | str:
@@ -57,7 +67,7 @@ def _from_text(value: Any) -> int | None:
     if _NUMBER.fullmatch(text):
         return _from_number(Decimal(text) if "." in text else int(text))
     try:
-        return _from_iso(text.upper().removesuffix(" UTC"))
+        return _from_iso(text.upper().removesuffix(" UTC").replace("/", "-"))
     except ValueError:
         remedy = "Write it as 2024-09-01T12:00:00Z. If the field means something else: --column time="
         raise BadValue("the time is neither ISO 8601 nor a number", remedy) from None

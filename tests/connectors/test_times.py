@@ -27,6 +27,13 @@ def test_one_moment_in_every_unit_and_spelling(read):
     ]
 
 
+def test_a_table_s_column_of_spreadsheet_day_numbers(read):
+    header = "student,course,time\n"
+    assert read(header + "S1,C1,45536.5\nS2,C1,\n", "time") == [(NOON * 10**6,), (0,)]
+    assert read(header + "S1,C1,2024/09/01 12:00\n", "time") == [(NOON * 10**6,)]
+    assert read(header + "S1,C1,45536\nS2,C1,7\n", "time") == [(45_536_000,), (7000,)]
+
+
 def test_blanks_are_untimed_and_small_numbers_only_order_events(read):
     assert read(rows([None, "", "NA", 0, 1, " 12 "]), "time") == [(0,), (0,), (0,), (1,), (1000,), (12_000,)]
 
