@@ -28,9 +28,12 @@ class Decoder(NamedTuple):
         return Rules(view, _signed(self.numbers).take(sides), counts, self.items)
 
 
-def read(sql: sqlite3.Connection, known: Decoder | None = None) -> Decoder:
+def no_items() -> Decoder:
+    return Decoder(Vocabulary(), np.zeros(1, np.int32))
+
+
+def read(sql: sqlite3.Connection, known: Decoder) -> Decoder:
     """All the stored names. Those that are `known` are not read again, and keep their numbers."""
-    known = known or Decoder(Vocabulary(), np.zeros(1, np.int32))
     query = "SELECT coalesce(name, '') FROM items WHERE number >= ? ORDER BY number"
     if not (new := [name for (name,) in sql.execute(query, (len(known.numbers),))]):
         return known

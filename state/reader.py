@@ -1,9 +1,8 @@
 """The one way to read a state, while it is written or not. It neither mines nor trails the writer."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -14,64 +13,15 @@ from rulefeed.engine.errors import StateError
 from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
-from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules, Summary
-from rulefeed.engine.rules.counts import ExactCounts, Keyed, counts_of
+from rulefeed.engine.results import Checkpoint, Deltas, Op, Published
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.summaries.live import Summaries
 from rulefeed.state import items, log, meta, schema, tables
 from rulefeed.state.database import FORMAT, Database, wal_stamp
 from rulefeed.state.meta import BatchReport
 from rulefeed.state.names import StoredNames
 from rulefeed.state.records import RecordReader, StoredRecords, read_transcripts
-
-
-class _Summaries(NamedTuple):
-    tables: Mapping[str, tables.Table]
-    names: Mapping[str, list[str]]  # of courses and of terms
-
-
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    """A state as one batch left it, but for its records. It never changes, so threads may share it."""
-
-    checkpoint: Checkpoint
-    settings: Settings
-    _facts: Mapping[str, Mapping[str, Any]]  # by view
-    _tables: Mapping[str, tables.Table]
-    _decoder: items.Decoder
-    _summaries: Callable[[], _Summaries]
-    _rules: dict[str, Rules] = field(default_factory=dict)
-
-    @property
-    def views(self) -> tuple[str, ...]:
-        return tuple(self._facts)
-
-    @property
-    def suspended(self) -> dict[str, str]:
-        """The views that have outgrown a limit, each with the reason."""
-        return {view: facts["suspended"] for view, facts in self._facts.items() if facts["suspended"]}
-
-    def rules(self, view: str) -> Rules:
-        """The rules that hold, with their exact counts. All views share one vocabulary."""
-        if view not in self._rules:
-            stored = ExactCounts(*(self._tables[name].rows() for name in tables.of_view(view)))
-            self._rules[view] = self._decoder.rules(view, stored.sides.values, counts_of(stored))
-        return self._rules[view]
-
-    def summary(self, view: str) -> Summary:
-        return meta.summary_from(view, self.settings, self._facts[view])
-
-    def table(self, name: str) -> Keyed:
-        """One of the summaries, by ascending key.
-
-        Only a state with the `findings` view stores them. For another they are counted from its records when they are
-        first asked for, which takes a moment, and may take in later batches.
-        """
-        return self._summaries().tables[name].rows()
-
-    def names(self, kind: str) -> list[str]:
-        """The names of each `course` or `term`, by the numbers that the summaries' keys hold."""
-        return self._summaries().names[kind]
+from rulefeed.state.snapshot import Snapshot as Snapshot
+from rulefeed.state.snapshot import SummaryTables
 
 
 class Reader:
@@ -81,7 +31,7 @@ class Reader:
     """
 
     _current: Snapshot | None
-    _decoder: items.Decoder | None
+    _decoder: items.Decoder
     _tables: tables.TableReader
     _records: RecordReader
 
@@ -211,7 +161,7 @@ class Reader:
     def _read_on(self, database: Database, checkpoint: Checkpoint) -> Snapshot:
         facts, stored = database.meta("facts"), self._tables.read(database.sql)
         names = {kind: StoredNames(database.sql, kind).load().names for kind in ("course", "term")}
-        summaries = partial(_Summaries, stored, names) if FINDINGS in facts else partial(_summarised, self._file)
+        summaries = partial(SummaryTables, stored, names) if FINDINGS in facts else partial(_summarised, self._file)
         return Snapshot(checkpoint, meta.settings(database), facts, stored, self._items(), cache(summaries))
 
     def _items(self) -> items.Decoder:
@@ -233,7 +183,7 @@ class Reader:
             raise
         if self._database is not opened:
             opened.close()
-        self._current, self._decoder, self._tables = None, None, tables.TableReader()
+        self._current, self._decoder, self._tables = None, items.no_items(), tables.TableReader()
         self._records = RecordReader(self._database.sql)
 
     def _follow_file(self) -> None:
@@ -269,10 +219,8 @@ def _count(copy: Database) -> None:
     Writer(copy, Settings(), (), shared=True).count_without_a_batch()
 
 
-def _summarised(file: Path) -> _Summaries:
+def _summarised(file: Path) -> SummaryTables:
     with Reader(file) as reader, reader.transaction():
         settings, transcripts = reader.settings, reader.transcripts()
-    attempts = AttemptTable(settings, transcripts, graded=False)
-    counted = Summaries(attempts, attempts.everyone()).changes()
-    names = {"course": transcripts.courses.names, "term": transcripts.terms.names}
-    return _Summaries({name: tables.Table(tables.folded([rows])) for name, rows in counted.items()}, names)
+    table = AttemptTable(settings, transcripts, graded=False)
+    return SummaryTables.counted(table, table.everyone())

@@ -62,7 +62,7 @@ class Writer:
         """The engine over the stored records. Other settings or views are stored with its first batch."""
         aliased = [course for pair in aliases(settings).items() for course in pair]
         with self._database.transaction() as sql:
-            checkpoint, decoder = meta.checkpoint(self._database), items.read(sql)
+            checkpoint, decoder = meta.checkpoint(self._database), items.read(sql, items.no_items())
             published = log.published(sql, decoder, checkpoint.seq)
             self._records = StoredRecords(sql, bytes.fromhex(self._database.meta("secret")), aliased)
             self._items, self._encoder = decoder.items, items.Encoder(sql, decoder.items)

@@ -15,7 +15,7 @@ from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Published
 from rulefeed.engine.rules.measures import measure_names
-from rulefeed.engine.scratch import KINDS, Source, disagreements, mine_itemsets, mine_rules, plain_source, sources_of
+from rulefeed.engine.scratch import KINDS, AnySource, disagreements, mine_itemsets, mine_rules, plain_source, sources_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
 from rulefeed.extras import require
@@ -112,7 +112,7 @@ def _read(
     views: tuple[str, ...] | None,
     until: str | None,
     options: dict[str, Any],
-) -> Iterator[tuple[Settings, Iterable[Source]]]:
+) -> Iterator[tuple[Settings, Iterable[AnySource]]]:
     named, reading = split(options)
     if spark is not None or is_spark_frame(source):
         if state is not None:
@@ -130,6 +130,6 @@ def _read(
         yield settings, [plain_source(*found, settings)]
 
 
-def _rules(sources: Iterable[Source], settings: Settings) -> RuleTable:
+def _rules(sources: Iterable[AnySource], settings: Settings) -> RuleTable:
     mined = [mine_rules(source, VIEWS[source.view].thresholds(settings)) for source in sources]
     return RuleTable([rules for rules, _ in mined], [summary for _, summary in mined])

@@ -218,4 +218,4 @@ def _suspended(core: Core) -> dict[str, str]:
 
 
 def _has_records(core: Core) -> bool:
-    return len(core.transcripts.students) > 1  # The empty name is always there.
+    return bool(core.transcripts.registers.size.any())
