@@ -158,7 +158,7 @@ def _sheet(name: str, sheet: files.Sheet, settings: Settings, reading: Reading) 
     found = _table(sheet.grid.frame, reading, lambda: from_sheet(name, sheet, settings, reading))
     if isinstance(found, ItemBaskets) and sheet.grid.broken:
         line, (fault, _) = min(sheet.grid.broken.items())
-        raise InputError(f"The {sheet.unit} {line:,} is bad: {fault}")
+        raise InputError(f"{sheet.unit.capitalize()} {line:,} is bad: {fault}")
     return found
 
 

@@ -17,8 +17,8 @@ from rulefeed.engine.errors import InputError
 SHAPES = ("baskets", "one-hot")
 """The input formats that say how a table holds baskets, whatever kind of file or frame holds the table."""
 
-_PRESENT = ["1", "1.0", "1.00", "true", "t", "yes", "y", "x"]
-_ABSENT = ["0", "0.0", "0.00", "false", "f", "no", "n", "", "?", "na", "nan"]
+_PRESENT = ["1.0", "true", "t", "yes", "y", "x"]
+_ABSENT = ["0.0", "false", "f", "no", "n", "", "?", "na", "nan"]
 
 
 def read(frame: Any, reading: Reading) -> ItemBaskets:
@@ -102,7 +102,7 @@ def _by_row(columns: list[pl.Series]) -> ItemBaskets:
         return baskets.from_series(lists[0])
     if (place := basket_text.list_column([column.name for column in columns])) is not None:
         return basket_text.from_written_lists(columns[place].cast(pl.String).fill_null("").to_list())
-    return baskets.from_lists(pl.DataFrame(columns).rows()).renamed(str.strip)
+    return baskets.from_lists(pl.DataFrame(columns).rows()).renamed(basket_text.tidy)
 
 
 def _one_hot(columns: list[pl.Series], *, labelled: bool = True) -> ItemBaskets:
@@ -137,7 +137,7 @@ def _is_index(column: pl.Series) -> bool:
 def _is_headless(columns: list[pl.Series]) -> bool:
     """Whether the names of the columns are really a first row of data."""
     names = [column.name.rstrip("_").lower() for column in columns if not _is_index(column)]
-    return len(set(names)) < len(names) and set(names[1:]).issubset(_PRESENT + _ABSENT)
+    return len(set(names)) < len(names) and _is_binary(pl.Series(names[1:]))
 
 
 def _is_binary(column: pl.Series) -> bool:
@@ -151,4 +151,6 @@ def _is_present(column: pl.Series) -> pl.Series:
 
 
 def _is_among(values: pl.Series, words: list[str]) -> pl.Series:
-    return values.cast(pl.String).fill_null("").str.strip_chars().str.to_lowercase().is_in(words)
+    """A number counts however it is written."""
+    text = values.cast(pl.String).fill_null("").str.strip_chars()
+    return text.cast(pl.Float64, strict=False).cast(pl.String).fill_null(text).str.to_lowercase().is_in(words)

@@ -1,8 +1,8 @@
 """Text with a basket on each line: FIMI's and SPMF's numbers, or names between separators as arules writes them."""
 
 import csv
-import io
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from rulefeed.connectors.columns.layout import plain
 from rulefeed.connectors.feedback.notices import log
 from rulefeed.connectors.formats import baskets
 from rulefeed.connectors.formats.baskets import ItemBaskets
-from rulefeed.connectors.formats.delimited import named_separator
+from rulefeed.connectors.formats.delimited import TITLE_ROWS, named_separator
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError
 
@@ -21,6 +21,7 @@ SPMF_NOTE = r"^\s*[@#%]"
 """SPMF passes over a line that begins so."""
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # Of equals, the first is taken.
+_REMARK = r"^(?:# |```\w*$)"  # A comment, or the fence around text that was pasted from Markdown.
 _USUAL_SHARE = 0.25  # In a .dat file, a sign on fewer of the lines than this is part of an item.
 _LIST_COLUMNS = {"items", "itemset", "itemsets", "itemlist", "basket", "products"}
 _PADDING = {"NA", "NaN", "nan", "None"}  # R and pandas may fill short rows with these.
@@ -47,21 +48,24 @@ def read_baskets(data: bytes, reading: Reading, *, spaced: bool) -> ItemBaskets:
     if named := re.fullmatch("sep=(.)", lines[0]):  # Excel's way of naming a separator.
         return read_baskets(data.partition(b"\n")[2], replace(reading, delimiter=named[1]), spaced=False)
     is_note = lines.str.contains(SPMF_NOTE)
-    if not reading.delimiter and (numbered := _numbered(lines.filter(~is_note))) is not None:
+    is_skipped = is_note if spaced else is_note | (lines.str.strip_chars() == "")
+    if not reading.delimiter and (numbered := _numbered(lines.filter(~is_skipped))) is not None:
         names = spmf_names(lines.filter(is_note))
         return numbered.renamed(lambda number: names.get(number, number)) if names else numbered
+    if not spaced:
+        lines = lines.zip_with(~lines.str.contains(_REMARK), pl.Series([""]))
     separator = named_separator(reading) or _separator(lines, spaced)
     if separator == " " and spaced and not lines.str.contains('(^| )"').any():
         return words(lines)
     log.info("Reading a basket a line, with %s between items.", _SEPARATORS.get(separator, repr(separator)))
-    return from_rows(_split(io.StringIO(data.decode()), separator))
+    return from_rows(_split(lines + "\n", separator))
 
 
-def from_rows(rows: Iterable[Sequence[Any]]) -> ItemBaskets:
-    """A basket for each row that holds anything, and an item for each cell. The first row may be a header."""
-    filled = [row for row in rows if any(row)]
+def from_rows(rows: Sequence[Sequence[Any]]) -> ItemBaskets:
+    """A basket for each row that holds anything, and an item for each cell. A title or a header may come first."""
+    filled = [row for row in rows[_title_rows(rows) :] if any(row)]
     if not filled:
-        return baskets.from_lists([])
+        raise InputError("It is empty. Did the export fail?")
     header, is_rectangle = [str(cell or "").strip() for cell in filled[0]], len(set(map(len, filled))) == 1
     if is_rectangle and (place := list_column(header)) is not None:
         return from_written_lists([row[place] or "" for row in filled[1:]])
@@ -69,7 +73,12 @@ def from_rows(rows: Iterable[Sequence[Any]]) -> ItemBaskets:
         log.info("The first row is read as a header.")
         filled = filled[1:]
     blanks = _PADDING if is_rectangle and not any(row[0] in _PADDING for row in filled) else ()
-    return baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else name.strip())
+    return baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else tidy(name))
+
+
+def tidy(item: str) -> str:
+    """An item from a cell, without the differences that cannot be seen."""
+    return unicodedata.normalize("NFC", item.replace("\xa0", " ")).strip(" \t\n\0\u200b\ufeff")
 
 
 def list_column(header: Sequence[str]) -> int | None:
@@ -82,7 +91,7 @@ def from_written_lists(cells: list[str]) -> ItemBaskets:
     lists = pl.Series(cells, dtype=pl.String).str.replace(r"^\s*[\[{](.*)[\]}]\s*$", "$1")
     separator = max(reversed(_SEPARATORS), key=lambda sign: lists.str.contains(sign, literal=True).sum())
     rows = [next(iter(_split([cell], separator, "'" if cell[:1] == "'" else '"')), []) for cell in lists]
-    return baskets.from_lists(rows).renamed(str.strip)
+    return baskets.from_lists(rows).renamed(tidy)
 
 
 def _numbered(lines: pl.Series) -> ItemBaskets | None:
@@ -124,6 +133,17 @@ def _split(lines: Iterable[str], separator: str, quote: str = '"') -> list[list[
         raise InputError(
             f'A basket has a stray or unclosed quote, by line {reader.line_num:,}. Inside quotes, write a quote as "".'
         ) from None
+
+
+def _title_rows(rows: Sequence[Sequence[Any]]) -> int:
+    """How many rows at the top are a title: each has one cell that never comes again, and a blank row ends them."""
+    sizes = [len(list(filter(None, row))) for row in rows[:TITLE_ROWS]]
+    end = sizes.index(0) if 0 in sizes else 0
+    titles = {cell for row in rows[:end] for cell in row if cell}
+    if set(sizes[:end]) != {1} or not all(map(titles.isdisjoint, rows[end:])):
+        return 0
+    log.info("What comes before the first blank row is read as a title.")
+    return end
 
 
 def _numbers_columns(row: list[str]) -> bool:

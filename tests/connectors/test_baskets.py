@@ -85,6 +85,8 @@ BY_ROW = {
     "bars.txt": ROWS.replace(",", "|"),
     "tabs.dat": ROWS.replace(",", "\t"),
     "excel.csv": "sep=;\n" + PADDED.replace(",", ";") + ";;\n\n",
+    "pasted.csv": "```csv\n# Exported today\n" + ROWS.replace(" ", "\xa0", 1) + "```\n",
+    "titled.csv": "Sales of March,,\n,,\n" + PADDED,
     "arules.txt": '"green tea" "jam"\n"green tea"\n"jam" "rye bread" "green tea"\n',
     "arules-frame.csv": '"","items"\n"1","{green tea,jam}"\n"2","{green tea}"\n"3","{green tea,jam,rye bread}"\n',
     "numbered.csv": "Item 1,Item 2,Item 3\n" + PADDED,
@@ -106,6 +108,7 @@ ONE_HOTS = {
     "ones.csv": ONE_HOT,
     "mlxtend.csv": CROSSED.astype(bool).rename_axis(None).to_csv(),
     "words.tsv": ONE_HOT.replace("1", "Yes").replace("0", "").replace(",", "\t"),
+    "floats.csv": ONE_HOT.replace("0", "0.0").replace("1", "1E+00"),
     "ones.xlsx": workbook(ONE_HOT),
     "truths.parquet": CROSSED.astype(bool).to_parquet(index=False),
 }
@@ -185,7 +188,7 @@ def test_a_named_delimiter_settles_any_doubt(read):
     ("text", "named", "cause"),
     [
         (ONE_HOT.replace("1,1,1", "1,3,1"), "one-hot", "Column 2, 'jam', holds something other than 1 and 0"),
-        (ONE_HOT + "1,0\n", "one-hot", "line 5 is bad"),
+        (ONE_HOT + "1,0\n", "one-hot", "Line 5 is bad"),
         (ONE_HOT.partition("\n")[2], "one-hot", "needs a header"),
         ('tea,"jam\ntea\n', "baskets", "unclosed quote"),
         ("1 2 -1 3 -1 -2\n", "dat", "rulefeed sequences"),
