@@ -168,11 +168,15 @@ class Catalogue:
         return self.sums("offerings")
 
     @cached_property
+    def inside(self) -> Flags:
+        """By row of `offerings`: whether it is inside the window."""
+        _, term, columns = self.sums("terms")
+        return np.isin(self.offerings.second, term[columns["inside"] > 0])
+
+    @cached_property
     def counted(self) -> Flags:
         """By row of `offerings`: whether its results count."""
-        _, term, columns = self.sums("terms")
-        is_inside = np.isin(self.offerings.second, term[columns["inside"] > 0])
-        return is_inside & is_complete(self.offerings.columns["pending"], self.offerings.columns["marked"])
+        return self.inside & is_complete(self.offerings.columns["pending"], self.offerings.columns["marked"])
 
     @cached_property
     def standings(self) -> "Standings":
