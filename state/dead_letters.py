@@ -35,10 +35,12 @@ MAX_HELD_BYTES = 2**28
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 # A write replaces the one that it overrides, so a student has no more later writes than registers and kinds.
+# An erasure overrides an earlier one whatever their times.
 _KEEP_WRITE = (
     "INSERT INTO later_writes VALUES (?1, ?2, ?3, ?4, ?5, ?6 != '', ?7 != 0, ?6, ?7, ?8, ?9)"
     " ON CONFLICT (student, kind, course, term, section, graded, timed)"
-    " DO UPDATE SET grade = ?6, time = ?7, turn = ?8, step = ?9 WHERE (?7, ?8, ?9) >= (time, turn, step)"
+    " DO UPDATE SET grade = ?6, time = max(time, ?7), turn = ?8, step = ?9"
+    f" WHERE (?7, ?8, ?9) >= (time, turn, step) OR (kind = {Kind.ERASE:d} AND (?8, ?9) >= (turn, step))"
 )
 
 

@@ -13,13 +13,14 @@ from rulefeed.cli.parameters import Files, Measures, NewState, Viewing
 from rulefeed.cli.showing import announce, describe_views, say_changes
 from rulefeed.cli.terminal import progress, say
 from rulefeed.connectors.reading import Reading
+from rulefeed.engine.findings import fields
 from rulefeed.engine.records.changes import Changes
 from rulefeed.engine.rules.measures import measure_names
 from rulefeed.engine.settings import Settings
 from rulefeed.live.engine import Engine
 from rulefeed.live.replay import RARE_TERM, Batching, Replay, Step, by_term
 from rulefeed.results.display import counted
-from rulefeed.results.tables import DeltaTable
+from rulefeed.results.tables import BY_EXCESS, DeltaTable
 
 _LINE = "{:<{width}} {:>9} {:>8} {:>8} {:>8} {:>8} {:>8} {:>8}"
 _NEW_SETTINGS = "(settings)"
@@ -109,7 +110,12 @@ def _tracked(steps: Iterable[Step], events: int, shown: bool = True) -> Iterator
 
 
 def _notable(deltas: DeltaTable, views: Sequence[str]) -> Iterable[DeltaTable]:
-    """The surest new rise in risk, the strongest new rule of each other view, and the strongest that went."""
+    """The largest new findings.
+
+    Without any, the surest new rise in risk, the strongest new rule of each other view, and the strongest that went.
+    """
+    if findings := deltas.filter(view=fields.NAME, op="added").top(2, BY_EXCESS):
+        return [findings]
     added = deltas.filter(op="added")
     risk = added.filter(view="outcomes").filter(risks=True).top(1, SUREST)
     others = (added.filter(view=view).top(1, "leverage") for view in views if view != "outcomes" or not risk)

@@ -81,7 +81,8 @@ class Replay:
         named, reading = split(options)
         self._stored = stored = _stored_setup(state)
         self._settings = settings = (stored.settings if stored else Settings()).changed(named)
-        loaded = load(source, settings, reading.continuing(stored.reading if stored else None))
+        views = self._views or (stored.views if stored else None)
+        loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
         size = batching.batch_size
         self._digest: str | None = None
         self.changes = Changes()
