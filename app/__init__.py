@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from rulefeed.engine.errors import (
     BrokerError,
+    DeliveryError,
     InputError,
     LimitError,
     RulefeedError,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from rulefeed.api.export import export
     from rulefeed.api.mining import itemsets, mine
     from rulefeed.api.stored import rules
+    from rulefeed.delivery.digest import digest
     from rulefeed.live.engine import Engine
     from rulefeed.live.subscription import subscribe
     from rulefeed.timeline.history import compare, history
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 __version__: str
 __all__ = [
     "BrokerError",
+    "DeliveryError",
     "Engine",
     "InputError",
     "LimitError",
@@ -40,6 +43,7 @@ __all__ = [
     "advise",
     "compare",
     "courses",
+    "digest",
     "export",
     "history",
     "itemsets",
@@ -58,6 +62,7 @@ _HOMES = {
     "compare": "timeline.history",
     "courses": "advising.courses",
     "export": "api.export",
+    "digest": "delivery.digest",
     "history": "timeline.history",
     "itemsets": "api.mining",
     "mine": "api.mining",

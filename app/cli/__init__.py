@@ -29,6 +29,7 @@ COMMANDS = [
     ),
     ("feed:feed", "Publish files to Kafka as events.", "feed records.csv --brokers localhost:9092 --topic grades"),
     ("subscribe:subscribe", "Print the current rules, then follow their changes.", "subscribe --state campus.db"),
+    ("digest:digest", "Say what has changed in the findings, on one screen.", "digest --state campus.db --since 7d"),
     ("serve:serve", "Explore a state's rules in a browser, live, or through a JSON API.", "serve --state campus.db"),
     ("advise:advise", "Suggest courses, with their risks.", "advise --state campus.db --taken MATH101=B,CS101=A"),
     ("courses:courses", "Show the bottlenecks: the courses that lose the most students.", "courses --state campus.db"),
