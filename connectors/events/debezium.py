@@ -35,6 +35,7 @@ NOT_AN_OBJECT = Fault(
 )
 
 _MARKERS = frozenset(["__deleted", "__op"])
+_SIGNS = _MARKERS | {"op", "payload"}
 _CLOCKS = ("ts_ns", "ts_us", "ts_ms")
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _WHOLE_ROWS = "Have the table log whole rows: ALTER TABLE ... REPLICA IDENTITY FULL."
@@ -63,7 +64,7 @@ def is_change(record: Any) -> bool:
     """Whether `record` needs `rows_of`: it is a change, or has a key or a schema."""
     if not isinstance(record, dict):
         return isinstance(record, Keyed)
-    return _is_wrapped(record) or _is_envelope(record) or is_flattened(record)
+    return not _SIGNS.isdisjoint(record) and (_is_wrapped(record) or _is_envelope(record) or is_flattened(record))
 
 
 def is_flattened(names: Iterable[str]) -> bool:
@@ -249,7 +250,11 @@ def _refuse_base64(row: Row, layout: Layout) -> None:
         names = layout.columns.get(role, ())
         is_id = role in ("student", "course") and len(names) == 1
         for cell in map(row.get, names):
-            if type(cell) is str and (_BASE64.fullmatch(cell) or (is_id and _UNPADDED.fullmatch(cell))):
+            if (
+                type(cell) is str
+                and len(cell) % 4 == 0
+                and (_BASE64.fullmatch(cell) or (is_id and _UNPADDED.fullmatch(cell)))
+            ):
                 raise BadValue(f"the {role} is a decimal in base64, and the message has no schema", _DECIMALS_AS_TEXT)
 
 

@@ -54,7 +54,7 @@ def check(origins: Iterable[Origins]) -> None:
         (column, student, *_), rows = parts[0], pl.concat(part.frame() for part in parts)
         is_site = bool(matching(catalogue()["site"], [column]))
         key = ["student", "course", "term"] if is_site else ["student"]
-        rows = rows.unique(["origin", *key]).with_columns(recurs=pl.len().over(key) > 1)
+        rows = rows.with_columns(recurs=(pl.col("origin").min() != pl.col("origin").max()).over(key))
         students = rows.group_by("origin", "student").agg(pl.col("recurs").any())
         shares = students.group_by("origin").agg(pl.col("recurs").mean())["recurs"]
         if (shares > (_COINCIDENCES if is_site else _TRANSFERS)).any():

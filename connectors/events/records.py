@@ -51,7 +51,8 @@ def parse_records(records: Sequence[Any], settings: Settings, reading: Reading) 
     if {dict}.issuperset(map(type, records)) and (keys := set[str]().union(*records)).issubset(FIELDS):
         return _parse_alike(from_records(records, tuple(sorted(keys))), settings, reading)
 
-    rows, origin, bad = _unwrapped(records, reading)
+    is_plain = {dict}.issuperset(map(type, records)) and not any(map(debezium.is_change, records))
+    rows, origin, bad = (records, range(len(records)), {}) if is_plain else _unwrapped(records, reading)
     shapes: dict[tuple[Any, ...], list[int]] = {}
     for place, row in enumerate(rows):
         shapes.setdefault(tuple(row), []).append(place)
@@ -123,7 +124,7 @@ def _interleaved(parts: list[Parsed]) -> Parsed:
     )
 
 
-def _table(rows: list[dict[str, Any]], places: list[int], keys: tuple[Any, ...]) -> Table:
+def _table(rows: Sequence[dict[str, Any]], places: list[int], keys: tuple[Any, ...]) -> Table:
     return from_records([rows[place] for place in places], tuple(key for key in keys if isinstance(key, str)))
 
 

@@ -24,7 +24,7 @@ _COMPACT = re.compile(r"((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})?")
 
 _COUNTERS = 10**8  # A smaller number is no date in any unit. It still orders events, as so many milliseconds.
 _EARLIEST = 315_532_800  # 1980, in seconds. From then until now, the ranges of the four units do not overlap.
-_UNITS = (1, 10**3, 10**6, 10**9)  # in a second
+_UNITS = [(unit, _EARLIEST * unit, 10 * _EARLIEST * unit) for unit in (10**3, 1, 10**6, 10**9)]  # Ticks in a second.
 
 
 def read(value: Any) -> int:
@@ -58,9 +58,14 @@ def written(moment: int) -> int | str:
 
 
 def _from_text(value: Any) -> int | None:
-    if type(value) is str and value[4:5] == "-":  # Each event has its own time, so the usual form is not cleaned first.
-        with suppress(ValueError):
-            return _from_iso(value)
+    if type(value) is str and len(value) < 40:  # Each event has its own time, so the usual forms are not cleaned first.
+        if value.isdecimal():
+            return _from_number(int(value))
+        if value[4:5] == "-":
+            try:
+                return _from_iso(value)
+            except ValueError:
+                pass
     text = cells.text(value, "time")
     if not text or text in cells.NOT_AVAILABLE:
         return None
@@ -79,8 +84,8 @@ def _from_iso(text: str) -> int:
 
 
 def _from_number(number: int | Decimal) -> int:
-    for unit in _UNITS:
-        if _EARLIEST * unit <= number < 10 * _EARLIEST * unit:
+    for unit, least, most in _UNITS:
+        if least <= number < most:
             return int(number * SECOND // unit)
     if number < 10**14 and (compact := _COMPACT.fullmatch(str(max(number, 0)))):  # 20240901, or 20240901120000
         with suppress(ValueError):
