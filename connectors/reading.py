@@ -80,14 +80,17 @@ class Reading(Options):
 
     def remembered(self) -> dict[str, list[str]]:
         """The options that decide who and what a row is, for a state to keep. `continuing` takes them back."""
-        lasting = [pair for pair in self.where if not self._is_passing(split([pair])[0][0])]
+        columns, statuses = (dict(split([*self.recalled(name), *getattr(self, name)])) for name in ("column", "status"))
+        # To leave a type or a time unread speaks of one file. Kept, it would blind the state to a later drop or erase.
+        unread = {role for role, name in columns.items() if not name and role not in ("course", "term", "section")}
         kept = {
-            "column": [
-                f"{role}={name}" for role, name in dict(split([*self.recalled("column"), *self.column])).items()
+            "column": [f"{role}={name}" for role, name in columns.items() if role not in unread],
+            "where": [
+                *self.recalled("where"),
+                *(pair for pair in self.where if not self._has_role(split([pair])[0][0])),
             ],
-            "where": [*self.recalled("where"), *lasting],
-            "status": [f"{code}={to}" for code, to in dict(split([*self.recalled("status"), *self.status])).items()],
-            "ignore": list(dict.fromkeys([*self.recalled("ignore"), *self.ignore])),
+            "status": [f"{code}={meaning}" for code, meaning in statuses.items()],
+            "ignore": sorted({*self.recalled("ignore"), *(name for name in self.ignore if not self._has_role(name))}),
         }
         return {name: entries for name, entries in kept.items() if entries}
 
@@ -119,8 +122,8 @@ class Reading(Options):
         given = {each.name: getattr(self, each.name) for each in fields(Reading)}
         return _Continued(**given, memory=entries)
 
-    def _is_passing(self, column: str) -> bool:
-        """A filter on a column that has a role, such as the term, picks the rows of one run only."""
+    def _has_role(self, column: str) -> bool:
+        """Filtering by such a column, or ignoring it, says something of one input and nothing of the state."""
         named = [name for _, name in split([*self.recalled("column"), *self.column])]
         return plain(column) in known_names() or any(plain(column) in _parts(name) for name in named)
 

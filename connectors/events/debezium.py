@@ -147,6 +147,8 @@ def _change(value: Row, schema: Any) -> _Change:
         stamps = {clock: value.get(f"__{clock}") for clock in _CLOCKS}
         source = {clock: value.get(f"__source_{clock}") for clock in _CLOCKS}
         op = _flattened_op(value)
+        if str(value.get("__deleted")).lower() not in ("true", "false", "none", ""):
+            raise BadValue("__deleted is neither true nor false", "In a table, give it as text.")
         change = _Change(op, row if op == "d" else None, None if op == "d" else row, stamps | {"source": source})
     if change.op not in ("c", "r", "u", "d") and (change.op != "" or _is_envelope(value)):
         raise BadValue("the change is not a create, read, update or delete", "Skip it in the connector.")
@@ -223,7 +225,7 @@ def _time(change: _Change, row: Row, layout: Layout) -> Any:
     """
     source = change.stamps.get("source")
     read, committed = (
-        next((stamps[clock] for clock in _CLOCKS if stamps.get(clock) is not None), None)
+        next((stamps[clock] for clock in _CLOCKS if stamps.get(clock) not in (None, "")), None)
         for stamps in (change.stamps, source if isinstance(source, dict) else {})
     )
     if change.op == "r" and "sequence" in layout.columns and (committed or read):

@@ -37,6 +37,10 @@ def to_events(records: Any, settings: Settings, reading: Reading) -> Events:
 
 def parse_table(table: Table, settings: Settings, reading: Reading) -> Parsed:
     """Rows under one header. A row with nothing in it is passed over."""
+    if debezium.is_flattened(table.names):  # Change events that a sink wrote to a file.
+        columns = [map(values.__getitem__, codes.tolist()) for codes, values in map(table.column, table.names)]
+        rows = [dict(zip(table.names, row, strict=True)) for row in zip(*columns, strict=True)]
+        return parse_records(rows, settings, reading)
     parsed = parse(table, layout_of(table, reading, records=False, attributes=settings.attributes), cleaners(settings))
     if not parsed.bad:
         return parsed

@@ -43,6 +43,14 @@ def test_a_delete_removes_the_attempt_and_its_grade(read, name):
     assert set(transcripts.frame()["student"]) == {"S2"}
 
 
+def test_flattened_changes_in_a_table(read):
+    text = "student,course,grade,__deleted\nS1,M,F,false\nS2,M,A,false\nS1,M,,true\n"
+    transcripts = Transcripts()
+    transcripts.add(read.load(text).events)
+    assert transcripts.frame()["student"].to_list() == ["S2"]
+    assert "neither true nor false" in read.refusal(text.replace("true", "1"))
+
+
 def test_a_tombstone_deletes_the_row_that_its_key_names():
     keyed = [Keyed(GOOD, GRADED | {"section": 1}), Keyed(GOOD | {"student": 2}, GRADED | {"student": 2})]
     assert records_after(keyed, [Keyed({"schema": None, "payload": GOOD}, None)], fields="student") == [("2",)]

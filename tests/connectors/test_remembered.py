@@ -53,6 +53,13 @@ def test_a_filter_on_a_column_with_a_role_holds_for_one_run(replay):
     assert attempts() == [("North 1", "M"), ("South 1", "N"), ("South 2", "N")]
 
 
+@pytest.mark.parametrize("option", ["--column type=", "--ignore type"])
+def test_a_type_that_was_left_unread_is_read_in_the_next_input(replay, option):
+    Path("b.csv").write_text("type,student,course\nLecture,1,M\nLecture,2,M\n")
+    Path("c.csv").write_text("type,student,course\ndrop,1,M\n")
+    assert (replay(f"b.csv {option}").code, replay("c.csv").code, attempts()) == (0, 0, [("2", "M")])
+
+
 def test_an_input_without_the_remembered_columns_is_read_by_its_own(replay):
     assert replay("a.csv --column student=login --where institution=North").code == 0
     assert "--where institution=North, which this state remembers" in replay("a.csv").err
