@@ -33,7 +33,7 @@ class NoSuchColumn(InputError):
     """No column of the table is known to be the student, or the course."""
 
 
-class Membership(NamedTuple):
+class RoleColumn(NamedTuple):
     """A preset's column that says who is a student, with the roles that it knows, in lower case."""
 
     column: str
@@ -59,7 +59,7 @@ class Layout:
     where: dict[str, set[str]]  # By column, the values to keep, in lower case.
     scope: frozenset[str]  # The filters that say whose records these are. A remembered one may have no column here.
     recalled: tuple[str, ...]  # The filters that hold here because the state remembers them.
-    membership: Membership | None
+    role_column: RoleColumn | None
     gradebook: Gradebook | None
     qualifiers: dict[str, str]  # By role, a column that completes its values if they need it.
     unread: tuple[str, ...]
@@ -132,14 +132,15 @@ def fitted_to(names: tuple[str, ...], reading: Reading) -> Reading:
 
 @lru_cache(maxsize=256)
 def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attributes: str) -> Layout:
+    """The layout as far as the header decides it: first what the user named, then the preset's and the usual names."""
     preset_name, preset = _preset(names, reading)
     columns = _chosen(names, reading, records)
     where, unseen = _filters(names, reading)
     role_columns = [column for name in preset.get("role_columns", ()) for column in matching([name], names)]
-    membership = None
+    role_column = None
     if role_columns and where.keys().isdisjoint(role_columns) and UNFILTERED not in names:
         students, others = ({role.casefold() for role in preset[kind]} for kind in ("students", "others"))
-        membership = Membership(role_columns[0], students, others)
+        role_column = RoleColumn(role_columns[0], students, others)
     taken = [found for name in reading.ignore for found in _resolved(name, names, "" if records else "--ignore")]
     taken += [UNFILTERED, *(found for name in reading.recalled("ignore") for found in _resolved(name, names))]
 
@@ -164,10 +165,10 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
         raise NoSuchColumn(_missing("student", names))
     institutions = tuple(matching([*catalogue()["institution"], *catalogue()["site"]], free()))
 
-    held = {name: column for name in entries(attributes) for column in _resolved(name, names)[:1]}
+    attribute_columns = {name: column for name in entries(attributes) for column in _resolved(name, names)[:1]}
     profile = "attributes" if "attributes" in free() and (records or "type" in columns) else ""
-    taken += [*held.values(), profile, *where, *role_columns[:1]]
-    only_profiles = (held or profile) and not columns.keys() & {"course", "grade"}
+    taken += [*attribute_columns.values(), profile, *where, *role_columns[:1]]
+    only_profiles = (attribute_columns or profile) and not columns.keys() & {"course", "grade"}
 
     gradebook = None
     if is_wide or not columns.keys() & {"course", "type"}:
@@ -195,12 +196,12 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
         where,
         scope,
         tuple(pair for pair in reading.recalled("where") if split([pair])[0][0] not in unseen),
-        membership,
+        role_column,
         gradebook,
         qualifiers,
         tuple(free()),
         institutions,
-        held,
+        attribute_columns,
         profile,
     )
 
@@ -210,6 +211,7 @@ def _named_roles(reading: Reading) -> dict[str, str]:
 
 
 def _resolved(name: str, names: tuple[str, ...], required_by: str = "") -> tuple[str, ...]:
+    """The columns that `name` means, or none. If an option requires them, their absence is an error."""
     found = named_columns(name, names)
     if found is None and required_by:
         raise InputError(f"{required_by} names a column that is not there: {name!r}. {_columns_are(names)}")
@@ -222,8 +224,8 @@ def _chosen(names: tuple[str, ...], reading: Reading, records: bool) -> dict[str
     for role, name in split(reading.column):
         # A record that has none of the named field may have the event's own. One with half of it is at fault.
         is_begun = any(named_columns(part.strip(), names) for part in name.split("+"))
-        found = _resolved(name, names, "--column" * (is_begun or not records)) if name else ()
-        columns[role] = found or (role,) * (bool(name) and role in names)
+        found = _resolved(name, names, "--column" if is_begun or not records else "") if name else ()
+        columns[role] = (role,) if name and not found and role in names else found
     for role, name in split(reading.recalled("column")):
         earlier, was = _resolved(name, names) if name else (), f"--column {shlex.quote(f'{role}={name}')}"
         if role not in columns and role == "student" and "+" in name:
@@ -304,6 +306,7 @@ def _discovered(role: str, names: list[str], preset: dict[str, list[str]]) -> tu
 
 
 def _candidates(role: str, names: list[str], preset: dict[str, list[str]]) -> list[str]:
+    """The columns that could play `role`: by the preset's names, or else the usual ones, or else the fallbacks."""
     if preset.get(role) == []:
         return []
     tiers = [*([name] for name in preset.get(role, [])), *(catalogue()[tier].get(role, []) for tier in TIERS)]

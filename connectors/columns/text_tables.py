@@ -16,10 +16,10 @@ from rulefeed.engine.errors import InputError
 
 class Columns(NamedTuple):
     table: Table
-    text: Callable[[str], pl.Series]  # a column, trimmed, with null for a blank
-    lines: Sequence[int]  # where each row is
-    unit: str  # what `lines` counts
-    broken: dict[int, Fault]  # by line, what is not a row
+    text: Callable[[str], pl.Series]  # Gives a column, trimmed, with null for a blank.
+    lines: Sequence[int]  # Where each row is.
+    unit: str  # What `lines` counts.
+    broken: dict[int, Fault]  # The lines that are not rows.
 
 
 def parts(source: Any) -> list[tuple[str, Any]]:

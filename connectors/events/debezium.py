@@ -172,7 +172,7 @@ def _undoing(change: _Change, key: set[str], layout: Layout, reading: Reading) -
         """Whether the old row's value is unknown. A key that is the attempt has one row, so then it is not needed."""
         return not is_whole and name not in key and (is_natural or (not key and _is_filler(row.get(name))))
 
-    filters = [*layout.where, *([layout.membership.column] if layout.membership else [])]
+    filters = [*layout.where, *([layout.role_column.column] if layout.role_column else [])]
     needed = {*attempt, *section, *filters}
     known = {
         name: cell if name in needed and (name in attempt or not is_hidden(name)) else None

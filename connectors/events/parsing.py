@@ -77,7 +77,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     fields = _Fields(raw, table.size)
     events, attributes = _events(fields, table, layout, cleaners)
     rows = np.arange(table.size)
-    is_filtered = layout.scope or layout.where or layout.membership or "status" in raw
+    is_filtered = layout.scope or layout.where or layout.role_column or "status" in raw
     if not (fields.bad or attributes or is_filtered or "sequence" in raw):
         return Parsed(events, rows, {}, [layout], spellings, origins=_origins(table, layout, events, rows))
 
@@ -223,8 +223,8 @@ def _wanted(fields: _Fields, table: Table, layout: Layout, events: Events) -> tu
         kept &= passes
         wanted &= passes | (is_erasure & rows_where(column, cells.is_blank) if name in layout.scope else of_student)
     matches = Matches(int(kept.sum()), int((~wanted).sum())) if layout.where else Matches()
-    if layout.membership:
-        name, students, others = layout.membership
+    if layout.role_column:
+        name, students, others = layout.role_column
         column = table.column(name)
         wanted &= ~rows_where(column, partial(is_among, others)) | of_student
         remedy = f"Name each role that is a student's, as in --where {quote(f'{name}=ROLE')}. The rest are left out."

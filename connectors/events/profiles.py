@@ -11,7 +11,6 @@ from rulefeed.connectors.formats.table import Pairs
 from rulefeed.connectors.values import cells
 from rulefeed.connectors.values.cells import BadValue
 from rulefeed.engine.events import Events, Kind
-from rulefeed.engine.records import terms
 from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
 from rulefeed.engine.settings import Settings
 
@@ -41,18 +40,20 @@ def from_cell(name: str, value: Any) -> tuple[str, ...]:
     return (f"{name}={text}",) if text else ()
 
 
-def in_term_order(events: Events, settings: Settings) -> Events:
-    """Transcript rows, then the attributes that they give: once each, and the latest term's last.
+def in_term_order(events: Events, _: Settings) -> Events:
+    return without_repeats(events)
 
-    Rows may be applied a term at a time or all at once, and a student's attributes must not depend on which.
-    """
+
+def without_repeats(events: Events) -> Events:
+    """Transcript rows, and then the attributes that they give. Each row of a student repeats them, so few are kept."""
     is_profile = events.kind == Kind.PROFILE
     if not is_profile.any():
         return events
-    rank = terms.turns(events.term, settings.term_order)
-    writes = pl.DataFrame(
-        {"rank": rank, "student": events.student.codes, "pair": events.section.codes, "time": events.time}
-    )
-    writes = writes.with_row_index().filter(is_profile)
-    writes = writes.unique(["rank", "student", "pair", "time"], keep="last").sort("rank", "index")
+    key = {
+        "student": events.student.codes,
+        "term": events.term.codes,
+        "pair": events.section.codes,
+        "time": events.time,
+    }
+    writes = pl.DataFrame(key).with_row_index().filter(is_profile).unique(list(key), keep="last").sort("index")
     return events.take(np.append(np.flatnonzero(~is_profile), writes["index"].to_numpy()))

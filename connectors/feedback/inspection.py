@@ -20,12 +20,12 @@ from rulefeed.engine.settings import Settings
 class Inspection(NamedTuple):
     """What the good rows hold, and what would stop a run."""
 
-    layouts: list[tuple[str, Layout]]  # by input
+    layouts: list[tuple[str, Layout]]  # Each with the name of its input.
     kinds: dict[str, int]
     students: int
     courses: int
-    terms: dict[str, int]  # with their rows, in order of time if that is known
-    grades: dict[str | None, dict[str, int]]  # with their rows, by band, best first
+    terms: dict[str, int]  # The rows of each, earliest first.
+    grades: dict[str | None, dict[str, int]]  # The rows of each grade, by band, best first.
     repeats: Repeats
     problems: list[str]
 

@@ -27,8 +27,8 @@ _MOST_TERMS = 60
 
 
 class Repeats(NamedTuple):
-    rows: int  # transcript rows whose attempt an earlier row has too
-    regraded: int  # attempts to which rows give different grades
+    rows: int  # Transcript rows whose attempt an earlier row has too.
+    regraded: int  # Attempts to which rows give different grades.
 
 
 class Survey(NamedTuple):
@@ -38,10 +38,10 @@ class Survey(NamedTuple):
     grades: set[str]
     attributes: set[str]
     regraded: int
-    termless: int  # rows with no term, where others have one
+    termless: int  # Rows with no term, where others have one.
 
     def merged(self, other: "Survey") -> "Survey":
-        """With the survey of other students."""
+        """This survey together with one of other students."""
         names = self.courses | other.courses, self.grades | other.grades, self.attributes | other.attributes
         return Survey(*names, self.regraded + other.regraded, self.termless + other.termless)
 
@@ -54,14 +54,14 @@ def tell_layouts(source: str, layouts: Iterable[Layout]) -> None:
         if layout.recalled:
             filters = " ".join(f"--where {shlex.quote(pair)}" for pair in layout.recalled)
             log.info("%s: keeping only the rows that pass %s, which this state remembers.", source, filters)
-        for name, role in _telling(layout):
+        for name, role in _unread_roles(layout):
             _warn_unread(source, name, role)
 
 
 def tell_stream(layouts: Iterable[Layout]) -> None:
     """Of a stream's batches, say only which unread fields may matter, and each once."""
     for layout in layouts:
-        for name, role in _telling(layout):
+        for name, role in _unread_roles(layout):
             _warn_unread_once("the events", name, role)
         for name in matching(catalogue()["institution"], layout.institutions):
             if len(layout.where.get(name, ())) != 1:
@@ -85,7 +85,8 @@ def tell_terms(events: Events, settings: Settings) -> None:
     )
 
 
-def _telling(layout: Layout) -> Iterator[tuple[str, str]]:
+def _unread_roles(layout: Layout) -> Iterator[tuple[str, str]]:
+    """The unread columns whose names suggest a status or a type, each with that role."""
     for name in layout.unread if not layout.preset else ():
         role = "status" if plain(name).endswith("status") else plain(name)
         if role in ("status", "type") and role not in layout.columns:
@@ -114,7 +115,7 @@ def _warn_of_institutions(name: str, student: str) -> None:
 
 
 def survey(events: Events) -> Survey:
-    """The events must list each value once."""
+    """Look the events over. Their columns must list each value once."""
     termless = 0
     if "" in events.term.values and len(events.term.values) > 1:
         termless = int(((events.term.codes == events.term.values.index("")) & (events.kind <= Kind.GRADE)).sum())
@@ -163,7 +164,7 @@ def repeats(events: Events) -> Repeats:
 
 
 def _tell_unknown_names(found: Survey, settings: Settings) -> None:
-    """They are no fault: a catalogue lists courses that nobody took, and a stream may bring them later."""
+    """Warn of names in the settings that the input lacks. That is no fault, since a later input may have them."""
     taxonomy, unknown = Taxonomy(settings), {}
     if settings.taxonomy:
         unknown["taxonomy"] = taxonomy.unknown(found.courses)

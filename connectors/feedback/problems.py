@@ -24,9 +24,9 @@ class BadRows(NamedTuple):
     """The bad rows of one input."""
 
     source: str
-    unit: str  # line, row, event or index
-    faults: list[tuple[int, Fault]]  # with their places, in order
-    contents: Callable[[], Sequence[Any]]  # what each of them held
+    unit: str  # What a place counts: line, row, event or index.
+    faults: list[tuple[int, Fault]]  # Each with its place, in order.
+    contents: Callable[[], Sequence[Any]]  # Gives what each of those rows held.
 
     def summary(self) -> Iterator[str]:
         """A paragraph for each cause, the commonest first."""

@@ -80,7 +80,9 @@ def text(value: Any, field: str) -> str:
             raise BadValue(f"the {field} is a formula with no stored value", remedy)
         if _SHEET_ERROR.fullmatch(trimmed):
             raise BadValue(f"the {field} is a spreadsheet error", "Mend the cell.", trimmed)
-        if len(trimmed) > 2 and trimmed[:2] == '="' and trimmed[-1] == '"':  # keeps zeros safe from Excel
+        if (
+            len(trimmed) > 2 and trimmed[:2] == '="' and trimmed[-1] == '"'
+        ):  # Exports write this so that Excel keeps zeros.
             trimmed = trimmed[2:-1].strip(_PADDING)
     return "" if trimmed in _NULLS else trimmed
 
@@ -225,4 +227,4 @@ def _written(value: Any, field: str) -> str:
         raise BadValue(f"the {field} is neither text nor a number", "Give one plain value.")
     if abs(float(value)) >= 2**53:
         raise BadValue(f"the {field} is a number too large to be exact", "Give it as text.")
-    return str(value + 0).removesuffix(".0")  # -0.0 is 0
+    return str(value + 0).removesuffix(".0")  # Adding 0 turns -0.0 into 0.0.

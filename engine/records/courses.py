@@ -13,7 +13,7 @@ MAX_COURSES = 1_000_000
 
 # A subject and a number. A long word before a single digit is a title, such as CALCULUS 1.
 _SPACED_CODE = re.compile(r"(?:[^\W\d_]|&){1,4} \d[\w.]*|[^\W\d_]{5,8} \d\d[\w.]*")
-_RESULT = re.compile(r"[<>]?=[^=]*$")  # what follows the course in an item's name
+_RESULT = re.compile(r"[<>]?=[^=]*$")  # What follows the course in an item's name.
 
 
 def canonical(text: str, case_sensitive: bool) -> str:
