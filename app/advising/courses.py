@@ -8,8 +8,9 @@ import polars as pl
 from rulefeed.advising.catalogue import Catalogue
 from rulefeed.engine.findings import fields
 from rulefeed.results import display
-from rulefeed.results.tables import Ordered
+from rulefeed.results.tables import Ordered, RuleTable
 
+_FIELDS = ("course", "students", "graded", "dfw", "dfw_rate", "expected", "excess", "lost", "later_courses", "offered")
 _NAMED = 3  # later courses in a table's cell
 
 
@@ -27,8 +28,8 @@ def bottlenecks(catalogue: Catalogue) -> pl.DataFrame:
     _, term, sums = catalogue.offerings
     # A student who has missed only a summer term, or a term that is still enrolling, has not left.
     settled = catalogue.graded_terms[: 1 - catalogue.terms_a_year]
-    shown, leaning = list(catalogue.numbers.values()), _later_courses(catalogue)
-    by_course = {
+    by_number = {
+        "course": catalogue.names,
         "students": catalogue.takers,
         "graded": catalogue.by_course(sums["graded"] * catalogue.counted),
         "dfw": catalogue.by_course(sums["dfw"] * catalogue.counted),
@@ -36,18 +37,14 @@ def bottlenecks(catalogue: Catalogue) -> pl.DataFrame:
         "lost": catalogue.by_course(sums["left"] * (catalogue.counted & np.isin(term, settled))),
         "offered": catalogue.offered,
     }
-    later = pl.Series([leaning.get(name, []) for name in catalogue.numbers], dtype=pl.List(pl.String))
     return (
-        pl.LazyFrame(
-            {"course": catalogue.names.gather(shown)} | {name: each[shown] for name, each in by_course.items()}
-        )
-        .with_columns(catalogue.masked("students", "graded", "dfw", "lost"), later_courses=later)
+        pl.DataFrame(by_number)[list(catalogue.numbers.values())]
+        .with_columns(catalogue.masked("students", "graded", "dfw", "lost"))
         .with_columns(against_expected())
-        .select(
-            "course", "students", "graded", "dfw", "dfw_rate", "expected", "excess", "lost", "later_courses", "offered"
-        )
+        .join(_later_courses(catalogue), on="course", how="left")
+        .with_columns(pl.col("later_courses").fill_null([]))
+        .select(_FIELDS)
         .sort(-pl.col("lost"), -pl.col("excess"), -pl.col("students"), "course", nulls_last=True)
-        .collect()
     )
 
 
@@ -60,16 +57,10 @@ def against_expected() -> list[pl.Expr]:
     ]
 
 
-def _later_courses(catalogue: Catalogue) -> dict[str, list[str]]:
-    """By course: those in which a finding says that a weak result in it raises the risk, the largest excess first."""
-    later: dict[str, list[str]] = {}
-    for findings in catalogue.rules(fields.NAME).parts:
-        names, counts = findings.items.names, findings.counts.astype(np.int64)
-        rows = zip(counts[:, fields.EXPECTED] - fields.PARTS * counts[:, 0], findings.sides.tolist(), strict=True)
-        earlier = [row for row, kind in zip(rows, counts[:, fields.KIND], strict=True) if kind == fields.Kind.EARLIER]
-        for _, factor, course in sorted((key, names[max(sides)], names[-min(sides)]) for key, sides in earlier):
-            later.setdefault(fields.factor_of(fields.Kind.EARLIER, factor), []).append(course.removesuffix("=DFW"))
-    return later
+def _later_courses(catalogue: Catalogue) -> pl.DataFrame:
+    """By course: those in which a weak result in it raises the risk, with the largest excess first."""
+    findings = RuleTable(catalogue.rules(fields.NAME).parts, views=[fields.NAME]).to_polars()
+    return findings.filter(kind="earlier").group_by("factor").agg(later_courses="course").rename({"factor": "course"})
 
 
 class CourseTable(Ordered):

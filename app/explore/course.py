@@ -19,12 +19,17 @@ _STANDING_OF_STRATUM = np.append(0, 1 + np.digitize(np.arange(STRATA - 1) % QUAR
 
 
 def by_term(catalogue: Catalogue, course: str) -> pl.DataFrame:
+    """The rows of `course_terms` for one course."""
+    return course_terms(catalogue, catalogue.offerings.rows_of(catalogue.numbers[course])).drop("course")
+
+
+def course_terms(catalogue: Catalogue, rows: slice = slice(None)) -> pl.DataFrame:
     """A row for each offering, the earliest first. One that is `under_way` has too few grades to count yet."""
-    rows = catalogue.offerings.rows_of(catalogue.numbers[course])
-    _, term, sums = catalogue.offerings
+    course, term, sums = catalogue.offerings
     counts, shown = catalogue.counted[rows], catalogue.terms
     offerings = pl.DataFrame(
         {
+            "course": catalogue.names.gather(course[rows]),
             "number": term[rows],
             "students": sums["enrolled"][rows],
             "graded": sums["graded"][rows] * counts,
@@ -32,9 +37,9 @@ def by_term(catalogue: Catalogue, course: str) -> pl.DataFrame:
             "expected": catalogue.expected[rows],
             "under_way": ~counts & (sums["pending"][rows] > 0),
         }
-    ).filter(pl.Series(counts) | pl.col("under_way"))
+    ).filter(pl.Series(counts) | pl.col("under_way"), pl.col("course").is_in(list(catalogue.numbers)))
     terms = pl.DataFrame({"term": list(shown), "number": list(shown.values())}, {"term": pl.String, "number": pl.Int32})
-    offerings = terms.join(offerings, on="number", maintain_order="left").drop("number")
+    offerings = terms.join(offerings, on="number", maintain_order="left_right").drop("number")
     return _rates(catalogue, offerings.with_columns(catalogue.masked("students")))
 
 

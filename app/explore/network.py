@@ -1,6 +1,5 @@
 """The co-enrolment network: courses, linked by the students that they share."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from io import BytesIO
 from typing import Self
@@ -36,10 +35,9 @@ class Network:
         links, shown = _links(catalogue), list(catalogue.numbers.values())
         courses = pl.DataFrame({"course": catalogue.names.gather(shown), "students": catalogue.takers[shown]})
         courses = courses.sort(-pl.col("students"), "course")
-        members = _memberships(links)
-        courses = courses.with_columns(
-            isolated=~pl.col("course").is_in(list(members)),
-            clusters=pl.Series([members.get(name, []) for name in courses["course"]], dtype=pl.List(pl.Int64)),
+        members = _memberships(links).group_by("course").agg(clusters="cluster")
+        courses = courses.join(members, on="course", how="left", maintain_order="left").select(
+            "course", "students", isolated=pl.col("clusters").is_null(), clusters=pl.col("clusters").fill_null([])
         )
         return cls(courses, links, _clusters(courses, links), courses.filter("isolated").select("course", "students"))
 
@@ -117,22 +115,21 @@ def _links(catalogue: Catalogue) -> pl.DataFrame:
     )
 
 
-def _memberships(links: pl.DataFrame) -> dict[str, list[int]]:
-    """The numbers of each linked course's clusters, the largest cluster being 1.
+def _memberships(links: pl.DataFrame) -> pl.DataFrame:
+    """A row for each linked `course` and each `cluster` that it is in. The largest cluster is 1.
 
-    The first is its community by the Louvain method. It also joins any other community with over half of whose
+    A course's first is its community by the Louvain method. It also joins any other community with over half of whose
     courses it has a medium or strong link, as a course that several programmes require may.
     """
-    found = nx.community.louvain_communities(graph_of(strongest(links, CLUSTERED_LINKS)), seed=0)
+    found = nx.community.louvain_communities(graph_of(strongest(links, CLUSTERED_LINKS)), threshold=1e-3, seed=0)
     communities = sorted(found, key=lambda courses: (-len(courses), min(courses)))
-    members = {course: [number] for number, courses in enumerate(communities, 1) for course in courses}
-    close = links.filter(pl.col("weight") >= STRENGTHS["medium"]).select(_ENDS).rows()
-    across = [ends for ends in close if members[ends[0]] != members[ends[1]]]
-    reach = Counter((one, members[other][0]) for ends in across for one, other in (ends, ends[::-1]))
-    for (course, number), size in sorted(reach.items()):
-        if 2 * size > len(communities[number - 1]):
-            members[course].append(number)
-    return members
+    rows = [(course, number, len(courses)) for number, courses in enumerate(communities, 1) for course in courses]
+    homes = pl.DataFrame(rows, {"course": pl.String, "cluster": pl.Int64, "size": pl.Int64}, orient="row")
+    close = links.filter(pl.col("weight") >= STRENGTHS["medium"])
+    both_ways = pl.concat(close.select(course=one, other=other) for one, other in (_ENDS, _ENDS[::-1]))
+    reach = both_ways.join(homes, left_on="other", right_on="course").group_by("course", "cluster", "size").len()
+    joined = reach.filter(2 * pl.col("len") > pl.col("size")).drop("len").sort("cluster")
+    return pl.concat([homes, joined]).drop("size").unique(maintain_order=True)
 
 
 def _clusters(courses: pl.DataFrame, links: pl.DataFrame) -> pl.DataFrame:
