@@ -1,4 +1,4 @@
-"""`history`: one rule term by term, or what changed between two terms."""
+"""`history`: one rule term by term or by an attribute, or what changed between two terms."""
 
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +32,8 @@ def history(
     view: Annotated[
         list[str] | None, Parameter(help="The rule's view, or those to compare. Default: the state's.")
     ] = None,
+    per_term: Annotated[bool, Parameter(help="Count each term's takers alone, and not all so far.")] = False,
+    by: Annotated[str | None, Parameter(help="Count the students with each value of this attribute.")] = None,
     plot: Annotated[Path | None, Parameter(help="Also draw the rule's history to a .png, .svg or .pdf file.")] = None,
     before: Annotated[str | None, Parameter(help="The earlier term. Default: the one before --after.")] = None,
     after: Annotated[str | None, Parameter(help="The later term. Default: the last.")] = None,
@@ -42,8 +44,8 @@ def history(
 ) -> None:
     destination = Output(**output).sparing(state)
     if rule is None:
-        if plot:
-            raise SettingsError("--plot draws one rule. Name it, as in: history 'MATH101 => MATH102'.")
+        if plot or per_term or by:
+            raise SettingsError("--plot, --per-term and --by are for one rule. Name it: history 'MATH101 => MATH102'.")
         Order(top=top)  # A bad one is refused before the work.
         with progress("Mining"):
             changes = timeline.compare(state, before, after, view=view, course=course or (), measures=measures or ())
@@ -53,7 +55,7 @@ def history(
         raise SettingsError("--before, --after, --course and --top compare two terms. Leave them out, or the rule.")
     check_plot(plot, state)
     with progress("Counting"):
-        terms = timeline.history(state, rule, view=view, measures=measures or ())
+        terms = timeline.history(state, rule, view=view, measures=measures or (), per_term=per_term, by=by)
     if plot:
         terms.plot(plot)
         notice(f"Drew the history to {plot}.")
@@ -65,7 +67,7 @@ def _show_terms(terms: History, output: Output) -> None:
         say(terms.title, style="bold")
         print_rows(terms, len(terms))
         say(*terms.chart())
-        say("The bar is the confidence, and | the base rate, from the records up to each term.", style="dim")
+        say(terms.legend, style="dim")
     if terms["count"].has_nulls():
         notice("Counts under the state's --min-count are left out.")
     output.export(terms)

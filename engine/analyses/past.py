@@ -1,74 +1,139 @@
 """The records as they stood at the end of an earlier term, with every correction made since."""
 
-from copy import copy
 from dataclasses import replace
-from itertools import compress
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.events import Events
-from rulefeed.engine.kernels.arrays import Flags, offsets
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words, offsets, where
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import terms
-from rulefeed.engine.records.profiles import Profiles
-from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Registers, Transcripts
-from rulefeed.engine.vocabulary import Roster, Vocabulary
+from rulefeed.engine.records.registers import COURSE, ENROLLED, GRADE, TERM, Registers
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.vocabulary import Roster
 
 
 def through(events: Events, until: str, term_order: str) -> Events:
     """The events that are not in a term after `until`."""
-    last, *turns = terms.ranks([terms.canonical(str(until)), *events.term.values], term_order)
-    return events.take((np.array(turns) <= last)[events.term.codes])
+    last, *ranks = terms.ranks([terms.canonical(str(until)), *events.term.values], term_order)
+    return events.take((np.array(ranks) <= last)[events.term.codes])
+
+
+class Term(NamedTuple):
+    name: str
+    rank: int
+    fingerprint: int  # of all the records up to its end. While it stays the same, so does all that is mined from them.
+
+
+class Survey:
+    """Which terms and courses some records have. Only those that `min_count` students hold may be named."""
+
+    def __init__(self, transcripts: Transcripts, settings: Settings) -> None:
+        self.ranks = np.array(terms.known_ranks(transcripts.terms.names, settings.term_order), np.int32)
+        attempts = _surveyed(transcripts.registers, len(transcripts.courses), len(self.ranks))
+        profiles = _surveyed(transcripts.profiles.registers, len(transcripts.profiles.attributes), len(self.ranks))
+        self.course_holders = attempts.course_holders
+        """By stored course."""
+
+        order = np.argsort(self.ranks, kind="stable")
+        fingerprints = (attempts.fingerprints + np.uint64(3) * profiles.fingerprints)[order].cumsum()
+        self.terms = [
+            Term(transcripts.terms.names[term], int(self.ranks[term]), int(fingerprint))
+            for term, fingerprint in zip(order.tolist(), fingerprints, strict=True)
+            if self.ranks[term] >= 0 and attempts.term_holders[term] >= settings.min_count
+        ]
+        """Earliest first."""
+        self.fingerprint = int(fingerprints[-1])
+        """Of all the records."""
+
+    def term(self, spelling: str) -> Term:
+        known = {term.name: term for term in self.terms}
+        if (name := terms.canonical(str(spelling))) not in known:
+            remedy = f"Name one of {', '.join(known)}." if known else "It has no terms that `min_count` students hold."
+            raise SettingsError(f"This state has no term {spelling!r}. {remedy}")
+        return known[name]
 
 
 class Past:
-    """A copy of the transcripts with each student's rows in term order, so that going back only shortens them.
+    """A copy of the records that can be taken back in time. A row with no place in time is always there.
 
-    A row with no term is always there.
+    The copy can be narrowed to the students who have one of some `courses`, flagged by stored number, and then also to
+    their rows in those.
     """
 
-    def __init__(self, transcripts: Transcripts, term_order: str) -> None:
-        everyone, names = transcripts.everyone(), transcripts.terms.names
-        rows, times, start, size = transcripts.of(everyone)
-        turns = np.array(terms.ranks(names, term_order)) + 1
-        cells = np.repeat(everyone.astype(np.int64) * len(names), size) + turns[rows[:, TERM]]
-        if (cells[1:] < cells[:-1]).any():
-            order = np.argsort(cells, kind="stable")
-            rows, times, cells = rows.take(order, axis=0), times.take(order, axis=0), cells[order]
-        self._cells, self._firsts = cells, everyone.astype(np.int64) * len(names)
-        self.transcripts = replace(transcripts, registers=Registers(rows, times, start, size))
+    def __init__(
+        self, records: Transcripts, ranks: Ints, courses: Flags | None = None, *, whole_transcripts: bool = True
+    ) -> None:
+        students, roster = records.everyone(), records.students
+        if courses is not None:
+            is_taker = students == 0  # The number 0 stands for nobody, in the copy too.
+            _flag_takers(records.registers, courses, is_taker)
+            students = where(is_taker)
+            roster = Roster(list(map(roster.names.__getitem__, students[1:].tolist())))
+        registers = records.of(students)
+        if courses is not None and not whole_transcripts:
+            kept = np.flatnonzero(courses[registers.rows[:, COURSE]])
+            sizes = np.diff(np.searchsorted(kept, registers.start)).astype(np.int32)
+            registers = Registers(registers.rows.take(kept, 0), registers.times.take(kept, 0), offsets(sizes), sizes)
+        profiles = replace(records.profiles, registers=records.profiles.of(students))
+        self.transcripts = replace(records, registers=registers, students=roster, profiles=profiles)
+        self._tables = [(table.rows, ranks[table.rows[:, TERM]]) for table in (registers, profiles.registers)]
+        self._rank = int(ranks.max())
 
-        held = np.flatnonzero(np.bincount(rows[:, TERM], (rows[:, GRADE] | rows[:, ENROLLED]) > 0))
-        self._turns = {names[term]: int(turns[term]) for term in held if term}
-        self.terms = sorted(self._turns, key=self._turns.__getitem__)
-        """Those that have an attempt, earliest first."""
+    def go_back_to(self, term: Term) -> None:
+        """Clear the rows of all later terms, for good."""
+        for rows, ranks in self._tables:
+            rows[np.flatnonzero((ranks > term.rank) & (ranks <= self._rank)), GRADE:] = 0
+        self._rank = min(self._rank, term.rank)
 
-    def term(self, spelling: str) -> str:
-        """The label of one of the terms."""
-        if (term := terms.canonical(str(spelling))) not in self._turns:
-            known = f"Name one of {', '.join(self.terms)}." if self.terms else "It has no terms at all."
-            raise SettingsError(f"This state has no term {spelling!r}. {known}")
-        return term
 
-    def of_courses(self, courses: Flags) -> Self:
-        """The same terms, with only the rows in the flagged courses, and only their students. It has no profiles."""
-        whole, narrow = self.transcripts, copy(self)
-        kept = np.flatnonzero(courses.take(whole.registers.rows[:, COURSE]))
-        rows, narrow._cells = whole.registers.rows.take(kept, axis=0), self._cells[kept]
-        rows[:, COURSE] = courses.cumsum()[rows[:, COURSE]]
-        students, sizes = np.unique(narrow._cells // len(whole.terms), return_counts=True)
-        narrow._firsts, size = np.append(0, students * len(whole.terms)), np.append(0, sizes).astype(np.int32)
-        narrow.transcripts = replace(
-            whole,
-            registers=Registers(rows, whole.registers.times.take(kept, axis=0), offsets(size), size),
-            students=Roster(list(map(whole.students.names.__getitem__, students.tolist()))),
-            courses=Vocabulary(list(compress(whole.courses.names, courses))),
-            profiles=Profiles(),
-        )
-        return narrow
+def records_until(transcripts: Transcripts, term: str, settings: Settings) -> Transcripts:
+    """A copy of the records that ends with this term."""
+    survey = Survey(transcripts, settings)
+    past = Past(transcripts, survey.ranks)
+    past.go_back_to(survey.term(term))
+    return past.transcripts
 
-    def go_to(self, term: str) -> None:
-        """Let `transcripts` end with this term."""
-        _, _, start, size = self.transcripts.registers
-        size[:] = np.searchsorted(self._cells, self._firsts + self._turns[self.term(term)], side="right") - start[:-1]
+
+class _Sums(NamedTuple):
+    course_holders: Longs  # by course: the students with a row there that is enrolled or graded
+    term_holders: Longs
+    fingerprints: Words  # by term: the sum of a hash of each such row
+    last_in_course: Longs  # by course: the latest student to be counted there
+    last_in_term: Longs
+
+
+def _surveyed(registers: Registers, courses: int, terms: int) -> _Sums:
+    (course_holders, last_in_course), (term_holders, last_in_term) = (
+        np.zeros((2, n), np.int64) for n in (courses, terms)
+    )
+    sums = _Sums(course_holders, term_holders, np.zeros(terms, np.uint64), last_in_course, last_in_term)
+    _add_rows(registers, sums)
+    return sums
+
+
+@kernel
+def _add_rows(registers: Registers, sums: _Sums) -> None:
+    rows, odd = registers.rows, np.uint64(0x9E3779B97F4A7C15)
+    for student, size in enumerate(registers.size):
+        for row in range(registers.start[student], registers.start[student] + size):
+            course, term, grade = rows[row, COURSE], rows[row, TERM], rows[row, GRADE]
+            if grade or rows[row, ENROLLED]:
+                sums.course_holders[course] += sums.last_in_course[course] != student
+                sums.term_holders[term] += sums.last_in_term[term] != student
+                sums.last_in_course[course] = sums.last_in_term[term] = student
+                word = np.uint64(student << 32 | course) * odd
+                word = (word ^ (word >> np.uint64(32)) ^ np.uint64(np.int64(term) << 32 | grade)) * odd
+                sums.fingerprints[term] += word ^ (word >> np.uint64(29))
+
+
+@kernel
+def _flag_takers(registers: Registers, courses: Flags, is_taker: Flags) -> None:
+    for student in range(len(is_taker)):
+        found = is_taker[student]
+        for row in range(registers.start[student], registers.start[student] + registers.size[student]):
+            found |= courses[registers.rows[row, COURSE]]
+        is_taker[student] = found

@@ -9,6 +9,7 @@ import pytest
 import rulefeed
 from rulefeed.demo.campus import campus
 from rulefeed.engine.rules.measures import COUNTS
+from rulefeed.timeline.history import Timeline
 
 RISK = "'MATH101=DFW => MATH102=DFW'"
 EVERY_RULE = {"min_count": 8, "min_support": 0, "min_confidence": 0, "all_rules": True}
@@ -16,10 +17,14 @@ EVERY_RULE = {"min_count": 8, "min_support": 0, "min_confidence": 0, "all_rules"
 
 @pytest.fixture(scope="module")
 def transcripts():
-    """In no order, with some rows that have no term and some that have no band."""
+    """In no order, with some rows that have no term and some that have no band. `mode` changes by term."""
     frame, row = campus(300, programmes=2, terms=5).sample(fraction=1, shuffle=True, seed=0), pl.int_range(pl.len())
     return frame.with_columns(
-        term=pl.when(row % 97 > 0).then("term"), grade=pl.when(row % 7 > 0).then("grade").otherwise(pl.lit("I"))
+        mode=pl.when(pl.struct("student", "term").rank("dense") % 3 > 0)
+        .then(pl.lit("day"))
+        .otherwise(pl.lit("evening")),
+        term=pl.when(row % 97 > 0).then("term"),
+        grade=pl.when(row % 7 > 0).then("grade").otherwise(pl.lit("I")),
     )
 
 
@@ -29,41 +34,154 @@ def state(shell, records):
     return "campus.db"
 
 
+TERMS = ["Fall 2015", "Spring 2016", "Fall 2016", "Spring 2017", "Fall 2017"]
+CHOOSY = {"min_support": 0.03, "min_confidence": 0.3, "all_rules": False, "alpha": 0.9}
+
+
 @pytest.mark.parametrize(
     ("view", "settings"),
     [
         ("courses", {"max_length": 3, "max_consequent": 2, "aliases": "MATH111=MATH101"}),
+        ("courses", CHOOSY),
         ("grades", {"retakes": "last"}),
         ("grades", {"window": 2}),
-        ("grades", {"subjects": True, "max_length": 2}),
-        ("ranges", {"max_length": 2}),
-        ("fuzzy", {"max_length": 2}),
-        ("outcomes", {}),
+        ("grades", {"subjects": True, "max_length": 2, "all_rules": False, "alpha": 1}),
+        ("grades", {"attributes": "programme,mode", "max_length": 2}),
+        ("ranges", {"max_length": 2, **CHOOSY}),
+        ("fuzzy", {"max_length": 2, **CHOOSY}),
+        ("outcomes", CHOOSY),
         ("outcomes", {"window": 3, "attributes": "programme"}),
+        ("next", CHOOSY),
         ("next", {"attributes": "programme"}),
+        ("findings", {"attributes": "mode"}),
+        ("findings", {"dated": True, "all_rules": False, "alpha": 0.6, "min_count": 5}),
+        ("findings", {"dated": True, "window": 3}),
     ],
 )
-def test_each_terms_counts_are_those_of_a_mine_until_then(transcripts, view, settings, tmp_path):
+def test_each_term_is_as_a_mine_until_then(transcripts, view, settings, tmp_path):
     settings = EVERY_RULE | settings
+    transcripts = transcripts.drop_nulls("term") if settings.pop("dated", False) else transcripts
     with rulefeed.Engine(state := tmp_path / "state.db", [view], **settings) as engine:
         engine.apply(transcripts)
-        rules = engine.rules().sort("count")
-    terms = ["Fall 2015", "Spring 2016", "Fall 2016", "Spring 2017", "Fall 2017"]
-    mined = [rulefeed.mine(transcripts, view=view, until=term, **settings).to_polars() for term in terms]
-    for rule in rules[:: len(rules) // 5]:
-        history = rulefeed.history(state, rule)
-        for row, term, then in zip(history, terms, mined, strict=True):
-            if expected := then.filter(id=rule.id).to_dicts():
-                assert vars(row) == {"term": term, **expected[0]}
-            else:
-                assert (row.count, row.support, row.confidence, row.lift, row.leverage) == (None,) * 5
-        assert all(count is None or count >= 8 for name in COUNTS for count in history[name])
+    mined = [rulefeed.mine(transcripts, view=view, until=term, **settings) for term in TERMS]
+    by_id = [{rule.id: vars(rule) for rule in then} for then in mined]
+    ever = sorted((by_id[2] | by_id[4]).values(), key=lambda rule: (rule["count"], rule["id"]))
+    lapsed, held = [rule for rule in ever if rule["id"] not in by_id[3]], set()
+    with Timeline(state) as timeline:
+        for rule in [*ever[:: len(ever) // 6 + 1], *lapsed[:: len(lapsed) // 3 + 1]]:
+            history = timeline.history(rule)
+            for row, term, then in zip(history, TERMS, by_id, strict=True):
+                assert (row.term, row.held) == (term, rule["id"] in then)
+                held.add(row.held)
+                if row.held:
+                    assert then[rule["id"]].items() <= vars(row).items()
+                elif settings["all_rules"] and view != "findings":
+                    assert (row.count, row.support, row.confidence, row.lift, row.leverage) == (None,) * 5
+            assert all(count is None or count >= settings["min_count"] for name in COUNTS for count in history[name])
+    assert held == {False, True}
+
+
+def test_a_timeline_follows_batches_and_corrections_to_earlier_terms(transcripts, tmp_path):
+    rule = "MATH101 => MATH102"
+    with rulefeed.Engine(state := tmp_path / "state.db", ["courses"]) as engine:
+        engine.apply(transcripts)
+        with Timeline(state) as timeline:
+            before = timeline.history(rule).to_polars()
+            engine.apply([{"student": f"N{new}", "course": "ART1", "term": TERMS[1]} for new in range(40)])
+            after = timeline.history(rule).to_polars()
+    assert (after["total"] - before["total"]).to_list() == [0, 40, 40, 40, 40]
+    assert after.equals(rulefeed.history(state, rule).to_polars())
+
+
+def takers(term, first_gen, size, weak, failing, failing_otherwise):
+    """So many take MATH101, and PHYS201 in `term`. Of those who were `weak` in the first, `failing` fail the second."""
+    for student in range(size):
+        fails = student < failing or weak <= student < weak + failing_otherwise
+        fields = {"student": f"{term} {first_gen} {student}", "first_gen": first_gen}
+        # An A beside the F leaves the weak students the standing of the others.
+        yield fields | {"course": "MATH101", "term": term - 1, "grade": "F" if student < weak else "A"}
+        yield fields | {"course": "ART101", "term": term - 1, "grade": "A" if student < weak else "F"}
+        yield fields | {"course": "PHYS201", "term": term, "grade": "F" if fails else "B"}
+
+
+RISKS = {"findings": "MATH101<=C => PHYS201=DFW", "outcomes": "MATH101=DFW => PHYS201=DFW"}
+
+
+@pytest.mark.parametrize("view", [*RISKS, "grades"])
+def test_per_term_shows_a_redesign_that_the_running_counts_blur(shell, view):
+    failing = [(2, 60), (3, 60), (4, 60), (5, 20), (6, 4)]
+    pl.DataFrame(row for term, count in failing for row in takers(term, "N", 300, 90, count, 46)).write_csv("r.csv")
+    shell.ok(f"replay r.csv --state s.db --view {view} --min-confidence 0.3")
+    line = f"history '{RISKS.get(view, RISKS['outcomes'])}' --state s.db"
+    running, apart = shell.records(line)[1:], shell.records(f"{line} --per-term")[1:]
+    assert [row["count"] for row in running] == [60, 120, 180, 200, 204]
+    assert [(row["count"], row["antecedent_count"], row["total"]) for row in apart] == [
+        (count, 90, 300) for count in (60, 60, 60, 20, None)
+    ]
+    assert (apart[3]["confidence_low"], apart[3]["confidence_high"]) == pytest.approx((0.1487, 0.3185), abs=1e-4)
+    assert (apart[4]["confidence_low"], apart[4]["confidence_high"]) == pytest.approx((0, 0.1792), abs=1e-4)
+    assert [row["verdict"] for row in apart] == ["higher"] * 3 + ["little or none", "lower"]
+    assert [row["held"] for row in apart] == [row["held"] for row in running]
+    screen = shell.ok(f"{line} --per-term --plot terms.svg").out
+    assert all(text in screen for text in ("67% (60/90)", "22% (20/90)", "15% to 32%", "under 10 of 90"))
+    assert "95% interval" in Path("terms.svg").read_text()
+
+
+def test_a_shift_per_term_gives_every_offering_against_those_before(shell):
+    failing = [(2, 60), (3, 60), (4, 60), (5, 0)]
+    pl.DataFrame(row for term, count in failing for row in takers(term, "N", 300, 90, count, 42)).write_csv("r.csv")
+    shell.ok("replay r.csv --state s.db --view findings")
+    (shift,) = [rule for rule in shell.records("rules --state s.db") if rule["kind"] == "shift"]
+    *_, before, last = shell.records(f"history {shift['id']} --state s.db --per-term")
+    assert (before["count"], before["verdict"], last["verdict"]) == (102, "little or none", "lower")
+    assert (last["count"], last["expected"], last["held"], before["held"]) == (42, shift["expected"], True, False)
+
+
+@pytest.mark.parametrize("view", RISKS)
+def test_by_an_attribute_a_small_group_is_not_taken_for_no_effect(shell, view):
+    groups = [("N", 900, 300, 180, 120), ("Y", 900, 300, 60, 120), ("U", 30, 12, 4, 4), ("S1234567", 3, 1, 1, 0)]
+    pl.DataFrame(row for group in groups for row in takers(2, *group)).write_csv("r.csv")
+    shell.ok(f"replay r.csv --state s.db --view {view} --attributes first_gen")
+    rows = shell.records(line := f"history '{RISKS[view]}' --state s.db --by First_Gen")
+    assert [(row["value"], row["count"], row["antecedent_count"], row["verdict"]) for row in rows] == [
+        ("N", 180, 300, "higher"),
+        ("U", None, 12, "too few to tell"),
+        ("Y", 60, 300, "little or none"),
+        (None, None, None, "too few to tell"),
+    ]
+    assert rows[0]["difference_low"] < rows[0]["difference"] == pytest.approx(0.4, abs=0.001)
+    assert "first_gen=Y" in (screen := shell.ok(f"{line} --plot groups.png").out) and "S1234567" not in screen
+    assert [row["count"] for row in shell.records(f"{line} --per-term") if row["term"] == "2"] == [180, None, 60, None]
+    assert "no value of 'cohort'" in shell.refusal(f"history '{RISKS[view]}' --state s.db --by cohort")
+
+
+def test_per_term_of_what_is_taken_later_follows_each_terms_takers_of_the_antecedent(transcripts, tmp_path):
+    with rulefeed.Engine(state := tmp_path / "state.db", ["next"], **EVERY_RULE) as engine:
+        engine.apply(transcripts)
+    rank = pl.col("term").replace_strict(TERMS, range(5))
+    first = transcripts.group_by("student").agg(
+        rank.filter(pl.col("course") == course).min().alias(course) for course in ("MATH101", "MATH102")
+    )
+    for place, row in enumerate(rulefeed.history(state, "MATH101 => MATH102", per_term=True)):
+        own = first.filter(MATH101=place)
+        expected = own.filter(pl.col("MATH102") > place).height, own.height
+        assert (row.count, row.antecedent_count) == tuple(count if count >= 8 else None for count in expected)
+
+
+def test_a_name_that_few_hold_is_neither_shown_nor_confirmed(shell):
+    rows = [{"student": student, "course": course, "term": 1} for student in range(12) for course in "AB"]
+    pl.DataFrame([*rows, {"student": 1, "course": "S1234567", "term": 7654}]).write_csv("r.csv")
+    shell.ok("replay r.csv --state s.db --view courses")
+    assert [row["term"] for row in shell.records("history 'A => B' --state s.db")] == ["1"]
+    rare, absent = (shell.refusal(f"history 'A => {name}' --state s.db") for name in ("S1234567", "S7777777"))
+    assert rare.replace("S1234567", "S7777777") == absent
+    assert "7654" not in shell.refusal("itemsets --state s.db --until 2")
 
 
 def test_a_rule_is_named_by_its_id_its_text_or_its_json(shell, state):
-    rule = shell.records(f"rules --state {state} --risks")[0]
+    rule = shell.records(f"rules --state {state} --view outcomes --risks")[0]
     terms = shell.records(f"history {rule['id']} --state {state}")
-    assert terms[-1] == {"term": "Spring 2018", **rule}
+    assert terms[-1].items() >= {"term": "Spring 2018", "held": True, **rule}.items()
     text = f"{' & '.join(rule['antecedent'])} ⇒ {rule['consequent'][0]}".lower()
     assert shell.records(f"history '{text}' --state {state} --view outcomes") == terms
     assert list(map(vars, rulefeed.history(state, rule))) == terms
@@ -113,6 +231,8 @@ def test_refusals(shell, state):
         (f"{RISK} --view grades --plot missing/risk.png", "Cannot write"),
         (f"{RISK} --before FA16", "Leave them out"),
         ("--plot risk.png", "one rule"),
+        ("--per-term", "one rule"),
+        ("'MATH101=C => MATH102=DFW' --view findings", "no item 'MATH101=C'"),
         ("--before 1999", "Fall 2015"),
         ("--before FA17 --after FA16", "earlier"),
         ("--top 0", "--top"),
@@ -122,14 +242,3 @@ def test_refusals(shell, state):
     shell.ok("replay plain.dat --state plain.db")
     assert "no terms" in shell.refusal("history 'a => b' --state plain.db")
     assert "no two terms" in shell.refusal("history --state plain.db")
-
-
-@pytest.mark.parametrize("settings", [{}, {"window": 2, "attributes": "programme"}, {"views": "ranges"}])
-def test_the_rules_that_a_writer_left_give_the_same_answers_as_a_mine(transcripts, settings, tmp_path):
-    def answers():
-        return rulefeed.compare(state).to_polars(), rulefeed.advise(state, everyone=True).to_polars()
-
-    with rulefeed.Engine(state := tmp_path / "state.db", min_count=5, max_length=2, alpha=1, **settings) as engine:
-        engine.apply(transcripts)
-        mined = answers()
-    assert all(len(one) and one.equals(other) for one, other in zip(mined, answers(), strict=True))

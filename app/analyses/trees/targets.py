@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from rulefeed.api.loading import State, transcripts_of
-from rulefeed.connectors.columns.layout import COURSE_CODE, plain
+from rulefeed.connectors.columns.layout import COURSE_CODE
+from rulefeed.connectors.columns.names import plain
 from rulefeed.connectors.events.outcomes import read_outcomes
 from rulefeed.connectors.reading import Reading, split
 from rulefeed.engine.analyses.learning.evidence import nth_terms

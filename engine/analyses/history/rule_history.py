@@ -1,0 +1,133 @@
+"""A rule's counts and whether it held at the end of each term, or its counts by term or by attribute."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rulefeed.engine.analyses.history.cases import Cases, Sums, cases_from, dating_courses, in_term, summed
+from rulefeed.engine.analyses.history.earlier_rules import ByTerm, EarlierFindings
+from rulefeed.engine.analyses.history.items import Glossary, Rule
+from rulefeed.engine.analyses.past import Past, Survey, Term
+from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.findings.fields import NAME as FINDINGS
+from rulefeed.engine.records.attempts import NONE, AttemptTable
+from rulefeed.engine.records.courses import folded
+from rulefeed.engine.records.registers import TERM
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.results import Rules
+from rulefeed.engine.scratch import Source, mine_rules, source_of
+from rulefeed.engine.settings import Settings
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
+from rulefeed.engine.vocabulary import Vocabulary
+
+
+class Group(NamedTuple):
+    """Some students, and the rule among them."""
+
+    labels: dict[str, str | bool | None]
+    sums: Sums
+
+
+class Histories:
+    """Answers for any rule, under one set of settings. Call `follow` first, and again whenever the records change."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._rules = {view: ByTerm(partial(self._mining, view)) for view in VIEWS}
+
+    def follow(self, records: Transcripts) -> None:
+        self._records, self.survey = records, Survey(records, self.settings)
+        self.glossary = Glossary(records, self.survey, self.settings)
+
+    def cumulative(self, rule: Rule, now: tuple[Rules, int] | None) -> list[Group]:
+        """From the records up to each term. `now` has the view's current rules and its students, if they are known."""
+        terms, view = self.survey.terms, VIEWS[rule.view]
+        past, _ = self._past(rule, counting_everyone=True)
+        is_known = now is not None and terms[-1].fingerprint == self.survey.fingerprint
+        earlier = terms[:-1] if is_known else terms
+        sums = dict(self._sums_going_back(rule, past))
+        large = [term for term in earlier if sums[term].counts[0] >= self.settings.min_count * view.scale]
+
+        mined = dict(zip(large, self._rules[rule.view].of(large, self._records, self.survey), strict=True))
+        if now and is_known:
+            mined[terms[-1]] = now[0]
+
+        (own_id,), groups = rule.repeated(np.zeros((1, 4), np.int32)).ids(), []
+        for term in terms:
+            held = mined[term].counts[mined[term].ids() == own_id].tolist() if term in mined else []
+            # A shift that held says itself which offerings it was compared with.
+            own = sums[term]._replace(counts=held[0]) if held and rule.view == FINDINGS else sums[term]
+            groups.append(Group({"term": term.name, "held": bool(held)}, own))
+        return groups
+
+    def grouped(self, rule: Rule, per_term: bool, by: str | None) -> tuple[Sums, list[Group]]:
+        """The rule among all its students, and among each term's takers, or each value of an attribute, or both."""
+        if per_term and not dating_courses(rule):
+            raise SettingsError("`per_term` counts a course's takers, and this rule names no course to go by.")
+        settings = replace(self.settings, window=0) if per_term else self.settings
+        table = attempt_table(settings, self._past(rule, counting_everyone=True)[0].transcripts, [rule.view])
+        cases, groups = cases_from(rule, table)(), []
+        for labels, own in self._by_value(rule, cases, table, by, per_term) if by else [({}, cases)]:
+            if per_term:
+                groups += [
+                    Group({**labels, "term": term.name}, in_term(rule, own, term.rank)) for term in self.survey.terms
+                ]
+            else:
+                groups.append(Group({**labels}, summed(rule, own)))
+        return summed(rule, cases), groups
+
+    def _by_value(
+        self, rule: Rule, cases: Cases, table: AttemptTable, by: str, per_term: bool
+    ) -> Iterator[tuple[Mapping[str, str | None], Cases]]:
+        """Those with no value, or with one that too few hold to name it, come last and together."""
+        profiles, view = table.transcripts.profiles, VIEWS[rule.view]
+        if by not in profiles.attributes:
+            by = next((name for name in profiles.attributes if name and folded(name) == folded(by)), by)
+        if not (common := self.glossary.common_values(by)):
+            raise SettingsError(
+                f"This state has no value of {by!r} that `min_count` students hold. Replay the records with "
+                "`attributes` naming it, or send it in profile events."
+            )
+        if view.among_takers or (per_term and view.graded):
+            values = profiles.at(by, cases.student, cases.rank, table.ranks)
+        else:
+            values = profiles.latest(by, cases.student, table.ranks)
+        for value in sorted(common, key=profiles.pairs.names.__getitem__):
+            yield {"attribute": by, "value": profiles.pairs.names[value].partition("=")[2]}, cases.take(values == value)
+        if (is_other := ~np.isin(values, common)).any():
+            yield {"attribute": by, "value": None}, cases.take(is_other)
+
+    def _past(self, rule: Rule, counting_everyone: bool) -> tuple[Past, bool]:
+        """The least of the records that gives the rule's counts, and whether that is less than all of them.
+
+        Where the rule is not counted among a course's takers, its total needs everyone.
+        """
+        items, view = [*rule.antecedent, *rule.consequent], VIEWS[rule.view]
+        needs_everyone = not view.among_takers and (counting_everyone or any(item.value for item in items))
+        if needs_everyone or self.settings.window:  # Every student has a say in where the window lies.
+            return Past(self._records, self.survey.ranks), False
+        is_finding = rule.view == FINDINGS  # A taker's standing rests on all their earlier results.
+        courses = self.glossary.courses_of(rule.consequent if is_finding else items)
+        return Past(self._records, self.survey.ranks, courses, whole_transcripts=is_finding), True
+
+    def _sums_going_back(self, rule: Rule, past: Past) -> Iterator[tuple[Term, Sums]]:
+        current = cases_from(rule, attempt_table(self.settings, past.transcripts, [rule.view]))
+        has_undated = (self.survey.ranks[past.transcripts.registers.rows[:, TERM]] == NONE).any()
+        # A taker is then the same case in every term from their own on.
+        final = current() if VIEWS[rule.view].among_takers and not (self.settings.window or has_undated) else None
+        for term in reversed(self.survey.terms):
+            if not final:
+                past.go_back_to(term)
+            yield term, summed(rule, final.take(final.rank <= term.rank) if final else current())
+
+    def _mining(self, view: str, past: Past) -> Callable[[Term], Rules]:
+        if view == FINDINGS:
+            return EarlierFindings(attempt_table(self.settings, past.transcripts, [view]))
+        source = self._sources(view, past)
+        return lambda _: mine_rules(source(), VIEWS[view].thresholds(self.settings))[0]
+
+    def _sources(self, view: str, past: Past) -> Callable[[], Source]:
+        return partial(source_of, BASKET_VIEWS[view](self.settings, past.transcripts, Vocabulary()))
