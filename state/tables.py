@@ -16,6 +16,9 @@ from rulefeed.state.packing import pack, unpack
 
 SCHEMA = ["CREATE TABLE parts (id INTEGER PRIMARY KEY, name TEXT, whole INTEGER, keys BLOB, rows BLOB)"]
 
+Part = tuple[bytes, bytes]
+"""Packed keys, and their packed rows."""
+
 _PART_WEIGHT = 200  # Reading a part takes about as long as reading so many rows.
 _LIGHT = 50_000  # rows, which a reader takes in within a few milliseconds
 
@@ -32,6 +35,7 @@ class _Stored:
     ids: list[int] = field(default_factory=list)
     whole: int = 0
     changes: int = 0
+    small_whole: Part | None = None  # its only part, which need not be written again if it comes again
 
 
 class TableWriter:
@@ -52,15 +56,19 @@ class TableWriter:
         for name, (keys, values, whole) in tables.items():
             if not whole and not len(keys):
                 continue
+            # A summary's key joins two small numbers, so its halves pack into fewer bytes than it does.
+            blobs = pack(np.ascontiguousarray(keys, "<i8").view("<i4").reshape(-1, 2)), pack(values)
+            stored = self._stored.get(name, _Stored())
+            if whole and blobs == stored.small_whole:
+                continue
             self._last += 1
-            row = self._last, name, whole, pack(keys), pack(values)
-            self._sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", row)
+            self._sql.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?)", (self._last, name, whole, *blobs))
             if whole:
                 self._delete(name)
-                self._stored[name] = _Stored([self._last], len(keys))
+                self._stored[name] = _Stored([self._last], len(keys), small_whole=blobs if len(keys) < _LIGHT else None)
             else:
-                self._stored[name].ids.append(self._last)
-                self._stored[name].changes += len(keys) + _PART_WEIGHT
+                stored.ids.append(self._last)
+                stored.changes, stored.small_whole = stored.changes + len(keys) + _PART_WEIGHT, None
 
     def keep_only(self, names: Iterable[str]) -> None:
         for name in self._stored.keys() - names:
@@ -84,10 +92,10 @@ def folded(parts: Sequence[Keyed]) -> Keyed:
 class Table:
     """A table as one batch left it. Its parts are decoded when its rows are first asked for."""
 
-    def __init__(self, rows: Keyed = NO_ROWS, parts: tuple[tuple[bytes, bytes], ...] = ()) -> None:
+    def __init__(self, rows: Keyed = NO_ROWS, parts: tuple[Part, ...] = ()) -> None:
         self._contents = rows, parts  # They are replaced together, so that threads may share the table.
 
-    def followed_by(self, parts: Iterable[tuple[bytes, bytes]]) -> "Table":
+    def followed_by(self, parts: Iterable[Part]) -> "Table":
         rows, earlier = self._contents
         return Table(rows, (*earlier, *parts))
 
@@ -95,7 +103,7 @@ class Table:
         """All of them, by ascending key."""
         rows, parts = self._contents
         if parts:
-            rows = folded([rows, *(Keyed(unpack(keys, np.int64), unpack(values, np.int32)) for keys, values in parts)])
+            rows = folded([rows, *map(_unpacked, parts)])
             self._contents = rows, ()
         return rows
 
@@ -110,10 +118,15 @@ class TableReader:
     def read(self, sql: sqlite3.Connection) -> Mapping[str, Table]:
         rows = sql.execute("SELECT * FROM parts WHERE id > ? ORDER BY id", (self._last,)).fetchall()
         tables = dict(self._tables)
-        parts: dict[str, list[tuple[bytes, bytes]]] = {}
+        parts: dict[str, list[Part]] = {}
         for self._last, name, whole, keys, values in rows:
             if whole:
                 tables[name], parts[name] = Table(), []
             parts.setdefault(name, []).append((keys, values))
         self._tables = tables | {name: tables[name].followed_by(parts[name]) for name in parts}
         return self._tables
+
+
+def _unpacked(part: Part) -> Keyed:
+    halves, values = (unpack(blob, np.int32) for blob in part)
+    return Keyed(np.ascontiguousarray(halves, "<i4").view("<i8").ravel(), values)

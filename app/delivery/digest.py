@@ -14,7 +14,8 @@ from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME
 from rulefeed.engine.results import Rules
 from rulefeed.results import exports
-from rulefeed.results.display import Row, moved, printable, sentence
+from rulefeed.results.display import Row, percent, printable, share
+from rulefeed.results.sentences import group_words
 from rulefeed.results.tables import Ordered, RuleTable
 from rulefeed.state.reader import Reader
 
@@ -24,7 +25,7 @@ PAGES = {".txt": "text", ".html": "html", ".htm": "html"}
 _COUNTS = ("count", "antecedent_count", "expected")  # A finding has changed if one of these has.
 _FIGURES = (*_COUNTS, "excess")
 _HEADINGS = ("New shifts in one term", "Other new findings", "Changed", "No longer found")
-_CAUTION = "These compare students of similar standing. They are associations, not causes."
+_CAUTION = "The expected rate is that of students of similar standing. These are associations, not causes."
 
 
 class _Section(NamedTuple):
@@ -90,7 +91,7 @@ class Digest(Ordered):
             yield _Section(f"{_HEADINGS[place]} ({len(rows):,})", lines, len(rows) - len(shown))
 
     def _footer(self) -> str:
-        return f"{_CAUTION} " * bool(len(self)) + f"This goes up to seq {self.seq}."
+        return f"{_CAUTION}\n" * bool(len(self)) + f"This goes up to seq {self.seq}."
 
 
 def digest(
@@ -142,6 +143,9 @@ def _section() -> pl.Expr:
 
 
 def _line(row: Row) -> str:
-    if row["op"] == "changed":
-        return moved({**row, **{name: row[f"{name}_before"] for name in _FIGURES}}, row)
-    return sentence(row)
+    """Shorter than a finding's own sentence, so that it fits a line of a terminal."""
+    ends = ("_before", "") if row["op"] == "changed" else ("",)
+    figures = [[row[name + end] for name in _COUNTS] for end in ends]
+    rates = " → ".join(dict.fromkeys(share(count, students) for count, students, _ in figures))
+    expected = " → ".join(dict.fromkeys(percent(expected / students) for _, students, expected in figures))
+    return printable(f"{''.join(group_words(row))}, DFW in {row['course']}: {rates}, expected {expected}")

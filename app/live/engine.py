@@ -74,9 +74,6 @@ class Engine:
         self._core = None
         self._store.close()
 
-    def leave_rules(self) -> None:
-        """Nothing is left to do: each commit stores the exact counts."""
-
     def apply(self, events: Any = None, *, database: str | None = None, query: str | None = None) -> DeltaTable:
         """Apply event dicts, a frame or the rows of a query as one batch: all or nothing, and durable on return."""
         if database or query:

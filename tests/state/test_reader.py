@@ -32,7 +32,11 @@ def as_rows(table):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"tolerance": 0.5}, {"views": ["fuzzy", "courses"], "all_rules": True, "max_length": 2}]
+    "settings",
+    [
+        {"tolerance": 0.5, "views": ["findings", "grades", "outcomes", "next"]},
+        {"views": ["fuzzy", "courses"], "all_rules": True, "max_length": 2},
+    ],
 )
 def test_a_reader_has_exact_counts_after_every_batch(path, events, monkeypatch, settings):
     monkeypatch.setattr(tables, "_LIGHT", 0)
