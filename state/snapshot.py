@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Checkpoint, Rules, Summary
-from rulefeed.engine.rules.counts import ExactCounts, Keyed, counts_of
+from rulefeed.engine.rules.counts import NO_ROWS, ExactCounts, Keyed, counts_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.summaries.live import Summaries
 from rulefeed.state import items, meta, tables
@@ -20,7 +20,7 @@ class SummaryTables(NamedTuple):
     def counted(cls, table: AttemptTable, attempts: Attempts) -> Self:
         changes = Summaries(table, attempts).changes()
         names = {"course": table.transcripts.courses.names, "term": table.transcripts.terms.names}
-        return cls({name: tables.Table(tables.folded([rows])) for name, rows in changes.items()}, names)
+        return cls({name: tables.Table(tables.folded(NO_ROWS, [rows])) for name, rows in changes.items()}, names)
 
 
 @dataclass(frozen=True, eq=False)

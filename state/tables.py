@@ -78,15 +78,16 @@ class TableWriter:
         self._sql.executemany("DELETE FROM parts WHERE id = ?", zip(self._stored.pop(name, _Stored()).ids))
 
 
-def folded(parts: Sequence[Keyed]) -> Keyed:
-    """The table that these parts leave, by ascending key."""
-    parts = [part for part in parts if len(part.keys)] or parts[-1:]
-    keys, values = np.concatenate([part.keys for part in parts]), stacked([part.values for part in parts])
+def folded(table: Keyed, parts: Sequence[Keyed]) -> Keyed:
+    """A table after these parts, by ascending key. It must have no row of zeros itself."""
+    is_there = [np.ones(len(table.keys), bool), *(np.bitwise_or.reduce(part.values, axis=1) != 0 for part in parts)]
+    filled = [part for part in (table, *parts) if len(part.keys)] or parts[-1:]
+    keys, values = np.concatenate([part.keys for part in filled]), stacked([part.values for part in filled])
     order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    is_last = np.append(keys[1:] != keys[:-1], True)[: len(keys)]
-    kept = np.flatnonzero(is_last & np.bitwise_or.reduce(values, axis=1).astype(bool)[order])
-    return Keyed(keys[kept], np.ascontiguousarray(values[order[kept]]), whole=True)
+    in_order = keys.take(order)
+    is_last = np.append(in_order[1:] != in_order[:-1], True)[: len(keys)]
+    kept = order.compress(is_last & np.concatenate(is_there).take(order))
+    return Keyed(keys.take(kept), values.take(kept, axis=0), whole=True)
 
 
 class Table:
@@ -103,7 +104,7 @@ class Table:
         """All of them, by ascending key."""
         rows, parts = self._contents
         if parts:
-            rows = folded([rows, *map(_unpacked, parts)])
+            rows = folded(rows, list(map(_unpacked, parts)))
             self._contents = rows, ()
         return rows
 
