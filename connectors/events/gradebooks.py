@@ -9,7 +9,7 @@ import numpy as np
 from rulefeed.connectors.columns.layout import Gradebook, Layout
 from rulefeed.connectors.columns.names import catalogue
 from rulefeed.connectors.formats.table import Encoded, Table
-from rulefeed.connectors.values.cells import is_among, is_blank, rows_where
+from rulefeed.connectors.values.cells import Fault, is_among, is_blank, rows_where
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.kernels.arrays import Flags, Longs
 
@@ -56,6 +56,12 @@ def unpivoted(table: Table, layout: Layout, book: Gradebook, percent: bool) -> t
 
     roles = layout.columns | {"course": ("(course)",), "grade": ("(grade)",)}
     return Table(table.names, len(origin), long_column), replace(layout, columns=roles, gradebook=None), origin
+
+
+def with_advice(fault: Fault) -> Fault:
+    """In a gradebook, an unknown grade may be a placeholder."""
+    advice = " If it means not taken, name it with --absent."
+    return fault._replace(remedy=fault.remedy + advice) if fault.cause == "the grade is unknown" else fault
 
 
 def _refuse_zeros_for_blanks(columns: list[Encoded], is_student: Flags) -> None:

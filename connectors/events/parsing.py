@@ -67,6 +67,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     if layout.gradebook:
         long, long_layout, origin = gradebooks.unpivoted(table, layout, layout.gradebook, cleaners.percent)
         parsed = parse(long, long_layout, cleaners).within(origin)
+        parsed = parsed._replace(bad={row: gradebooks.with_advice(fault) for row, fault in parsed.bad.items()})
         # A student or a course with no grade at all is in no event.
         return parsed._replace(events=parsed.events.take(slice(None)), layouts=[layout])
 

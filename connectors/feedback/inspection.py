@@ -42,7 +42,7 @@ def inspected(inputs: list[Input], settings: Settings) -> Inspection:
 
     rank = dict(zip(events.term.values, terms.known_ranks(events.term.values, settings.term_order), strict=True))
     in_order = sorted(_counts(events.term).items(), key=lambda counted: rank[counted[0]])
-    rows_by_term = _discreet(in_order, discretion.showable(events.term, events.student, discretion.is_term))
+    rows_by_term = _discreet(in_order, discretion.showable_terms(events.term, events.student))
 
     grading = Grading(settings)
     shown = set(events.grade.values)

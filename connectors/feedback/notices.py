@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from rulefeed.engine.views.taxonomy import Taxonomy
 
 log = logging.getLogger("rulefeed")
 
-_MOST_TERMS = 60
+_MOST_TERMS = 40
 
 
 class Repeats(NamedTuple):
@@ -74,10 +75,11 @@ def tell_terms(events: Events, settings: Settings) -> None:
     ordered = sorted((term for term in rank if rank[term] >= 0), key=rank.__getitem__)
     if len(ordered) < 2:
         return
-    shown = discretion.showable(events.term, events.student, discretion.is_term)
-    names = [term_labels.displayed(term) if term in shown else discretion.HIDDEN for term in ordered]
+    shown = discretion.showable_terms(events.term, events.student)
+    spelt = (term_labels.displayed(term) if term in shown else discretion.HIDDEN for term in ordered)
+    names = [name for name, _ in groupby(spelt)]
     if len(names) > _MOST_TERMS:
-        names[_MOST_TERMS // 2 : -_MOST_TERMS // 2] = [f"and {len(names) - _MOST_TERMS:,} more up to"]
+        names[_MOST_TERMS // 2 : -_MOST_TERMS // 2] = [f"({len(names) - _MOST_TERMS:,} more)"]
     log.info(
         "Terms in order: %s.%s",
         ", ".join(names),

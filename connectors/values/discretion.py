@@ -37,12 +37,27 @@ def showable(column: Column, student: Column, is_usual: Callable[[str], bool]) -
     shown = set(filter(_is_wording, holders))
     if 2 * sum(map(_is_wording, student.values[:_MANY])) > len(student.values[:_MANY]):
         return shown  # Where the students are called Fall 2024 or Pass, two columns were swapped.
-    if len(holders) <= len(student.values):
-        shown.update(value for value, count in holders.items() if count >= SHARED)
-    rare = holders.keys() - shown
-    if len(rare) > max(_MANY, len(student.values) // 2):  # There is about one for each student.
-        return shown
-    return shown.union(unlike_ids(list(filter(is_usual, rare)), student.values))
+    shared = {value for value, count in holders.items() if count >= SHARED}
+    if len(holders) > len(student.values) and all(_is_term(name) or is_mark(name) for name in student.values):
+        shared = set()  # If the columns were swapped, an id is held by all of its terms or grades.
+    if not shared and len(holders) > max(_MANY, len(student.values) // 2):
+        return shown  # The column has as many values as a column of ids would.
+    rare = [value for value in holders.keys() - shown - shared if is_usual(value)]
+    return shown.union(shared, unlike_ids(rare, student.values))
+
+
+def showable_terms(term: Column, student: Column) -> set[str]:
+    """As `showable`, for terms that were accepted. Their codes may all have the form of the ids, as 2248 and 1001 do.
+
+    Such a code is shown unless it is one of the ids, or an id is one of the terms, as in a row where they were swapped.
+    """
+    shown, labels = showable(term, student, _is_term), set(term.values) - {""}
+    shown.update(label for label in labels if label.isdecimal() and len(label) <= 2)
+    if labels - shown and len(labels) <= _MANY and len(set(map(_form, labels))) == 1:
+        ids = {name.lstrip("0").upper() for name in student.values}
+        if ids.isdisjoint(labels) and _form(min(labels)) in map(_form, ids):
+            return shown.union(filter(_is_term, labels))
+    return shown
 
 
 def unlike_ids(values: Collection[str], students: Iterable[str]) -> list[str]:
@@ -56,7 +71,7 @@ def is_mark(value: str) -> bool:
     return bool(_MARK.fullmatch(value))
 
 
-def is_term(label: str) -> bool:
+def _is_term(label: str) -> bool:
     return term_labels.is_legible(label) or (label.isdecimal() and len(label) <= 4)
 
 

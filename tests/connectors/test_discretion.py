@@ -46,3 +46,30 @@ def test_known_words_short_marks_and_what_many_share_are_quoted(read):
     grades = ["Merit", "Z", "Sehr gut", *["Bestanden"] * 10]
     refusal = read.refusal([{"student": f"S{100 + at}", "course": "C1", "grade": one} for at, one in enumerate(grades)])
     assert "'Bestanden' × 10, 'Merit' × 1, 'Z' × 1, and 1 not shown" in refusal
+
+
+@pytest.mark.parametrize(("ids", "terms"), [("1001 1002", "2238 2242"), ("1 2", "1 2"), ("S1 S2", "T1 T2")])
+def test_the_terms_of_a_small_file_are_shown_though_they_look_like_its_ids(read, caplog, ids, terms):
+    read([{"student": one, "course": "C1", "term": term} for one in ids.split() for term in terms.split()])
+    assert f"Terms in order: {terms.replace(' ', ', ')}." in caplog.text
+
+
+def test_a_swapped_id_is_hidden_among_terms_of_its_own_form(read, caplog):
+    read("student,course,term\n1001,C1,2238\n1002,C1,2242\n2242,C1,1003\n")
+    assert "Terms in order" in caplog.text
+    assert "1003" not in caplog.text
+
+
+def test_the_small_summer_terms_of_real_records_are_shown(data, shell):
+    assert "not shown" not in shell.ok(f"inspect {data}/midfield_toy_course.csv").out
+
+
+def test_ids_are_hidden_where_numbered_terms_took_their_column(read, caplog):
+    read(
+        [
+            {"student": 201010 + 100 * year, "course": "C1", "term": 7000 + one}
+            for year in range(12)
+            for one in range(30)
+        ]
+    )
+    assert "Terms in order: (not shown)." in caplog.text
