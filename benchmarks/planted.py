@@ -20,7 +20,7 @@ def strands(students, seed, effects):
     return campus(students, seed, effects=planted(seed)), truth | set(planted(seed))
 
 
-def levels(students, seed, effects):
+def levels(students, seed, effects, carry_over=0.4):
     """A campus with free choice, whole letters, and offerings that vary anyway.
 
     Each of 40 subjects has 8 levels of 4 courses. A student takes a level a term: two courses in a major, one in a
@@ -58,7 +58,7 @@ def levels(students, seed, effects):
         course = subject * 32 + level * 4 + random.random((students, 4)).argsort(axis=1)
         term = np.broadcast_to((entry + level)[:, None], course.shape)
         carried = ((leans_on[course][:, :, None] == last[:, None]) * luck[:, None]).sum(axis=2)
-        last, luck = course, random.normal(0, 0.7, course.shape) + 0.6 * bool(effects) * carried
+        last, luck = course, random.normal(0, 0.7, course.shape) + carry_over * bool(effects) * carried
         harm = (
             0.6 * (beside[course][:, :, None] == course[:, None]).any(axis=2)
             + gap[course] * is_first_generation[:, None]

@@ -117,8 +117,10 @@ def limits(chances, weights, alpha):
     return {key: alpha * min(share[key] * passing, 1) if passing else -1 for key in chances}
 
 
-def matters(comparison, least_gain, direction=1):
-    return direction * comparison.excess >= max(0.001, least_gain * comparison.size)
+def matters(comparison, alpha, least_gain, direction=1):
+    margin = (alpha < 1) * NormalDist().inv_cdf(0.975) * sqrt(comparison.variance)
+    least = least_gain * min(comparison.size, 10 * (comparison.dfw - comparison.excess))
+    return direction * comparison.excess >= max(margin + 0.001, least)
 
 
 def item(kind, factor):
@@ -135,7 +137,7 @@ def raised(courses, groups, least, alpha, least_gain):
         }
         counted = [key for key in shares if min(groups[key].dfw, len(courses[key[0]]) - groups[key].size) >= least]
         for key, limit in limits({key: groups[key].p for key in counted}, shares, alpha).items():
-            if groups[key].p <= limit and matters(groups[key], least_gain):
+            if groups[key].p <= limit and matters(groups[key], alpha, least_gain):
                 passing[key] = limit
     for course, everyone in courses.items():
         factors = sorted(
@@ -148,7 +150,7 @@ def raised(courses, groups, least, alpha, least_gain):
                 beside = compared(everyone, factor, rival)
                 leads_to_it = factor[0] == rival[0] == "earlier" and (rival[1], factor) in passing
                 is_weak = beside.p > passing[course, factor] or beside.excess < 0.6 * own.excess
-                if leads_to_it or is_weak or not matters(beside, least_gain):
+                if leads_to_it or is_weak or not matters(beside, alpha, least_gain):
                     break
             else:
                 yield course, factor, own
@@ -204,7 +206,7 @@ def shifted(courses, groups, rank, least, alpha, least_gain):
     for (course, factor), limit in limits(chances, sizes, alpha).items():
         z, baseline = judged[course, factor]
         own = compared([taker for taker in courses[course] if taker.factors & {factor, *baseline}], factor)
-        if chances[course, factor] <= limit and matters(own, least_gain, 1 if z > 0 else -1):
+        if chances[course, factor] <= limit and matters(own, alpha, least_gain, 1 if z > 0 else -1):
             yield course, factor, own
 
 

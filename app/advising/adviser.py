@@ -1,38 +1,33 @@
-"""Advice: the courses to consider next, the risks in them, and the rules behind both."""
+"""Advice: the courses to take next, the risk in each, and the reasons for both."""
 
 import logging
 import os
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rulefeed.advising.advice import Advice
-from rulefeed.advising.matching import Paths, Reasons, explain, grouped, suggest
-from rulefeed.engine.baskets import Baskets
+from rulefeed.advising.paths import Paths, courses_held
+from rulefeed.advising.reasons import ASSOCIATIONS, Explainer, lists
+from rulefeed.advising.risks import FUTURE, Forecaster, Prospects
+from rulefeed.advising.typed import Entry, Names, Transcript, TranscriptReader, near_names
 from rulefeed.engine.errors import InputError, SettingsError
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
+from rulefeed.engine.kernels.jit import interpreted
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records.transcripts import GRADE
-from rulefeed.engine.results import Rules
-from rulefeed.engine.rules.measures import COUNTS, measure, rank
-from rulefeed.engine.views.choice import Choice
-from rulefeed.engine.vocabulary import Vocabulary
-from rulefeed.explore.catalogue import Catalogue, attempted
-from rulefeed.explore.wording import ASSOCIATIONS
-from rulefeed.results.frames import SIDES, rule_frame
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
+from rulefeed.engine.records.courses import canonical
+from rulefeed.engine.records.grades import Grading
+from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.rules.measures import COUNTS
+from rulefeed.results.columns import FINDING_FIELDS, SIDES
+from rulefeed.results.frames import rule_frame
+from rulefeed.state.reader import Reader
 
 TOP, MOST = 5, 100  # courses for one student
-REASONS = 3
-PREREQUISITE = 0.9
-"""A course that is still offered is a prerequisite of another when this share of the other's takers took it earlier."""
+CITED = 3  # rules for one course
 
-_NO_EVIDENCE = "Risk: no evidence for this transcript. "
 _FIELDS = ("id", "view", *SIDES, *COUNTS, "confidence", "base_rate", "lift")
-
-Names = str | Iterable[str]
-Transcript = Names | Mapping[str, str | None]
 
 
 def advise(
@@ -45,7 +40,7 @@ def advise(
     offered: Names | None = None,
     top: int = TOP,
 ) -> Advice:
-    """The courses to consider next and the risks in them, for a `student`, for what was `taken`, or for `everyone`.
+    """The courses to take next and the risk in each, for a `student`, for what was `taken`, or for `everyone` current.
 
     `taken` is text such as `MATH101=B,CS101`, a list of such entries, or a mapping. With `planned` courses, the advice
     has their risks alone. `offered` replaces the courses of the last year as those that may be suggested.
@@ -53,10 +48,14 @@ def advise(
     named = (student is not None) + (taken is not None) + everyone
     if named > 1 or (not named and planned is None):
         raise SettingsError("Advice is for one of --student ID, --taken 'MATH101=B,CS101' and --all. Name one.")
-    if (catalogue := Catalogue.of(state)).unordered:
-        raise catalogue.unordered
-    adviser = Adviser(catalogue)
-    whom = adviser.stored(student) if everyone or student is not None else adviser.typed(taken or ())
+    with Reader(state) as reader, reader.transaction():
+        adviser = Adviser(Forecaster.of(reader))
+        if everyone:
+            whom = adviser.current(reader.transcripts())
+        elif student is not None:
+            whom = adviser.stored(reader.transcripts([name := str(student).strip()]), name)
+        else:
+            whom = adviser.typed(taken or ())
     advice = adviser.advise(whom, planned=planned, offered=offered, top=top)
     if advice.unknown:
         logging.getLogger("rulefeed").warning("No evidence: the records have no %s.", ", ".join(advice.unknown))
@@ -64,192 +63,142 @@ def advise(
 
 
 class Advisees(NamedTuple):
-    held: Baskets
+    attempts: Attempts
     names: pl.Series | None = None  # only when they are everyone
-    unknown: tuple[str, ...] = ()  # typed courses that the records lack
-
-
-class _Evidence(NamedTuple):
-    rules: Rules  # strongest first
-    course: Ints
-    reasons: Reasons
+    understood: tuple[Entry, ...] = ()  # of a typed transcript
 
 
 class Adviser:
-    """Indexes a catalogue's rules once. Its items are the courses, then each course's results, then attributes."""
+    """It never changes, so threads may share it."""
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        self._catalogue, names, bands = catalogue, catalogue.courses.names, catalogue.grading.bands
-        self._items = items = Vocabulary(names[1:])
-        self._results = items.numbers([f"{name}={band}" for name in names for band in bands]).reshape(-1, len(bands))
-        items.numbers([*catalogue.paths.items, *catalogue.risks.items])
-        self._next, self._risks = self._indexed(catalogue.paths_with_retakes()), self._indexed(catalogue.risks)
-        rules, course, (_, antecedents) = self._next
-        first = antecedents.max(axis=1, initial=0)
-        is_needed = measure("count", rules) >= PREREQUISITE * measure("consequent_count", rules)
-        is_needed &= np.isin(first, np.flatnonzero(catalogue.offered))
-        self._paths = Paths(
-            grouped(first, np.arange(len(rules), dtype=np.int32), len(self._items)),
-            course,
-            grouped(course[is_needed], first[is_needed], len(self._items)),
-        )
+    def __init__(self, forecaster: Forecaster) -> None:
+        self._forecaster, self._catalogue = forecaster, forecaster.catalogue
+        self._paths, self._explainer = Paths(self._catalogue), Explainer(forecaster)
 
-    def stored(self, student: str | int | None = None) -> Advisees:
-        """One student of the state, or everyone. Their whole transcripts count, whatever the window."""
-        catalogue, records = self._catalogue, self._catalogue.transcripts
-        students = records.everyone()[records.registers.size[: len(records.students.names)] > 0]
-        names = None
-        if student is None:
-            names = pl.Series("student", records.students.names).gather(students)
-            students, names = students[names.arg_sort()], names.sort()
-        elif not len(students := students[students == records.students.get(str(student).strip(), 0)]):
+    def stored(self, records: Transcripts, student: str) -> Advisees:
+        """A student's whole transcript counts, whatever the window."""
+        with interpreted():
+            attempts = self._table(records)(np.array([records.students.get(student, 0)], np.int32))
+        if not len(attempts.course):
             raise InputError("This state has no such student. Check the id, with its case and leading zeros.")
+        return Advisees(attempts)
 
-        whole, grading = catalogue.settings.changed({"window": 0}), catalogue.grading
-        last, first, best = (
-            attempted(Choice(whole, records, bands, retakes), students)
-            for bands, retakes in ((None, "last"), (grading, "first"), (grading, "best"))
-        )
-        width = np.int64(len(catalogue.courses))
-        under_way = (last.student * width + last.course)[records.registers.rows[last.row, GRADE] == 0]
-        is_open = best.band == catalogue.dfw
-        is_open[is_open] = ~np.isin((best.student * width + best.course)[is_open], under_way)
-        holders = [last.student, first.student, best.student[is_open]]
-        items = [last.course, self._results[first.course, first.band], -best.course[is_open]]
-        for attribute in catalogue.attributes:
-            values = Vocabulary()
-            codes = values.numbers(records.profiles.values(attribute, students))
-            holders.append(np.arange(len(students), dtype=np.int32))
-            items.append(self._numbers(f"{attribute}={value}" for value in values.names)[codes])
-        return Advisees(grouped(np.concatenate(holders), np.concatenate(items), len(students)), names)
+    def current(self, records: Transcripts) -> Advisees:
+        """The students who took anything in the last year, or all of them if the records have no terms."""
+        catalogue, table = self._catalogue, self._table(records)
+        everyone, recent = table.everyone(), catalogue.dated_terms[-catalogue.terms_a_year :]
+        students = np.unique(everyone.holders()[everyone.rank >= (table.ranks[recent[0]] if recent else -1)])
+        names = pl.Series("student", records.students.names).gather(students)
+        return Advisees(table(students[names.arg_sort()]), names.sort())
 
     def typed(self, taken: Transcript) -> Advisees:
-        """Entries are `COURSE`, `COURSE=GRADE` or `attribute=value`. A course that comes again is a retake."""
-        catalogue, held, failed = self._catalogue, list[str](), list[str]()
-        results: dict[str, list[str | None]] = {}
-        for name, grade in taken.items() if isinstance(taken, Mapping) else map(self._entry, _listed(taken)):
-            if name in catalogue.attributes:
-                held.append(f"{name}={grade}")
-            else:
-                results.setdefault(catalogue.spelled(name), []).append(self._band("" if grade is None else str(grade)))
-        for name, bands in results.items():
-            held += [name, *[f"{name}={band}" for band in bands if band][:1]]
-            if set(bands) == {"DFW"}:
-                failed.append(name)
-        items = np.append(self._numbers(held), -self._numbers(failed))
-        return Advisees(grouped(np.zeros_like(items), items, 1), unknown=self._unknown(results))
+        reader = TranscriptReader(self._catalogue)
+        understood = reader.read(taken)
+        return Advisees(reader.attempts(understood), understood=tuple(understood))
 
     def advise(
         self, whom: Advisees, *, planned: Names | None = None, offered: Names | None = None, top: int = TOP
     ) -> Advice:
-        catalogue, students = self._catalogue, len(whom.held.starts)
+        catalogue = self._catalogue
         if not isinstance(top, int) or not 1 <= top <= MOST:
             raise SettingsError(f"--top is a number of courses from 1 to {MOST}, not {top!r}.")
         if planned is not None and offered is not None:
             raise SettingsError("--planned names the courses already. Leave out --offered.")
-        named = list(dict.fromkeys(map(catalogue.spelled, _listed(planned or offered or ()))))
-        numbers = np.array([catalogue.courses.get(name, 0) for name in named], np.int32)
+        listed = _listed(planned or offered or ())
+        named = {
+            catalogue.known(typed) or canonical(typed, catalogue.settings.case_sensitive): None for typed in listed
+        }
+        numbers = np.array([catalogue.numbers.get(name, 0) for name in named], np.int32)
+        held = courses_held(whom.attempts, Grading(catalogue.settings).bands.index("DFW")).filter(pl.col("course") > 0)
+
         if planned is not None:
             if not 1 <= len(named) <= MOST:
                 raise SettingsError(f"--planned lists 1 to {MOST} courses, as in 'MATH201,PHYS201'.")
-            student, place = np.divmod(np.arange(students * len(named)), len(named))
-            course, names, ready = numbers[place], pl.Series(named).gather(place), None
+            chosen = self._planned(held, len(whom.attempts.starts) - 1, list(named), numbers)
         else:
-            is_offered = np.zeros(len(self._items), bool)
-            is_offered[np.flatnonzero(catalogue.offered) if offered is None else numbers] = True
-            courses, is_ready = np.zeros((students, top), np.int32), np.zeros((students, top), bool)
-            suggest(whom.held, self._paths, is_offered, courses, is_ready)
-            student, place = (axis.copy() for axis in np.nonzero(courses))
-            course, ready = courses[student, place], is_ready[student, place]
-            names = catalogue.frame["course"].gather(course)
-        frame = self._explained(whom, student, course, ready)
-        frame = frame.select(pl.Series("rank", place + 1), names.alias("course"), pl.all())
+            is_offered = catalogue.offered if offered is None else np.isin(np.arange(len(catalogue.names)), numbers)
+            chosen = self._paths.suggestions(held, is_offered & (catalogue.takers > 0), top)
+            chosen = chosen.with_columns(
+                name=catalogue.names.gather(chosen["course"]), flags=pl.lit([], pl.List(pl.String))
+            )
+        frame = self._explained(whom, chosen, held, are_one_term=planned is not None)
         if whom.names is not None:
-            frame.insert_column(0, whom.names.gather(student))
-        return Advice(frame, catalogue.attributes, tuple(dict.fromkeys([*whom.unknown, *self._unknown(named)])))
+            frame.insert_column(0, whom.names.gather(chosen["student"]))
+        return Advice(frame, whom.understood, tuple(name for name in named if name not in catalogue.numbers))
 
-    def _explained(self, whom: Advisees, student: Longs, course: Ints, ready: Flags | None) -> pl.DataFrame:
-        """The fields that follow each pair of a student and a course. `ready` is `None` for planned courses."""
-        (items, starts, ends), most = whom.held, REASONS if whom.names is None else 1
-        failures = np.arange(len(starts)).repeat(ends - starts)[items < 0] * len(self._items) - items[items < 0]
+    def _table(self, records: Transcripts) -> AttemptTable:
+        return AttemptTable(self._catalogue.settings, records, graded=False)
 
-        def cited(evidence: _Evidence, course: Ints) -> pl.Series:
-            found = np.full((len(student), most), -1, np.int32)
-            explain(whom.held, student, course, evidence.reasons, np.full(len(self._items), -1, np.int32), found)
-            return _lists(evidence.rules, found)
-
-        def first_confidence(rules: str) -> pl.Expr:
-            return pl.col(rules).list.first().struct.field("confidence")
-
-        columns = {
-            "retake": np.isin(student * len(self._items) + course, failures),
-            "ready": pl.Series([None] * len(course) if ready is None else ready, dtype=pl.Boolean),
-            "base_risk": self._catalogue.frame["dfw_rate"].gather(course),
-            "rules": cited(self._next, np.zeros_like(course) if ready is None else course),
-            "risks": cited(self._risks, course),
-        }
-        has_risk = pl.col("risks").list.len() > 0
-        return pl.DataFrame(columns).select(
-            "retake",
-            "ready",
-            first_confidence("rules").alias("confidence"),
-            first_confidence("risks").alias("risk"),
-            "base_risk",
-            "rules",
-            "risks",
-            note=pl.when(has_risk).then(pl.lit(ASSOCIATIONS)).otherwise(pl.lit(_NO_EVIDENCE + ASSOCIATIONS)),
+    def _planned(self, held: pl.DataFrame, students: int, names: list[str], numbers: np.ndarray) -> pl.DataFrame:
+        """A row for each student and planned course, with a flag for whatever is odd about the plan."""
+        catalogue, keys = self._catalogue, ["student", "course"]
+        unknown = [None if number else self._unknown(name) for name, number in zip(names, numbers, strict=True)]
+        plan = pl.DataFrame({"course": numbers, "name": names, "unknown": pl.Series(unknown, dtype=pl.String)})
+        chosen = pl.DataFrame({"student": np.arange(students, dtype=np.int32)}).join(
+            plan, how="cross", maintain_order="left_right"
+        )
+        lacks = pl.lit(catalogue.names).gather("before")
+        lacking = self._paths.lacking(held, chosen).with_columns(lacks=lacks).group_by(keys).agg(pl.col("lacks").sort())
+        chosen = chosen.join(held, on=keys, how="left", maintain_order="left").join(
+            lacking, on=keys, how="left", maintain_order="left"
+        )
+        flags = pl.concat_list(
+            "unknown",
+            pl.when("is_passed").then(pl.lit("It is passed already.")),
+            pl.when("is_under_way", ~pl.col("is_passed")).then(
+                pl.lit("It is on the transcript already, with no grade.")
+            ),
+            pl.format("It is far ahead: nearly all of its takers first took {}.", pl.col("lacks").list.join(", ")),
+            pl.when(pl.lit(pl.Series(~catalogue.offered)).gather("course") & (pl.col("course") > 0)).then(
+                pl.lit("Nobody took it in the last year.")
+            ),
+        )
+        return chosen.select(
+            *keys,
+            "name",
+            ready=pl.lit(None, pl.Boolean),
+            rules=pl.lit([], pl.List(pl.UInt32)),
+            flags=flags.list.drop_nulls(),
         )
 
-    def _indexed(self, rules: Rules) -> _Evidence:
-        """Rules by the least confidence that their counts vouch for, with their items numbered as here."""
-        rules = rules.take(np.lexsort([rules.ids(), rank("confidence_low", rules)]))
-        names, targets = rules.items.names, -rules.sides.min(axis=1, initial=0)
-        about = [name.removesuffix("=DFW") for name in names] if rules.view == "outcomes" else names
-        course, antecedents = self._numbers(about)[targets], self._numbers(names)[np.maximum(rules.sides, 0)]
-        reasons = Reasons(grouped(course, np.arange(len(rules), dtype=np.int32), len(self._items)), antecedents)
-        return _Evidence(rules, course, reasons)
+    def _unknown(self, name: str) -> str:
+        near = near_names(self._catalogue, name)
+        return "The records have no such course, or too few took it." + f" Did you mean {' or '.join(near)}?" * bool(
+            near
+        )
 
-    def _numbers(self, names: Iterable[str]) -> Ints:
-        """0 for an item that no rule can have."""
-        return np.array([self._items.get(name, 0) for name in names], np.int32)
+    def _explained(
+        self, whom: Advisees, chosen: pl.DataFrame, held: pl.DataFrame, *, are_one_term: bool
+    ) -> pl.DataFrame:
+        student, course = chosen["student"].to_numpy(), chosen["course"].to_numpy()
+        prospects = Prospects(student, course, np.full(len(course), FUTURE, np.int32))
+        forecast = self._forecaster.forecast(whom.attempts, prospects, are_one_term=are_one_term)
+        findings = self._forecaster.findings.select(*_FIELDS, *FINDING_FIELDS).to_struct()
 
-    def _entry(self, entry: str) -> tuple[str, str]:
-        """A course's own name may hold `=`."""
-        if "=" not in entry or self._catalogue.spelled(entry) in self._catalogue.courses:
-            return entry, ""
-        name, _, grade = map(str.strip, entry.rpartition("="))
-        if not name:
-            raise SettingsError(f"--taken has no course before {entry!r}. Write it as in 'MATH101=B,CS101'.")
-        return name, grade
+        cited = chosen.with_row_index().select("index", pl.col("rules").list.head(CITED if whom.names is None else 1))
+        owner, rule = cited.explode("rules").drop_nulls().to_numpy().T
+        used, places = np.unique(rule, return_inverse=True)
+        rules = lists(rule_frame(self._paths.rules.take(used)).select(_FIELDS).to_struct(), owner, places, len(chosen))
 
-    def _band(self, grade: str) -> str | None:
-        """A band's own name will do for a grade."""
-        grading = self._catalogue.grading
-        if named := next((band for band in grading.bands if band.casefold() == grade.casefold()), None):
-            return named
-        try:
-            return grading.band(grade)
-        except InputError:
-            bands = ", ".join(grading.bands)
-            raise InputError(
-                f"The grade {grade!r} is not on this state's scale. Use one that is, or {bands}."
-            ) from None
-
-    def _unknown(self, names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(name for name in names if name not in self._catalogue.courses)
+        is_failed = chosen.join(held, on=["student", "course"], how="left", maintain_order="left")["is_failed"]
+        explained = self._explainer.explained(forecast)
+        return chosen.select(
+            rank=pl.int_range(1, pl.len() + 1).over("student"),
+            course="name",
+            retake=is_failed.fill_null(False),
+            ready="ready",
+            confidence=rules.list.first().struct.field("confidence"),
+            risk=explained["risk"],
+            base_risk=explained["base_risk"],
+            reasons=explained["reasons"],
+            flags="flags",
+            rules=rules,
+            risks=lists(findings, forecast.prospect, forecast.finding, len(chosen)),
+            note=pl.repeat(ASSOCIATIONS, len(chosen), dtype=pl.String),
+        )
 
 
 def _listed(names: Names) -> list[str]:
-    return entries(names) if isinstance(names, str) else [name for each in names if (name := str(each).strip())]
-
-
-def _lists(rules: Rules, found: Ints) -> pl.Series:
-    """For each row of rule numbers, padded with -1, a list of the rules."""
-    used, places = np.unique(found[found >= 0], return_inverse=True)
-    cited = pl.DataFrame({"row": np.nonzero(found >= 0)[0]}).with_columns(
-        rule_frame(rules.take(used)).select(_FIELDS).to_struct("rules").gather(places)
-    )
-    lists = pl.DataFrame({"row": np.arange(len(found))}).join(
-        cited.group_by("row").agg("rules"), on="row", how="left", maintain_order="left"
-    )
-    return lists["rules"].fill_null([])
+    if isinstance(names, str):
+        return entries(names.translate(str.maketrans("\n\t;", ",,,")))
+    return [name for each in names if (name := str(each).strip())]

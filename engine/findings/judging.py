@@ -21,6 +21,7 @@ RIVALS = 8
 """A finding must still stand beside each of so many of its course's strongest."""
 
 _OWN_SHARE = 0.6  # of its excess, that must be left beside each of them
+_RARE = 0.1  # Where the expected rate is under this, the least gain shrinks with it: a rise from 4% to 8% matters.
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -132,8 +133,10 @@ class Judge:
         return np.minimum(weights * (passing[-1] + 1), 1) * self._alpha if len(passing) else np.full(len(chances), -1.0)
 
     def _matters(self, comparisons: Comparisons, direction: Floats | int) -> Flags:
-        excess = direction * comparisons["excess"]
-        return np.asarray((excess * PARTS >= 1) & (excess >= self._least_gain * comparisons["size"]))
+        """The DFWs must bear out what the grade points say: by enough, and with an interval that does not reach 0."""
+        excess, margin = direction * comparisons["excess"], (self._alpha < 1) * _Z * np.sqrt(comparisons["variance"])
+        least = self._least_gain * np.minimum(comparisons["size"], (comparisons["dfw"] - comparisons["excess"]) / _RARE)
+        return np.asarray((excess >= margin + 1 / PARTS) & (excess >= least))
 
     def _standing_alone(self, rows: Ints, limits: Floats, name: Callable[[int], str]) -> Ints:
         """Without the groups that only keep company with a stronger one, as a prerequisite's prerequisite does."""

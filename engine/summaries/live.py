@@ -29,8 +29,8 @@ class _Table:
         self._touched = grown(self._touched, len(self.tally))
         self._touched[rows] = True
 
-    def count(self, keys: Longs, sign: Signs, *columns: Flags) -> None:
-        """Add each row's sign to the columns in which it is flagged."""
+    def count(self, keys: Longs, sign: Signs, *columns: Flags | Signs) -> None:
+        """Add each row's columns, times its sign."""
         rows = np.flatnonzero(sign)
         self.add(keys[rows], np.column_stack([column[rows] for column in columns]) * sign[rows, None])
 
@@ -92,7 +92,8 @@ class Summaries:
             return signs(rows.starts, *traits) if are_two_sides else np.ones(len(rows.course), np.int8)
 
         tables, sessions = self._tables, sessions_of(attempts)
-        stratum = sessions.by_row(standing_before(attempts, sessions).strata())
+        standing = standing_before(attempts, sessions)
+        stratum = sessions.by_row(standing.strata())
         is_first, is_dfw = attempts.marked(FIRST), attempts.band == self._table.dfw
         is_retake, is_failure = (attempts.band != NONE) & ~is_first, is_first & is_dfw
         is_dated, is_final = attempts.rank != NONE, sessions.by_row(sessions.is_last)
@@ -112,9 +113,10 @@ class Summaries:
         )
 
         cell = joined_key(attempts.course, attempts.term * STRATA + stratum)
-        columns = is_first, is_failure, is_retake, is_retake & is_dfw
+        short_results = is_first * sessions.by_row((standing.results * (standing.depth() == 0)).astype(np.int8))
+        columns = is_first, is_failure, is_retake, is_retake & is_dfw, short_results
         tables["standings"].count(
-            cell, sign(attempts, cell, attempts.band, is_first) * (is_first | is_retake), *columns
+            cell, sign(attempts, cell, attempts.band, is_first, short_results) * (is_first | is_retake), *columns
         )
 
         opens_session = np.zeros(len(is_first), bool)

@@ -31,7 +31,13 @@ COLUMNS = {
         "weak",  # first attempts with a weak result
     ),
     # By (course, term × STRATA + stratum).
-    "standings": ("graded", "dfw", "retakes", "retake_dfw"),
+    "standings": (
+        "graded",
+        "dfw",
+        "retakes",
+        "retake_dfw",
+        "short_results",  # the earlier results of those first attempts that have the shortest kind of record
+    ),
     # By (one course, another with no smaller number), inside the window. Each counts from where it was first taken.
     # A course is paired with itself for its own students, and course 0 with itself for all students.
     # Readers get only the pairs that `min_count` students hold.

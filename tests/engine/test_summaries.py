@@ -41,7 +41,9 @@ def counted(transcripts, least):
             stratum = past and 1 + 17 * ((len(past) > 5) + (len(past) > 12)) + 4 * sum(past) // (10 * len(past))
             if grade in POINTS:
                 cell = course, TERMS[time], stratum or 0
-                tables["standings"][cell].append([first, first and dfw, not first, not first and dfw])
+                tables["standings"][cell].append(
+                    [first, first and dfw, not first, not first and dfw, first * len(past) * (len(past) <= 5)]
+                )
         for time in {time for time, _, _ in own}:
             tables["terms"]["", TERMS[time]].append([1])
         tables["pairs"]["", ""].append([1, 0, 0, 0, 0])

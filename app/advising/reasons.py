@@ -1,0 +1,65 @@
+"""A forecast as fields that a person can read, with reasons that an adviser can repeat."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from rulefeed.advising.risks import Forecast, Forecaster
+from rulefeed.results.display import counted, sentence, share
+
+ASSOCIATIONS = "These are associations among earlier students, not causes."
+
+
+class Explainer:
+    def __init__(self, forecaster: Forecaster) -> None:
+        self._forecaster = forecaster
+
+    def explained(self, forecast: Forecast) -> pl.DataFrame:
+        """`risk`, `base_risk` and `reasons`. The findings come first, then the standing, and last the course."""
+        course = np.minimum(forecast.course, len(self._courses) // 2 - 1)
+        courses = self._courses[2 * course + forecast.is_retake]
+        findings = lists(self._findings, forecast.prospect, forecast.finding, len(course))
+        reasons = pl.concat_list(pl.lit(findings), pl.lit(_standings(forecast)), "reason")
+        return courses.select(risk=pl.Series(forecast.risk), base_risk="base_risk", reasons=reasons)
+
+    @cached_property
+    def _findings(self) -> pl.Series:
+        return pl.Series(map(sentence, self._forecaster.findings.iter_rows(named=True)), dtype=pl.String)
+
+    @cached_property
+    def _courses(self) -> pl.DataFrame:
+        """Two rows for each course: for a first attempt, and for a retake."""
+        rows: list[tuple[float | None, str]] = []
+        for graded, dfw, retakes, retake_dfw in self._forecaster.rates().iter_rows():
+            rows.append(_rate(dfw, graded, "first attempts at this course"))
+            rows.append(_rate(retake_dfw, retakes, "retakes of this course", "It is a retake. "))
+        return pl.DataFrame(rows, {"base_risk": pl.Float64, "reason": pl.String}, orient="row")
+
+
+def _rate(dfw: int | None, attempts: int | None, these: str, before: str = "") -> tuple[float | None, str]:
+    if dfw and attempts:
+        return dfw / attempts, f"{before}Of {these}, {share(dfw, attempts)} ended in DFW."
+    return None, f"{before}Too few {these} ended in DFW for their rate to be shown."
+
+
+def _standings(forecast: Forecast) -> pl.Series:
+    """Students share few standings, so each is worded once."""
+    tenths, results = np.rint(10 * forecast.standing.mean()).astype(np.int64), forecast.standing.results
+    distinct, places = np.unique(results * 100 + tenths, return_inverse=True)
+    sentences = [
+        f"The student's {counted(each // 100, 'earlier result')} average{'s' * (each < 200)} {each % 100 / 10} of 4 grade points."
+        if each
+        else "The student has no earlier results."
+        for each in distinct.tolist()
+    ]
+    return pl.Series(sentences, dtype=pl.String).gather(places)
+
+
+def lists(values: pl.Series, owner: np.ndarray, place: np.ndarray, owners: int) -> pl.Series:
+    """For each of the `owners`, a list of the values at the places that it owns."""
+    listed = (
+        pl.DataFrame({"owner": owner.astype(np.int64), "values": values.gather(place)}).group_by("owner").agg("values")
+    )
+    every = pl.DataFrame({"owner": np.arange(owners)}).join(listed, on="owner", how="left", maintain_order="left")
+    return every["values"].fill_null([])
