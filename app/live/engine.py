@@ -103,30 +103,33 @@ class Engine:
         `RefusedEvents` names events without which the batch may be tried again. A batch that takes a view past a limit
         is refused, unless it may `suspend` that view. A batch of erasures always may.
         """
+        # 1. Refuse what the records cannot take, before anything changes.
         core = self._loaded()
         core.check(events)
         self._core = None  # If anything fails from here on, the next call loads the stored state again.
-        began, was_suspended = time.perf_counter(), core.checkpoint.suspended
+
+        # 2. Update the records, the views and the summaries in memory.
+        began, before = time.perf_counter(), core.checkpoint
         self._store.prepare(core, events)
         batch = core.apply(events, backfill)
-        suspended = _suspended(core)
-        newly = [view for view in suspended if view not in was_suspended]
-        only_erases = bool((events.kind == Kind.ERASE).all())
-        if newly and not suspend and not (len(events) and only_erases):
-            raise LimitError(suspended[newly[0]])
-        now = time.time()
-        core.checkpoint = batch.checkpoint._replace(time=iso_time(now), suspended=tuple(suspended))
-        report = BatchReport(now, time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items)
+        report = BatchReport(time.time(), time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items)
+
+        # 3. Refuse a batch that has taken a view past a limit, unless it may suspend that view.
+        suspended, only_erases = _suspended(core), bool((events.kind == Kind.ERASE).all())
+        reasons = [reason for view, reason in suspended.items() if view not in before.suspended]
+        if reasons and not suspend and not (len(events) and only_erases):
+            raise LimitError(reasons[0])
+
+        # 4. Store it all in one transaction.
+        core.checkpoint = batch.checkpoint._replace(time=iso_time(report.time), suspended=tuple(suspended))
         notes: dict[str, Any] = {"report": list(report)}
         if not only_erases or not _has_records(core):
             notes["reading"] = self._reading_to_remember(core)
         self._store.commit(core, batch._replace(checkpoint=core.checkpoint), positions, batch_letters, notes)
         self._core = core
+
         self.outdated += batch.touched.outdated
-        for view in newly:
-            _log.warning("The view %s is suspended until it fits. %s", view, suspended[view])
-        for view in set(was_suspended).intersection(self.views).difference(suspended):
-            _log.warning("The view %s fits again, and has resumed.", view)
+        self._log_suspensions(before, suspended)
         return DeltaTable(batch.deltas, views=self.views)
 
     def rebase(self, sent: Sequence[Deltas], at: Checkpoint, positions: Mapping[str, Any]) -> DeltaTable:
@@ -203,6 +206,13 @@ class Engine:
         """`None` binds no later run. That suits a state with no records, and one whose options were never stored."""
         remembered = self.reading.remembered()
         return remembered if _has_records(core) and (remembered or not self._predates_reading) else None
+
+    def _log_suspensions(self, before: Checkpoint, suspended: Mapping[str, str]) -> None:
+        for view in self.views:
+            if view in suspended and view not in before.suspended:
+                _log.warning("The view %s is suspended until it fits. %s", view, suspended[view])
+            elif view in before.suspended and view not in suspended:
+                _log.warning("The view %s fits again, and has resumed.", view)
 
     def _loaded(self) -> Core:
         if self._core is None:
