@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 SCRIPT = Path(__file__).resolve().parents[1] / "deploy" / "local-kafka"
-USER, PASSWORD = "registrar", "correct-horse-7"
+USER, PASSWORD, SCOPE = "registrar", "correct-horse-7", "kafka"
 
 
 def free_ports(count):
@@ -33,11 +33,14 @@ class LocalBroker:
         security = "org.apache.kafka.common.security"
         plain = f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
         scram = f"{security}.scram.ScramLoginModule required;"
+        # Kafka's own validator of unsigned tokens checks their time and their scope.
+        oauth = f'{security}.oauthbearer.OAuthBearerLoginModule required unsecuredValidatorRequiredScope="{SCOPE}";'
         settings = {
             "listeners": f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl},SASL_SSL://{self.tls}",
             "listener.name.sasl_ssl.sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
-            "listener.name.sasl_plaintext.sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.sasl_plaintext.sasl.enabled.mechanisms": "SCRAM-SHA-512,OAUTHBEARER",
+            "listener.name.sasl_plaintext.oauthbearer.sasl.jaas.config": oauth,
             "listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config": scram,
             "ssl.keystore.type": "PKCS12",
             "ssl.keystore.location": keys,

@@ -13,7 +13,7 @@ from cyclopts import Parameter
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.parameters import Viewing
 from rulefeed.cli.terminal import log_as_json
-from rulefeed.connectors.kafka.options import Connection, Running
+from rulefeed.connectors.kafka.options import Connection, RegistryAccess, Running
 from rulefeed.connectors.reading import FILE_OPTIONS, Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.live.engine import Engine
@@ -24,6 +24,7 @@ from rulefeed.service.loop import Orders, Service
     service=Running,
     this_run=Orders,
     kafka=Connection,
+    registry=RegistryAccess,
     settings=(Viewing, Settings),
     reading=Reading,
     without=["input_format", *FILE_OPTIONS],
@@ -34,15 +35,16 @@ def run(
     service: Named,
     this_run: Named,
     kafka: Named,
+    registry: Named,
     settings: Named,
     reading: Named,
 ) -> None:
-    connection, running = Connection.of(kafka), Running(**service)
+    connection, running, access = Connection.of(kafka), Running(**service), RegistryAccess.of(registry)
     log_as_json()
     with _stopping() as stop, Engine(state, settings.pop("view", None), **settings, **reading) as engine:
         gc.freeze()  # A full collection of all that is loaded by now would hold up a batch.
         gc.set_threshold(50_000)  # A chunk of messages is then gone before the collector looks at it.
-        Service(engine, state, connection, running, Orders(**this_run)).run(stop)
+        Service(engine, state, connection, running, Orders(**this_run), access).run(stop)
 
 
 @contextmanager

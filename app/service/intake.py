@@ -4,13 +4,13 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
-from rulefeed.connectors.kafka.messages import MAX_LETTER, Decoded
+from rulefeed.connectors.kafka.messages import Decoded, MessageReader, key_and_value
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import concatenated
@@ -18,58 +18,60 @@ from rulefeed.live.engine import Engine
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.dead_letters import BatchLetters, Letter
 
-_ORIGIN = attrgetter("topic", "partition", "offset")
+_MESSAGE = attrgetter("topic", "partition", "offset", "key", "value")
 
 
-class _Chunk(NamedTuple):
-    first: int  # the turn of its first record
-    origins: list[tuple[str, int, int]]  # of each message: topic, partition and offset
-    decoded: Decoded
-
-
-class Arrivals:
+class Intake:
     """One batch of messages, read until it has `most` records. Each record's turn is its place in the batch."""
 
-    def __init__(self, engine: Engine, chunks: Iterable[list[ConsumerRecord]], most: int) -> None:
-        self._engine, self._chunks = engine, list[_Chunk]()
+    def __init__(self, reader: MessageReader, chunks: Iterable[list[ConsumerRecord]], most: int) -> None:
+        self.chunks: list[Decoded] = []
+        self.messages = self.records = 0
+        self.failures = Counter[tuple[str, str]]()  # dead letters by topic and cause, which never quotes a message
+        self._first_turns: list[int] = []  # of each chunk
         self._letters: list[Letter] = []
-        self.messages = self.events = turn = 0
-        self.failures = Counter[tuple[str, str]]()  # by topic and cause, which never quotes a message
-        self.working = set[str]()  # the topics that gave a well-formed event
         for messages in chunks:
-            decoded = Decoded([message.value for message in messages], engine.settings, engine.reading)
-            origins = list(map(_ORIGIN, messages))
-            self._chunks.append(_Chunk(turn, origins, decoded))
-            self.working.update(origins[message][0] for message in decoded.fruitful())
-            for place, fault in decoded.bad.items():
-                self._reject(turn + place, fault)
-            self.messages, turn = self.messages + len(messages), turn + decoded.size
-            if turn >= most:
+            self.chunks.append(decoded := Decoded(list(map(_MESSAGE, messages)), reader))
+            self._first_turns.append(self.records)
+            for place, fault in sorted(decoded.bad.items()):
+                self._reject(self.records + place, fault)
+            self.messages, self.records = self.messages + len(messages), self.records + decoded.size
+            if self.records >= most:
                 break
+        self.events = concatenated([chunk.events for chunk in self.chunks])
+        turns = (chunk.places + first for chunk, first in zip(self.chunks, self._first_turns, strict=True))
+        self._turns = np.concatenate([np.zeros(0, np.int64), *turns])  # of each event
 
-    def commit(self, positions: Mapping[str, Any], backfill: bool) -> DeltaTable:
-        """Store the batch. Events that the records refuse join the dead letters."""
-        events = concatenated([chunk.decoded.events for chunk in self._chunks])
-        turns = np.concatenate([chunk.decoded.places + chunk.first for chunk in self._chunks])
+    def commit(self, engine: Engine, positions: Mapping[str, Any], backfill: bool) -> DeltaTable:
+        """Store the batch. A record with an event that the engine refuses joins the dead letters."""
         while True:
-            self.events, batch_letters = len(events), BatchLetters(turns, self._letters)
+            letters = BatchLetters(self._turns, self._letters)
             try:
-                return self._engine.commit(events, positions=positions, backfill=backfill, batch_letters=batch_letters)
+                return engine.commit(
+                    self.events, positions=positions, backfill=backfill, batch_letters=letters, suspend=True
+                )
             except RefusedEvents as refusal:
-                refused = np.unique(turns[refusal.positions])
-                for turn in refused.tolist():
-                    self._reject(turn, Fault("the records cannot take it", f"The reason is that {refusal.reason}."))
-                kept = ~np.isin(turns, refused)
-                events, turns = events.take(kept), turns[kept]
+                reasons = {int(self._turns[position]): reason for position, reason in refusal.reasons.items()}
+                for turn, reason in sorted(reasons.items()):
+                    self._reject(turn, Fault("the records cannot take it", f"The reason is that {reason}."))
+                kept = ~np.isin(self._turns, list(reasons))
+                self.events, self._turns = self.events.take(kept), self._turns[kept]
+
+    def topics_with_events(self) -> set[str]:
+        """The topics that `events` came from. After the commit, those that were refused no longer count."""
+        topics = set[str]()
+        parts = np.split(self._turns, np.searchsorted(self._turns, self._first_turns[1:]))
+        for chunk, first, turns in zip(self.chunks, self._first_turns, parts, strict=False):
+            topics.update(chunk.messages[number][0] for number in chunk.message_numbers(turns - first).tolist())
+        return topics
 
     def _reject(self, turn: int, fault: Fault) -> None:
-        first, origins, decoded = self._chunks[bisect_right(self._chunks, turn, key=lambda chunk: chunk.first) - 1]
-        message, index, record, value = decoded.record(turn - first)
-        (topic, partition, offset), kept = origins[message], value[:MAX_LETTER]
-        origin = {"topic": topic, "partition": partition, "offset": offset, "index": index}
-        note = orjson.dumps({**origin, "reason": str(fault)[:2000], "truncated": kept != value})
-        mendable = isinstance(record, dict) and kept == value
-        self._letters.append(Letter(turn, note, kept, decoded.students(record, kept), mendable))
+        chunk = bisect_right(self._first_turns, turn) - 1
+        record = self.chunks[chunk].bad_record(turn - self._first_turns[chunk])
+        topic, partition, offset, _, _ = record.message
+        origin = {"topic": topic, "partition": partition, "offset": offset, "index": record.place_in_array}
+        note = orjson.dumps({**origin, "reason": str(fault)[:2000], "truncated": not record.is_whole})
+        self._letters.append(Letter(turn, note, record.stored, record.students, record.is_mendable))
         self.failures[topic, fault.cause] += 1
 
 
@@ -77,7 +79,8 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
     """Apply the held letters that can now be read, each in its old turn, as one batch. `None` if there are none."""
     letters = engine.dead_letters
     held = dict(letters.held())
-    decoded, held_turns = Decoded(list(held.values()), engine.settings, engine.reading), np.fromiter(held, np.int64)
+    messages = [("", turn, 0, *key_and_value(stored)) for turn, stored in held.items()]
+    decoded, held_turns = Decoded(messages, MessageReader(engine.settings, engine.reading)), np.fromiter(held, np.int64)
     events, turns = decoded.events, held_turns[decoded.places]
     failing = set(held_turns[list(decoded.bad)].tolist()) | letters.unforeseen(events, turns)
     while revives := [turn for turn in held if turn not in failing]:
@@ -90,7 +93,7 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
             BatchLetters(every[order], revives=revives),
         )
         try:
-            return engine.commit(batch, positions=positions, batch_letters=batch_letters)
+            return engine.commit(batch, positions=positions, batch_letters=batch_letters, suspend=True)
         except RefusedEvents as refusal:
             refused = set(batch_letters.turns[refusal.positions].tolist()).intersection(revives)
             # If only followers were refused, it is their student's letters that left no room for them.

@@ -3,18 +3,21 @@
 import logging
 import math
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from threading import Event
 
 from rulefeed.api.loading import State
 from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
-from rulefeed.connectors.kafka.options import DAY, HOUR, Connection, Running
+from rulefeed.connectors.kafka.options import DAY, HOUR, Connection, RegistryAccess, Running
+from rulefeed.connectors.kafka.registry import Registry
 from rulefeed.connectors.kafka.source import Source
 from rulefeed.engine.errors import BrokerError
 from rulefeed.engine.options import Options, option
 from rulefeed.live.engine import Engine
-from rulefeed.service import intake
+from rulefeed.service.guards import Guards
+from rulefeed.service.intake import Intake, retry
 from rulefeed.service.monitor import Monitor
 from rulefeed.service.publisher import INPUT, Publisher
 from rulefeed.state.store import LAG, Reader
@@ -22,6 +25,10 @@ from rulefeed.state.store import LAG, Reader
 ROUND_SECONDS = 2.0
 """How often the service looks for new partitions, measures its lag and shows its progress."""
 
+MATCH_SECONDS = 30.0
+"""How long a service that began on empty topics reads others' messages, waiting for the first that matches `where`."""
+
+_RETRY_SECONDS = 0.5
 _log = logging.getLogger("rulefeed")
 
 
@@ -38,85 +45,142 @@ class Orders(Options):
 
 
 class Service:
-    def __init__(self, engine: Engine, state: State, connection: Connection, running: Running, orders: Orders) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        state: State,
+        connection: Connection,
+        running: Running,
+        orders: Orders,
+        registry: RegistryAccess | None = None,
+    ) -> None:
         messages.check(engine.settings, engine.reading)
         self._engine, self._state, self._connection, self._running = engine, state, connection, running
         self._orders, self._group = orders, running.group or running.identity
-        self._monitor = Monitor(running)
-        self._goal: Offsets | None = None
+        self._monitor = Monitor(running, engine)
+        schemas = (
+            Registry(registry, connection, self._await_registry) if registry and registry.schema_registry else None
+        )
+        self._reader = messages.MessageReader(engine.settings, engine.reading, schemas)
+        self._goal: Offsets | None = None  # where a run that is to end will do so
         self._ends: Offsets = {}  # as of the last round
         self._expired_at = -math.inf
         self._stuck_since: float | None = None  # from just before an error, until the next batch
 
     def run(self, stop: Event) -> None:
         """Serve until `stop` is set. A lost broker is waited for, unless it was never reached or the run is to end."""
-        timeout, began = self._connection.broker_timeout, time.monotonic()
+        self._stop, self._began = stop, time.monotonic()
         with self._monitor.serving(), Reader(self._state) as log:
             while not stop.is_set():
                 try:
                     with Cluster(self._connection) as cluster:
-                        self._serve(cluster, log, stop)
+                        self._serve(cluster, log)
                     return
                 except BrokerError as error:
-                    # A new connection is no progress: the same record may fail on each.
-                    last = self._stuck_since = self._stuck_since or self._monitor.working_at
-                    patience = timeout if last is None else 3 * timeout if self._orders.until_caught_up else math.inf
-                    if time.monotonic() - (last or began) >= patience and not stop.is_set():
+                    if stop.is_set():
+                        return
+                    if self._is_out_of_patience():
                         raise
-                    self._monitor.disconnected(error)
-                    time.sleep(0.5)
+                    self._monitor.lost_brokers(error)
+                    stop.wait(_RETRY_SECONDS)
 
-    def _serve(self, cluster: Cluster, log: Reader, stop: Event) -> None:
+    def _serve(self, cluster: Cluster, log: Reader) -> None:
         engine, running, orders = self._engine, self._running, self._orders
         source = Source(cluster, running.inputs, engine.positions.get(INPUT), orders.accept_loss)
+        compacted = [name for name in running.inputs if "compact" in cluster.settings(name).get("cleanup.policy", "")]
+        guards = Guards(engine, running.inputs, compacted)
         publisher = Publisher(cluster, running, engine, log, orders.resync)
         self._orders = replace(orders, resync=False, accept_loss=False)  # Consent holds for one connection.
         if orders.until_caught_up and self._goal is None:
             self._goal = source.ends()
-        self._monitor.connected(engine.checkpoint)
+        self._monitor.connected()
         if orders.retry_dead_letters:
             self._retry(source, publisher)
             self._orders = replace(self._orders, retry_dead_letters=False)
+        if not guards.has_matched:
+            self._find_match(source, guards)
 
         next_round = 0.0
-        while not stop.is_set():
+        while not self._stop.is_set():
             if time.monotonic() >= next_round:
                 self._round(source)
                 next_round = time.monotonic() + ROUND_SECONDS
             purging = publisher.purge()
             if self._goal is not None and not purging and not any(source.lag(self._goal).values()):
                 break
-            if not self._batch(source, publisher) and self._goal is not None:
+            if not self._batch(source, guards, publisher) and self._goal is not None:
                 next_round = 0  # Only transaction markers may be left.
         engine.remember(publisher.position | self._progress(source))
         self._sign_off(source)
 
-    def _batch(self, source: Source, publisher: Publisher) -> bool:
+    def _batch(self, source: Source, guards: Guards, publisher: Publisher) -> bool:
         """The commit. A crash after any step is mended when the next `Publisher` is made."""
-        engine, running = self._engine, self._running
+        engine = self._engine
         # 1. Read messages, and set apart those that cannot be used.
-        arrivals = intake.Arrivals(
-            engine, source.batch(running.batch_size, running.batch_ms / 1000), running.batch_size
-        )
-        if not arrivals.messages:
+        intake = self._read(source, guards)
+        if not intake.messages:
             return False
         began = time.perf_counter()
         # 2. One SQLite transaction: records, deltas, dead letters, input offsets and the next checkpoint's stamp.
-        deltas = arrivals.commit(publisher.position | self._progress(source), backfill=source.behind)
+        positions = publisher.position | guards.position | self._progress(source)
+        deltas = intake.commit(engine, positions, backfill=source.behind)
         # 3. One Kafka transaction: deltas, dead letters and the checkpoint. 4. Mark the dead letters as sent.
         publisher.publish(deltas, checkpoint := engine.checkpoint, source.position)
-        self._monitor.batch(checkpoint, arrivals, len(deltas), time.perf_counter() - began)
+        self._monitor.batch(checkpoint, intake, len(deltas), time.perf_counter() - began)
         self._stuck_since = None
         return True
 
+    def _read(self, source: Source, guards: Guards) -> Intake:
+        size, seconds = self._running.batch_size, self._running.batch_ms / 1000
+        intake = Intake(self._reader, source.batch(size, seconds), size)
+        if intake.messages:
+            guards.check(intake)
+        return intake
+
+    def _find_match(self, source: Source, guards: Guards) -> None:
+        """Read ahead, storing nothing, until a record matches `where`. Then go back to where the reading began."""
+        start, backlog = source.position, source.ends()
+        deadline = 0 if any(source.lag(backlog).values()) else math.inf
+        records, causes = 0, Counter[str]()
+        while not (guards.has_matched or self._stop.is_set()):
+            if not any(source.lag(backlog).values()):
+                if records and time.monotonic() >= deadline:
+                    raise guards.no_match(records, causes)
+                if self._goal is not None:
+                    break
+            intake = self._read(source, guards)
+            if not intake.messages:
+                source.discover()
+            if records := records + intake.records:
+                deadline = min(deadline, time.monotonic() + MATCH_SECONDS)
+            for (_, cause), count in intake.failures.items():
+                causes[cause] += count
+            self._monitor.working()
+        source.seek(start)
+
+    def _await_registry(self, error: BrokerError) -> None:
+        """The batch stays open while the registry is down. If the service stops instead, none of it has been stored."""
+        if self._stop.is_set() or self._is_out_of_patience():
+            raise error
+        self._monitor.lost_registry(error)
+        self._stop.wait(_RETRY_SECONDS)
+
+    def _is_out_of_patience(self) -> bool:
+        """Time is counted from the last work done. A new connection is none, since the same record may fail on each."""
+        timeout = self._connection.broker_timeout
+        last = self._stuck_since = self._stuck_since or self._monitor.working_at
+        patience = timeout if last is None else 3 * timeout if self._orders.until_caught_up else math.inf
+        return time.monotonic() - (last or self._began) >= patience
+
     def _retry(self, source: Source, publisher: Publisher) -> None:
         held = len(self._engine.dead_letters)
-        if (deltas := intake.retry(self._engine, publisher.position)) is not None:
+        if (deltas := retry(self._engine, publisher.position)) is not None:
             publisher.publish(deltas, self._engine.checkpoint, source.position)
         left = len(self._engine.dead_letters)
         _log.info("Retried the dead letters.", extra={"fields": {"applied": held - left, "still_failing": left}})
 
     def _round(self, source: Source) -> None:
+        """The chores that are done every few seconds, between batches."""
         engine = self._engine
         source.discover()
         self._ends = source.ends()
@@ -127,7 +191,7 @@ class Service:
             self._expired_at = time.monotonic()
             if expired := engine.dead_letters.expire(time.time() - self._running.dead_letter_days * DAY):
                 _log.warning("%d dead letters passed --dead-letter-days, and can no longer be retried.", expired)
-        self._monitor.round(engine, source.lag(self._ends))
+        self._monitor.round(source.lag(self._ends))
 
     def _progress(self, source: Source) -> dict[str, object]:
         return {INPUT: source.position, LAG: sum(source.lag(self._ends).values())}
@@ -140,4 +204,4 @@ class Service:
             time.sleep(0.1)
         else:
             _log.warning("The consumer group %s did not take the offsets, so it does not show the lag.", self._group)
-        _log.info("Stopped.", extra={"fields": self._engine.checkpoint._asdict()})
+        self._monitor.stopped()

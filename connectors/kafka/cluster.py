@@ -12,6 +12,7 @@ from kafka.net import KafkaNetClient
 from kafka.protocol.consumer import IsolationLevel, OffsetSpec
 
 from rulefeed.connectors.kafka import workarounds
+from rulefeed.connectors.kafka.oauth import Tokens
 from rulefeed.connectors.kafka.options import Connection
 from rulefeed.engine.errors import BrokerError, TopicError
 
@@ -28,6 +29,9 @@ class Cluster:
         self.timeout = connection.broker_timeout
         self._connection, self._config = connection, connection.client_config()
         self._clients = ExitStack()
+        if connection.mechanism == "OAUTHBEARER":
+            self._config["sasl_oauth_token_provider"] = tokens = Tokens(connection)
+            tokens.token()  # A client would report any failure of this as a time-out.
 
     def __enter__(self) -> Self:
         self._clients.enter_context(self._explained())
@@ -138,7 +142,9 @@ class Cluster:
         checks = ["that it is running", "--brokers", f"that it speaks {connection.protocol} (--security-protocol)"]
         if connection.protocol.endswith("SSL"):
             checks.append("that --ssl-cafile vouches for its name")
-        if connection.protocol.startswith("SASL"):
+        if connection.mechanism == "OAUTHBEARER":
+            checks.append("that it accepts the token")
+        elif connection.protocol.startswith("SASL"):
             checks.append("the user name, the password and --sasl-mechanism")
         return (
             f"No broker at {connection.brokers} let rulefeed in within {self.timeout:g} s. Check {'; '.join(checks)}."

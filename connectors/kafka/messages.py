@@ -1,11 +1,12 @@
 """Messages as events and events as messages. Whatever a message holds, reading it never raises."""
 
 import re
+from base64 import b64encode
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -13,9 +14,11 @@ import polars as pl
 
 from rulefeed.connectors.columns.layout import layout_of
 from rulefeed.connectors.events import debezium
+from rulefeed.connectors.events.debezium import Keyed
 from rulefeed.connectors.events.records import parse_records
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.formats.table import from_records
+from rulefeed.connectors.kafka.registry import HEADER, NO_REGISTRY, Registry, schema_id
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values import cells
 from rulefeed.connectors.values.cells import BadValue, Fault
@@ -23,6 +26,9 @@ from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import NO_TIME, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.settings import Settings
+
+Message = tuple[str, int, int, bytes | None, bytes | None]
+"""A topic, a partition, an offset, a key and a value."""
 
 MAX_MESSAGE = 2**20
 MAX_LETTER = 2**16
@@ -32,59 +38,152 @@ _TOO_LARGE = Fault(f"the message is larger than {MAX_MESSAGE:,} bytes", "Send fe
 _NOT_JSON = Fault("the message is not JSON, or is nested too deeply", "Send UTF-8 JSON: an event, or an array of them.")
 _NO_OBJECT = Fault("the array holds no event", "An event is a JSON object.")
 _UNREADABLE = Fault("rulefeed failed to read it", "If it is a proper event, report this as a bug.")
-_WORD = re.compile(r'(?<=")[^"]+(?=")|[^\s"\',:;=|{}\[\]]+')
+_WORD = re.compile(r'(?<=")[^"]+(?=")|[^\s"\',:;=|{}\[\]\0-\x1f]+')
+_HAS_KEY = b"\x1e"  # A stored record that has a key is this byte, the key as JSON, a newline and the value.
+
+
+class BadRecord(NamedTuple):
+    """What a dead letter needs of a record."""
+
+    message: Message
+    place_in_array: int | None
+    stored: bytes  # the record with its key, if that was read, up to `MAX_LETTER` bytes
+    is_whole: bool
+    is_mendable: bool  # whether other settings could make an event of `stored`
+    students: set[str]  # those that it may be about
+
+
+class MessageReader:
+    """Reads chunk after chunk of messages, in the order of each partition."""
+
+    def __init__(self, settings: Settings, reading: Reading, registry: Registry | None = None) -> None:
+        self.settings, self.reading, self.registry = settings, reading, registry
+        self._last_deleted: dict[tuple[str, int], bytes | None] = {}
+
+    def is_echo(self, message: Message, record: Keyed) -> bool:
+        """Whether this is the tombstone that Debezium sends after a delete, which has nothing to add to it."""
+        topic, partition, _, key, _ = message
+        is_echo = record.value is None and self._last_deleted.get((topic, partition)) == key
+        self._last_deleted[topic, partition] = key if debezium.is_delete(record.value) else None
+        return is_echo
 
 
 class Decoded:
     """The records of some messages, numbered from 0: one for each message, or for each element of an array.
 
-    `places` has the record that each of `events` came from, and `bad` the faults of the others. A message with no
-    value, such as the tombstone that follows Debezium's delete, has no records.
+    `places` has the record that each of `events` came from, and `bad` has the faults of the others. `matches` counts
+    the rows that `where` kept. A message with no value has no record, unless its key is an object.
     """
 
-    def __init__(self, values: Sequence[bytes | None], settings: Settings, reading: Reading) -> None:
-        self._values, self._reading = values, reading
-        self._starts: list[int] = []
+    def __init__(self, messages: Sequence[Message], reader: MessageReader) -> None:
+        self.messages, self._settings, self._reading = messages, reader.settings, reader.reading
+        self._decoder = cache(reader.registry.decoder) if reader.registry else lambda _: NO_REGISTRY
+        self._starts: list[int] = []  # the first record of each message
         self._opened: tuple[int, Any] = -1, None
         records: list[Any] = []
-        for value in values:
+        for message in messages:
             self._starts.append(len(records))
-            if type(record := _loaded(value)) is list:
+            if type(record := self._record(message)) is list:
                 records += record
-            else:
+            elif type(record) is not Keyed or not reader.is_echo(message, record):
                 records.append(record)
-        self.size = len(records)
-        self.events, self.places, self.bad = _sifted(records, settings, reading)
+        self.size, self.matches = len(records), 0
+        self.events, self.places, self.bad = self._parsed(records)
 
-    def fruitful(self) -> list[int]:
-        """The message that each event came from."""
-        return (np.searchsorted(self._starts, self.places, "right") - 1).tolist()  # type: ignore[no-any-return]
+    def message_numbers(self, places: Longs | list[int]) -> Longs:
+        """The message that each of these records is in."""
+        return np.searchsorted(self._starts, places, "right") - 1
 
-    def record(self, place: int) -> tuple[int, int | None, Any, bytes]:
-        """Which message a record is in, its index if that is an array, the record, and its bytes."""
-        message = bisect_right(self._starts, place) - 1
-        value = self._values[message] or b""
-        if self._opened[0] != message:
-            self._opened = message, _loaded(value)
-        if not isinstance(record := self._opened[1], list):
-            return message, None, record, value
-        index = place - self._starts[message]
+    def key_names_its_row(self, number: int) -> bool:
+        """Whether a message is one whole row, which a tombstone with the same key would delete."""
+        if not isinstance(record := self._record(self.messages[number]), Keyed):
+            return False
+        row, tombstone = (self._parsed([each])[0] for each in (record, Keyed(record.key, None)))
+        if not len(row) or not len(tombstone) or Kind.ENROL in row.kind:
+            return False
+        return _last_attempt(row) == _last_attempt(tombstone)
+
+    def bad_record(self, place: int) -> BadRecord:
+        number = bisect_right(self._starts, place) - 1
+        message = self.messages[number]
+        if self._opened[0] != number:
+            self._opened = number, self._record(message)
+        record, index, stored = self._opened[1], None, message[4] or b""
+        if isinstance(record, list):
+            record = record[index := place - self._starts[number]]
+        is_parsed = isinstance(record, dict | Keyed)
         try:
-            return message, index, record[index], orjson.dumps(record[index])
-        except orjson.JSONEncodeError:  # orjson reads deeper than it writes.
-            return message, index, _NOT_JSON, value
+            if isinstance(record, Keyed):
+                stored = _HAS_KEY + _json(record.key) + b"\n" + _json(record.value)
+            elif index is not None or (is_parsed and schema_id(stored)):
+                stored = _json(record)
+            is_whole = len(stored) <= MAX_LETTER
+        except orjson.JSONEncodeError:  # orjson reads deeper than it writes. The rest of an array is others' data.
+            stored, is_whole = b"", False
+        stored = stored[:MAX_LETTER]
+        return BadRecord(message, index, stored, is_whole, is_whole and is_parsed, self._students(record, stored))
 
-    def students(self, record: Any, value: bytes) -> set[str]:
+    def _record(self, message: Message) -> Any:
+        """A message's record, a list of records, or the `Fault` that makes it unreadable."""
+        _, _, _, key, value = message
+        record = None if value is None else self._content(value)
+        if type(record) is list:
+            return _NO_OBJECT if record and dict not in map(type, record) else record
+        may_have_fields = key and key[0] in b"{\0" and (value is None or type(record) is dict)
+        if key and may_have_fields and type(fields := self._content(key)) is dict:
+            return Keyed(fields, record)
+        return [] if value is None else record
+
+    def _content(self, data: bytes) -> Any:
+        if len(data) > MAX_MESSAGE:
+            return _TOO_LARGE
+        if not data or data[0] or not (schema := schema_id(data)):
+            try:
+                return orjson.loads(data)
+            except orjson.JSONDecodeError:
+                return _NOT_JSON
+        decoder = self._decoder(schema)
+        return decoder if isinstance(decoder, Fault) else decoder(data[HEADER:])
+
+    def _parsed(self, records: list[Any]) -> tuple[Events, Longs, dict[int, Fault]]:
+        """If a record makes the parser itself fail, it is found by halving, so that it cannot stop the feed."""
+        try:
+            parsed = parse_records(records, self._settings, self._reading)
+            notices.tell_stream(parsed.layouts)
+            self.matches += parsed.matches.kept
+            return parsed.events, parsed.rows, parsed.bad
+        except MemoryError:
+            raise
+        except Exception:
+            check(self._settings, self._reading)
+        if len(records) == 1:
+            return concatenated([]), np.zeros(0, np.int64), {0: _UNREADABLE}
+        half = len(records) // 2
+        left, left_places, left_bad = self._parsed(records[:half])
+        right, right_places, right_bad = self._parsed(records[half:])
+        bad = left_bad | {place + half: fault for place, fault in right_bad.items()}
+        return concatenated([left, right]), np.append(left_places, right_places + half), bad
+
+    def _students(self, record: Any, stored: bytes) -> set[str]:
         """Who a bad record is about. If its student field is not known, that is anyone whom a word in it could name."""
         named: list[Any] = []
         with suppress(Exception):  # The record may be one that breaks the parser.
-            rows = [record] if isinstance(record, dict) else []
-            if rows and debezium.is_change(record):
+            if debezium.is_change(record):
                 rows = debezium.rows_of(record, self._reading)
+            else:
+                rows = [record.value if isinstance(record, Keyed) else record]
             for row in rows:
                 if columns := _student_columns(tuple(row), self._reading):
                     named += from_records([row], columns).joined(columns).values
-        return set(_ids(named)) or set(_ids(_WORD.findall(value.decode(errors="replace"))))
+        return set(_ids(named)) or set(_ids(_WORD.findall(stored.decode(errors="replace"))))
+
+
+def key_and_value(stored: bytes) -> tuple[bytes | None, bytes | None]:
+    """The message that a dead letter has stored."""
+    if not stored.startswith(_HAS_KEY + b"{"):
+        return None, stored
+    key, _, value = stored[1:].partition(b"\n")
+    return key, None if value == b"null" else value
 
 
 def check(settings: Settings, reading: Reading) -> None:
@@ -106,37 +205,13 @@ def encoded(events: Events) -> Iterator[tuple[bytes, bytes]]:
         yield row["student"].encode(), orjson.dumps(fields)
 
 
-def _loaded(value: bytes | None) -> Any:
-    if value is None:
-        return []
-    if len(value) > MAX_MESSAGE:
-        return _TOO_LARGE
-    try:
-        record = orjson.loads(value)
-    except orjson.JSONDecodeError:
-        return _NOT_JSON
-    if type(record) is list and record and dict not in map(type, record):
-        return _NO_OBJECT
-    return record
+def _json(value: Any) -> bytes:
+    """Avro has decimals and bytes, which JSON lacks."""
+    return orjson.dumps(value, lambda each: b64encode(each).decode() if isinstance(each, bytes) else format(each, "f"))
 
 
-def _sifted(records: list[Any], settings: Settings, reading: Reading) -> tuple[Events, Longs, dict[int, Fault]]:
-    """If a record makes the parser itself fail, it is found by halving, so that it cannot stop the feed."""
-    try:
-        parsed = parse_records(records, settings, reading)
-        notices.tell_stream(parsed.layouts)
-        return parsed[:3]
-    except MemoryError:
-        raise
-    except Exception:
-        check(settings, reading)
-    if len(records) == 1:
-        return concatenated([]), np.zeros(0, np.int64), {0: _UNREADABLE}
-    half = len(records) // 2
-    left, left_places, left_bad = _sifted(records[:half], settings, reading)
-    right, right_places, right_bad = _sifted(records[half:], settings, reading)
-    bad = left_bad | {place + half: fault for place, fault in right_bad.items()}
-    return concatenated([left, right]), np.append(left_places, right_places + half), bad
+def _last_attempt(events: Events) -> list[str]:
+    return [values[codes[-1]] for codes, values in (events.student, events.course, events.term)]
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ import orjson
 from kafka import KafkaProducer, errors
 
 from rulefeed.connectors.kafka.cluster import Cluster
+from rulefeed.connectors.kafka.messages import key_and_value
 from rulefeed.connectors.kafka.options import Running
 
 Record = tuple[str, bytes, bytes | None]  # a topic, a key and a value
@@ -34,7 +35,7 @@ class Sink:
         self._commit()
 
     def _commit(self) -> None:
-        """The client would wait for a lost broker for ever."""
+        """The commit runs in a thread, because the client has no time limit for it and would wait for ever."""
         outcome = Future[None]()
 
         def commit() -> None:
@@ -51,10 +52,11 @@ class Sink:
             raise errors.KafkaTimeoutError("the transaction was not confirmed") from None
 
 
-def letter_record(topic: str, note: bytes, value: bytes | None) -> Record:
+def letter_record(topic: str, note: bytes, stored: bytes | None) -> Record:
     """A dead letter, keyed by its origin."""
     letter = orjson.loads(note)
-    letter["value"] = None if value is None else value.decode(errors="backslashreplace")
+    for name, data in zip(("key", "value"), (None, None) if stored is None else key_and_value(stored), strict=True):
+        letter[name] = None if data is None else data.decode(errors="backslashreplace")
     key = "/".join(str(letter[name]) for name in ("topic", "partition", "offset", "index") if letter[name] is not None)
     return topic, key.encode(), orjson.dumps(letter)
 

@@ -2,8 +2,10 @@
 
 import logging
 import time
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
@@ -12,14 +14,15 @@ from kafka.consumer.fetcher import ConsumerRecord
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
 from rulefeed.engine.errors import BrokerError, TopicError
 
-CHUNK = 5000
-"""Messages that are parsed together, so that a large batch is never in memory as dicts."""
+CHUNK, CHUNK_BYTES = 5000, 2**22
+"""The most messages that are parsed together, and about their size. A large batch is never in memory as dicts."""
 
 IDLE_SECONDS = 0.1
 BACKLOG_SECONDS = 5
 """The longest that a batch stays open because more messages are waiting."""
 
 _GATHER_SECONDS = 0.008  # A fetch for every message or two would keep both ends busy.
+_log = logging.getLogger("rulefeed")
 _ACCEPT = "Send the missing events again or replay them from a file, and go on with --accept-loss."
 
 
@@ -35,6 +38,7 @@ class Source:
             self._offsets = {}
         self._consumer = cluster.consumer()
         self._partitions: list[TopicPartition] = []
+        self._fetched: list[ConsumerRecord] = []  # messages that the consumer has given, and that no chunk has yet
         self.behind = False  # whether the last poll left messages waiting
         self.discover(accept_loss)
 
@@ -50,13 +54,18 @@ class Source:
             # A broker that is starting knows few topics or partitions, so those that were there are waited for.
             error = BrokerError if self._offsets.keys() >= set(missing) else TopicError
             raise error(f"There is no topic {', '.join(missing)}. Create it, or check --topics.")
-        for partition in self._partitions:
-            self._advance(partition)
+        self._pass_markers(self._partitions)
         if (partitions := [each for topic in self._topics for each in found[topic]]) == self._partitions:
             return
         starts, ends = self._cluster.starts(partitions), self._cluster.ends(partitions, settled=False)
         for topic, now in found.items():
             known = self._offsets.get(topic, [starts[each] for each in now])
+            if topic not in self._offsets and any(known):
+                _log.warning(
+                    "Retention has already taken the beginning of %s, about %s messages, so the rules lack them. "
+                    "Unless this state has that history, replay it from a file.",
+                    *(topic, f"{sum(known):,}"),
+                )
             if len(known) > len(now):
                 _lose(f"{topic} has lost partitions, as if it was made again.", accept_loss, BrokerError)
                 known = [starts[each] for each in now]
@@ -69,8 +78,16 @@ class Source:
                 cause = "retention deleted unread events" if offset < starts[partition] else "it was made again"
                 _lose(f"Partition {number} of {topic} holds {held}, but {offset:,} is next: {cause}.", accept_loss)
                 self._offsets[topic][number] = starts[partition]
-            self._consumer.seek(partition, self._offset(partition))
         self._partitions = partitions
+        self.seek(self.position)
+
+    def seek(self, position: dict[str, Any]) -> None:
+        """Go on from an earlier `position`. A partition that has been added since then is read from its beginning."""
+        for topic, offsets in position["offsets"].items():
+            self._offsets[topic] = offsets + [0] * (len(self._offsets[topic]) - len(offsets))
+        self._fetched = []
+        for partition in self._partitions:
+            self._consumer.seek(partition, self._offset(partition))
 
     def ends(self) -> Offsets:
         return self._cluster.ends(self._partitions)
@@ -101,30 +118,36 @@ class Source:
         yield chunk
 
     def show_progress(self, group: str) -> bool:
-        """Commit the offsets to a consumer group, for lag monitors alone. False if that did not work."""
+        """Commit the offsets to a consumer group, which only lag monitors read. False if that did not work."""
         offsets = {each: OffsetAndMetadata(self._offset(each), "", -1) for each in self._partitions}
         with suppress(errors.BrokerResponseError):
             return set(self._cluster.admin.alter_group_offsets(group, offsets).values()) == {errors.NoError}
         return False
 
     def _poll(self, seconds: float, most: int) -> list[ConsumerRecord]:
-        try:
-            polled = self._consumer.poll(int(seconds * 1000) + 1, most)
-        except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
-            raise TopicError(f"Events that were still to be read are gone ({error}). {_ACCEPT}") from None
-        messages = []
-        for partition, records in polled.items():
-            self._offsets[partition.topic][partition.partition] = records[-1].offset + 1
-            self._advance(partition)
-            messages += records
-        self.behind = len(messages) == most or any(
-            self._offset(partition) < (self._consumer.highwater(partition) or 0) for partition in polled
-        )
+        """The next messages. A compressed fetch can be far larger than a chunk, so its rest is kept for later."""
+        if not self._fetched:
+            try:
+                polled = self._consumer.poll(int(seconds * 1000) + 1, most)
+            except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+                raise TopicError(f"Events that were still to be read are gone ({error}). {_ACCEPT}") from None
+            self._fetched = [message for messages in polled.values() for message in messages]
+        sizes = list(accumulate(message.serialized_value_size + 1 for message in self._fetched))
+        taken = min(bisect_left(sizes, CHUNK_BYTES) + 1, most)
+        messages, self._fetched = self._fetched[:taken], self._fetched[taken:]
+        last = {(message.topic, message.partition): message.offset for message in messages}
+        for (topic, number), offset in last.items():
+            self._offsets[topic][number] = offset + 1
+        self._pass_markers(partitions := [TopicPartition(*each) for each in last])
+        has_more = any(self._offset(each) < (self._consumer.highwater(each) or 0) for each in partitions)
+        self.behind = has_more or len(messages) == most or bool(self._fetched)
         return messages
 
-    def _advance(self, partition: TopicPartition) -> None:
-        if (offset := self._consumer.position(partition, timeout_ms=0)) is not None:
-            self._offsets[partition.topic][partition.partition] = offset
+    def _pass_markers(self, partitions: list[TopicPartition]) -> None:
+        """Take the consumer's positions, which are past any transaction markers, unless it has read ahead."""
+        for partition in [] if self._fetched else partitions:
+            if (offset := self._consumer.position(partition, timeout_ms=0)) is not None:
+                self._offsets[partition.topic][partition.partition] = offset
 
     def _offset(self, partition: TopicPartition) -> int:
         return self._offsets[partition.topic][partition.partition]
@@ -133,4 +156,4 @@ class Source:
 def _lose(cause: str, accepted: bool, error: type[Exception] = TopicError) -> None:
     if not accepted:
         raise error(f"{cause} {_ACCEPT}")
-    logging.getLogger("rulefeed").warning("%s Going on from the earliest events that are there.", cause)
+    _log.warning("%s Going on from the earliest events that are there.", cause)

@@ -1,23 +1,26 @@
 """One real broker for all these tests, and for each a site: its own topics and state."""
 
 import os
+import re
 import secrets
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from threading import Event
 
 import orjson
+import polars as pl
 import pytest
 from brokers import SCRIPT, LocalBroker
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
 import rulefeed
-from rulefeed.connectors.kafka.options import Connection, Running
+from rulefeed.connectors.kafka.options import Connection, RegistryAccess, Running
 from rulefeed.demo.campus import campus
 from rulefeed.service.loop import Orders, Service
 
@@ -110,7 +113,7 @@ class Site:
         self.admin.alter_configs([ConfigResource("TOPIC", topic, _dotted(settings))])
 
     def send(self, messages, topic=None, partition=None, **config):
-        """Events go to a partition by their student, and other messages to the first."""
+        """Events go to a partition by their student, and others to the first. A tuple is a key and a message."""
         with KafkaProducer(bootstrap_servers=self.brokers, linger_ms=5, **config) as producer:
             if transactional := "transactional_id" in config:
                 producer.init_transactions()
@@ -118,9 +121,10 @@ class Site:
             answers = []
             for message in messages:
                 key = str(message.get("student")).encode() if isinstance(message, dict) else None
-                value = message if message is None or isinstance(message, bytes) else orjson.dumps(message)
+                if isinstance(message, tuple):
+                    key, message = _encoded(message[0]), message[1]
                 place = 0 if partition is None and key is None else partition
-                answers.append(producer.send(topic or self.input, value, key or b"key", partition=place))
+                answers.append(producer.send(topic or self.input, _encoded(message), key or b"key", partition=place))
             for answer in answers:
                 answer.get(30)
             if transactional:
@@ -137,17 +141,35 @@ class Site:
         return self.shell.refusal(self.line(options, state)).splitlines()[-1]
 
     @contextmanager
-    def serving(self, state="campus.db", timeout=20, **options):
+    def serving(self, state="campus.db", timeout=20, registry="", settings=SETTINGS, **options):
         """The service in a thread. Gives its future."""
         stop, running = Event(), Running(self.input, self.output, **options)
-        with rulefeed.Engine(state, VIEWS, **SETTINGS) as engine, ThreadPoolExecutor(1) as pool:
-            service = Service(engine, state, Connection(self.brokers, timeout), running, Orders())
+        with rulefeed.Engine(state, VIEWS, **settings) as engine, ThreadPoolExecutor(1) as pool:
+            connection = Connection(self.brokers, timeout)
+            service = Service(engine, state, connection, running, Orders(), RegistryAccess(registry))
             try:
                 self._service = pool.submit(service.run, stop)
                 yield self._service
             finally:
                 stop.set()
                 self._service = None
+
+    def get(self, port, path):
+        """The status and the text of an answer on the metrics port."""
+        with closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", path)
+            answer = connection.getresponse()
+            return answer.status, answer.read().decode()
+
+    def metrics(self, port):
+        found = re.findall(r"(?m)^rulefeed_(\S+) (\S+)$", self.get(port, "/metrics")[1])
+        return {name: float(value) for name, value in found}
+
+    def attempts(self, state="campus.db"):
+        """The student, course and grade of each attempt that counts."""
+        with rulefeed.Engine(state) as engine:
+            counting = engine.attempts().filter(pl.col("enrolled") | (pl.col("grade") != ""))
+        return sorted(counting.select("student", "course", "grade").rows())
 
     def records(self, topic=None, isolation="read_committed"):
         if (topic := topic or self.output) not in self.admin.list_topics():
@@ -216,6 +238,10 @@ class Site:
         assert records[-1]["op"] == "checkpoint"
         assert self.rules(records) == self.mined(events, **settings) != {}, "The fold differs from a mine."
         return records
+
+
+def _encoded(message):
+    return message if isinstance(message, bytes | None) else orjson.dumps(message)
 
 
 def _essence(rules):

@@ -12,14 +12,14 @@ import pytest
 from kafka import KafkaProducer
 
 from rulefeed.connectors.kafka.sink import Sink
-from rulefeed.service.intake import Arrivals
+from rulefeed.service.intake import Intake
 from rulefeed.service.publisher import Publisher
 from rulefeed.state.dead_letters import DeadLetters
 from rulefeed.state.store import DELIVERED, Writer
 
 # A method, which of its calls crashes, and whether that is after the call. The first transaction claims the topic.
 STEPS = {
-    "read": (Arrivals, "commit", 2, False),
+    "read": (Intake, "commit", 2, False),
     "half stored": (Writer, "_bound_log", 2, True),
     "stored": (Publisher, "publish", 3, False),
     "half sent": (KafkaProducer, "send", 30, True),

@@ -12,13 +12,17 @@ import time
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
-from brokers import PASSWORD, USER
+from brokers import PASSWORD, SCOPE, USER
 from kafka import TopicPartition, errors
+from stand_in_web import TokenEndpoint, token
 
 import rulefeed
+from rulefeed.connectors.kafka import oauth
+from rulefeed.connectors.kafka.options import Connection
 from rulefeed.connectors.kafka.sink import Sink
 from rulefeed.connectors.kafka.source import Source
 from rulefeed.state.database import Database
@@ -261,3 +265,35 @@ def test_logging_in(local, local_site, rows, monkeypatch, listener):
     assert PASSWORD not in str(site.run("--config kafka.toml"))
     site.check(rows)
     assert PASSWORD.encode() not in Path("campus.db").read_bytes()
+
+
+def test_logging_in_with_tokens(local, local_site, rows, monkeypatch):
+    site = local_site
+    site.where = f"{site.where.replace(local.address, local.sasl)} --security-protocol SASL_PLAINTEXT"
+    site.send(rows[:300])
+    with TokenEndpoint("my+client:s%3Acret") as endpoint:
+        client = f"--oauth-token-url {endpoint.url}/token --sasl-username 'my client'"
+        monkeypatch.setenv("RULEFEED_SASL_PASSWORD", "wrong")
+        assert "refused this client (HTTP 401)" in site.refusal(client)
+        monkeypatch.setenv("RULEFEED_SASL_PASSWORD", "s:cret")
+        assert "accepts the token" in site.refusal(f"{client} --oauth-scope other --broker-timeout 1")
+        endpoint.asked.clear()
+        site.run(f"{client} --oauth-scope {SCOPE} --oauth-extension pool=one")
+        assert endpoint.asked == ["/token"]
+    monkeypatch.delenv("RULEFEED_SASL_PASSWORD")
+    site.send(rows[300:600])
+    Path("token.jwt").write_text(f"{token(SCOPE)}\n")
+    site.run("--oauth-token-file token.jwt")
+    site.check(rows[:600])
+
+
+def test_a_token_is_renewed_before_it_expires(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(oauth, "time", clock)
+    with TokenEndpoint() as endpoint:
+        login = {"sasl_username": "me", "sasl_password": "secret", "oauth_token_url": endpoint.url}
+        tokens, asked = oauth.Tokens(Connection("127.0.0.1:1", **login)), []
+        for now in 0, 2800, 2900, 3700:
+            tokens.token()
+            asked.append((now, len(endpoint.asked)))
+    assert asked == [(0, 1), (2800, 1), (2900, 2), (3700, 2)]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import rulefeed
 from rulefeed.connectors.kafka import messages
 from rulefeed.engine.records import transcripts
-from rulefeed.service.intake import Arrivals, retry
+from rulefeed.service.intake import Intake, retry
 from rulefeed.state import dead_letters
 
 ATTEMPT = {"student": "Z9876543", "course": "MATH101", "term": "Fall 2024"}
@@ -21,11 +21,14 @@ BAD = ATTEMPT | {"grade": "Merit"}
 ERASE = {"type": "erase", "student": "Z9876543"}
 
 
-def take(engine, *values, sent=True):
+def take(engine, *values, sent=True, key=None):
     """Commit messages as the service does, and give their dead letters."""
-    values = [value if isinstance(value, bytes) else orjson.dumps(value) for value in values]
-    chunk = [SimpleNamespace(topic="t", partition=0, offset=at, value=value) for at, value in enumerate(values)]
-    Arrivals(engine, [chunk[:2], chunk[2:]], 10**6).commit({}, backfill=False)
+    values = [value if isinstance(value, bytes | None) else orjson.dumps(value) for value in values]
+    chunk = [
+        SimpleNamespace(topic="t", partition=0, offset=at, key=key, value=value) for at, value in enumerate(values)
+    ]
+    reader = messages.MessageReader(engine.settings, engine.reading)
+    Intake(reader, [chunk[:2], chunk[2:]], 10**6).commit(engine, {}, backfill=False)
     letters = [orjson.loads(note) | {"value": value} for note, value in engine.dead_letters.unsent()]
     if sent:
         engine.dead_letters.mark_sent()

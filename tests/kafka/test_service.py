@@ -1,14 +1,11 @@
 """The service, `feed` and subscribers on a good day."""
 
 import json
-import re
 import shutil
 import socket
 import time
 from itertools import islice
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, build_opener
 
 import jsonschema
 import polars as pl
@@ -201,24 +198,17 @@ def test_an_output_topic_that_lost_rules_to_retention(site, rows):
 def test_metrics_and_health(site, rows, monkeypatch):
     port = free_ports(1)
 
-    def get(path):
-        return build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}{path}").read().decode()
-
-    def metrics():
-        return {name: float(value) for name, value in re.findall(r"^rulefeed_(\S+) (\S+)$", get("/metrics"), re.M)}
-
     site.send([*rows, b"?"])
     with site.serving(metrics_port=port) as service:
         site.wait_for(len(rows) + 1)
-        site.until(lambda: metrics()["rules"] == len(site.mined(rows)))
-        now = metrics()
+        site.until(lambda: site.metrics(port)["rules"] == len(site.mined(rows)))
+        now = site.metrics(port)
         assert (now["events_total"], now[f'dead_letters_total{{topic="{site.input}"}}']) == (len(rows), 1)
         assert now[f'lag{{partition="1",topic="{site.input}"}}'] == 0
         assert min(now["batch_seconds_count"], now["rescans_total"], now["up"]) > 0 and "room" in now
-        assert get("/healthz") == "ok\n"
+        assert site.get(port, "/healthz") == (200, "ok\n")
         monkeypatch.setattr(monitor, "STALLED_SECONDS", -1)
-        with pytest.raises(HTTPError, match="503"):
-            get("/healthz")
+        assert site.get(port, "/healthz") == (503, "stalled\n")
     service.result()
     with socket.create_server(("127.0.0.1", port)):
         assert "--metrics-port" in site.refusal(f"--metrics-port {port}")
