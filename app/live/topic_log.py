@@ -25,25 +25,25 @@ class TopicLog:
         self._batch = 0  # the last that was given out
 
     def snapshot(self) -> tuple[list[Deltas], Checkpoint]:
-        lines, mark = self._topic.current()
-        if mark is None:
+        lines, stamped = self._topic.current()
+        if stamped is None:
             self._topic.last()  # This refuses a topic that is not empty.
             return [], Checkpoint("", 0, 0, None)
-        if len(lines) != mark.rules:
+        if len(lines) != stamped.rules:
             raise TopicError(
-                f"{self._topic.name} holds {len(lines):,} rules, where it should hold {mark.rules:,}. "
+                f"{self._topic.name} holds {len(lines):,} rules, where it should hold {stamped.rules:,}. "
                 "Set cleanup.policy=compact on it, and start the service once with --resync."
             )
-        self._batch = mark.checkpoint.batch
-        return frames.snapshot_of(parsed(lines), mark.checkpoint), mark.checkpoint
+        self._batch = stamped.checkpoint.batch
+        return frames.snapshot_of(parsed(lines), stamped.checkpoint), stamped.checkpoint
 
     def after(self, seq: int) -> Iterator[tuple[list[Deltas], Checkpoint]]:
         last = self._topic.last()
         self._check(seq, *((last.horizon, last.checkpoint.seq) if last else (0, 0)))
-        for lines, mark in self._topic.batches(seq, endless=self._endless):
-            now = mark.checkpoint
+        for lines, stamped in self._topic.batches(seq, endless=self._endless):
+            now = stamped.checkpoint
             if now.seq > seq or (now.seq == seq and now.batch > self._batch > 0):
-                self._check(seq, mark.horizon, now.seq)
+                self._check(seq, stamped.horizon, now.seq)
                 yield frames.deltas_of(parsed(lines).filter(pl.col("seq") > seq)) if lines else [], now
             if now.seq >= seq:
                 seq, self._batch = now.seq, max(now.batch, self._batch)

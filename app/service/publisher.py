@@ -15,7 +15,7 @@ import polars as pl
 
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.options import DAY, Running
-from rulefeed.connectors.kafka.output import CHECKPOINT, Mark, OutputTopic
+from rulefeed.connectors.kafka.output import CHECKPOINT, OutputTopic, TopicCheckpoint
 from rulefeed.connectors.kafka.sink import Record, Sink, letter_record
 from rulefeed.connectors.kafka.topics import prepare_topics
 from rulefeed.engine.errors import TopicError
@@ -44,26 +44,26 @@ class Publisher:
         stamps = stored.get(STAMPS, [])
         # Look before fencing, so that a mistake does not stop the rightful service. Until the fence has settled the
         # last transactions, the topic may seem a further one behind.
-        mark = self._topic.last()
-        if mark and mark.stamp not in stamps and not resync:
-            raise self._not_ours(mark)
+        last = self._topic.last()
+        if last and last.stamp not in stamps and not resync:
+            raise self._not_ours(last)
         self._sink = Sink(cluster, running)
-        mark = self._topic.last(settled=False)
-        is_ours = mark is None or mark.stamp in stamps[-2:]
-        if mark and not is_ours and not resync:
-            raise self._not_ours(mark)
+        last = self._topic.last(settled=False)
+        is_ours = last is None or last.stamp in stamps[-2:]
+        if last and not is_ours and not resync:
+            raise self._not_ours(last)
 
         now = engine.checkpoint
-        self._stamps = [mark.stamp if mark else "", secrets.token_hex(8)]
-        self._rules, self._horizon = (mark.rules, mark.horizon) if mark else (0, now.seq)
-        self._delivered = max(mark.checkpoint.seq, stored.get(DELIVERED, 0)) if mark else now.seq
+        self._stamps = [last.stamp if last else "", secrets.token_hex(8)]
+        self._rules, self._horizon = (last.rules, last.horizon) if last else (0, now.seq)
+        self._delivered = max(last.checkpoint.seq, stored.get(DELIVERED, 0)) if last else now.seq
         self._purged, self._written = stored.get(PURGED, time.time()), 0
         self._removed: dict[bytes, int] | None = None  # while a purge is under way
-        if mark and [mark.stamp] == stamps[-1:]:
+        if last and [last.stamp] == stamps[-1:]:
             engine.dead_letters.mark_sent()
-        if mark and resync:
-            self._resync(mark, is_ours)
-        self._catch_up(log, mark)
+        if last and resync:
+            self._resync(last, is_ours)
+        self._catch_up(log, last)
 
     @property
     def position(self) -> dict[str, Any]:
@@ -75,7 +75,9 @@ class Publisher:
         output, letters = self._running.output_topic, self._engine.dead_letters.unsent()
         for part in deltas.parts:
             self._rules += int(np.sum(part.op == Op.ADDED) - np.sum(part.op > Op.CHANGED))
-        mark = Mark(checkpoint, self._rules, self._horizon, self._stamps[-1], source and source["offsets"])
+        stamped = TopicCheckpoint(
+            checkpoint, self._rules, self._horizon, self._stamps[-1], source and source["offsets"]
+        )
 
         def records() -> Iterator[Record]:
             for frame in deltas.to_polars().iter_slices() if len(deltas) else ():
@@ -85,7 +87,7 @@ class Publisher:
                     yield output, key, value
             yield from ((output, key, None) for key in purged)
             yield from (letter_record(self._running.letters, *letter) for letter in letters)
-            yield output, CHECKPOINT, mark.encode()
+            yield output, CHECKPOINT, stamped.encode()
 
         self._sink.publish(records())
         self._stamps, self._delivered = [*self._stamps[-2:], secrets.token_hex(8)], checkpoint.seq
@@ -112,25 +114,25 @@ class Publisher:
             self._promise_and_publish(DeltaTable([]), self._engine.checkpoint, list(removed))
         return False
 
-    def _catch_up(self, log: Reader, mark: Mark | None) -> None:
+    def _catch_up(self, log: Reader, last: TopicCheckpoint | None) -> None:
         """An empty topic gets the current rules. Any other gets the batches that it lacks."""
-        reached = mark and mark.checkpoint
-        for parts, reached in log.after(self._delivered) if mark else [log.snapshot()]:
+        reached = last and last.checkpoint
+        for parts, reached in log.after(self._delivered) if last else [log.snapshot()]:
             self._promise_and_publish(DeltaTable(parts), reached)
         if reached != self._engine.checkpoint or self._engine.dead_letters.unsent():
             self._promise_and_publish(DeltaTable([]), self._engine.checkpoint)
 
-    def _resync(self, mark: Mark, is_ours: bool) -> None:
+    def _resync(self, last: TopicCheckpoint, is_ours: bool) -> None:
         """Take the topic's rules for those last published, so that the difference becomes an ordinary batch."""
         lines, _ = self._topic.current()
-        if is_ours and len(lines) == mark.rules:
+        if is_ours and len(lines) == last.rules:
             return
-        self._delivered = max(mark.checkpoint.seq, self._engine.checkpoint.seq)
-        if len(lines) != mark.rules:  # Retention took rules, so it may have taken removals too.
+        self._delivered = max(last.checkpoint.seq, self._engine.checkpoint.seq)
+        if len(lines) != last.rules:  # Retention took rules, so it may have taken removals too.
             self._rules, self._horizon = len(lines), self._delivered
-        sent = frames.snapshot_of(parsed(lines), mark.checkpoint)
+        sent = frames.snapshot_of(parsed(lines), last.checkpoint)
         # With no stamps the topic stays another's until the difference is stored, so a crash cannot lose that batch.
-        deltas = self._engine.rebase(sent, mark.checkpoint, self.position | {STAMPS: []})
+        deltas = self._engine.rebase(sent, last.checkpoint, self.position | {STAMPS: []})
         logging.getLogger("rulefeed").warning("Took over %s, with %d deltas.", self._topic.name, len(deltas))
 
     def _promise_and_publish(self, deltas: DeltaTable, checkpoint: Checkpoint, purged: Sequence[bytes] = ()) -> None:
@@ -140,8 +142,8 @@ class Publisher:
             deltas, checkpoint, engine.positions.get(INPUT) if checkpoint == engine.checkpoint else None, purged
         )
 
-    def _not_ours(self, mark: Mark) -> TopicError:
-        theirs, ours = mark.checkpoint, self._engine.checkpoint
+    def _not_ours(self, last: TopicCheckpoint) -> TopicError:
+        theirs, ours = last.checkpoint, self._engine.checkpoint
         if theirs.state != ours.state:
             cause = f"belongs to another state ({theirs.state}, where this is {ours.state})"
         elif theirs.batch > ours.batch:
