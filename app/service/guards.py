@@ -14,6 +14,8 @@ from rulefeed.engine.errors import TopicError
 from rulefeed.engine.events import Kind
 from rulefeed.live.engine import Engine
 from rulefeed.service.intake import Intake
+from rulefeed.service.publisher import INPUT
+from rulefeed.state.reader import Reader
 
 PASSED = "guards"
 """The position that says which guards the input has passed."""
@@ -23,11 +25,15 @@ _KEPT = "The offsets are kept, so the next run reads the same messages."
 
 
 class Guards:
-    def __init__(self, engine: Engine, inputs: list[str], compacted: list[str]) -> None:
-        stored = engine.positions.get(PASSED, {})
+    def __init__(self, engine: Engine, log: Reader, inputs: list[str], compacted: list[str]) -> None:
+        positions = engine.positions
+        stored = positions.get(PASSED, {})
         self._where, self._inputs, self._compacted = list(engine.reading.where), set(inputs), set(compacted)
         self._decodable, self._keyed_by_row = set(stored.get("decodable", ())), set(stored.get("keyed_by_row", ()))
-        self.has_matched = not self._where or stored.get("where") == self._where or engine.stats()["students"] > 0
+        matched = {*(stored.get("where") or ()), *(log.reading or {}).get("where", ())}
+        # A state from before these guards cannot say what matched, but it has records from its topics if anything did.
+        is_older = log.reading is None and INPUT in positions and not stored and engine.stats()["students"] > 0
+        self.has_matched = matched.issuperset(self._where) or is_older
 
     @property
     def position(self) -> dict[str, Any]:

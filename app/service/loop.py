@@ -20,7 +20,8 @@ from rulefeed.service.guards import Guards
 from rulefeed.service.intake import Intake, retry
 from rulefeed.service.monitor import Monitor
 from rulefeed.service.publisher import INPUT, Publisher
-from rulefeed.state.store import LAG, Reader
+from rulefeed.state.meta import LAG
+from rulefeed.state.reader import Reader
 
 ROUND_SECONDS = 2.0
 """How often the service looks for new partitions, measures its lag and shows its progress."""
@@ -88,7 +89,7 @@ class Service:
         engine, running, orders = self._engine, self._running, self._orders
         source = Source(cluster, running.inputs, engine.positions.get(INPUT), orders.accept_loss)
         compacted = [name for name in running.inputs if "compact" in cluster.settings(name).get("cleanup.policy", "")]
-        guards = Guards(engine, running.inputs, compacted)
+        guards = Guards(engine, log, running.inputs, compacted)
         publisher = Publisher(cluster, running, engine, log, orders.resync)
         self._orders = replace(orders, resync=False, accept_loss=False)  # Consent holds for one connection.
         if orders.until_caught_up and self._goal is None:

@@ -78,6 +78,8 @@ class Monitor:
         running = self._running
         _log.info("Following %s into %s.", running.topics, running.output_topic, extra={"fields": self._position()})
         self._watch_views()
+        for view, reason in self._engine.suspended.items():
+            _log.warning("The view %s is suspended until it fits. %s", view, reason)
 
     def working(self) -> None:
         self._outage, self.working_at = "", time.monotonic()
@@ -171,18 +173,10 @@ class Monitor:
         return {"state": checkpoint.state, "seq": checkpoint.seq, "batch": checkpoint.batch}
 
     def _watch_views(self) -> None:
-        """Say which views have been suspended, or have resumed."""
-        reasons = self._engine.suspended
+        """The engine itself logs each suspension and resumption."""
+        self._suspended = tuple(self._engine.suspended)
         for view in self._engine.views:
-            self._is_suspended.labels(view).set(view in reasons)
-            if view in reasons and view not in self._suspended:
-                _log.error(
-                    "The view %s is suspended until it fits again. The records and the other views go on. %s",
-                    *(view, reasons[view]),
-                )
-            elif view in self._suspended and view not in reasons:
-                _log.info("The view %s fits again, and has resumed.", view)
-        self._suspended = tuple(reasons)
+            self._is_suspended.labels(view).set(view in self._suspended)
 
     def _judge_feed(self, topic: str, is_working: bool) -> None:
         if is_working:

@@ -25,7 +25,8 @@ from rulefeed.live.topic_log import parsed
 from rulefeed.results import frames
 from rulefeed.results.exports import json_lines
 from rulefeed.results.tables import DeltaTable
-from rulefeed.state.store import DELIVERED, Reader
+from rulefeed.state.meta import DELIVERED
+from rulefeed.state.reader import Reader
 
 INPUT, STAMPS, PURGED = "input", "stamps", "purged"
 """The positions of the source, of the last transactions and the next, and the time of the last purge."""

@@ -3,6 +3,7 @@
 import json
 
 import orjson
+import polars as pl
 import pytest
 from brokers import free_ports
 from kafka import TopicPartition
@@ -34,6 +35,16 @@ def test_a_filter_that_never_matches_keeps_the_offsets(site, rows, typo):
     assert [letter["offset"] for letter in site.letters()] == [400]
     site.send(at("South", rows[:5]))
     site.run("--where institution=North")
+
+
+def test_records_that_were_replayed_without_the_filter_do_not_vouch_for_it(site, rows):
+    pl.DataFrame(rows[:300]).write_csv("records.csv")
+    site.shell.ok(f"replay records.csv --state campus.db {site.mining}")
+    site.run()
+    site.send(at("North", rows[300:600]))
+    assert "None of the 300 records" in site.refusal("--where institution=Nrth")
+    site.run("--where institution=North")
+    assert site.rules(site.subscribe()) == site.mined(rows[:600])
 
 
 def test_a_filter_on_an_empty_topic_waits_a_while_for_its_first_match(site, rows, monkeypatch, caplog):
@@ -96,8 +107,8 @@ def test_a_view_that_outgrows_its_limit_is_suspended(site, rows, caplog):
     site.send(rows[:600], partition=0)
     site.run()
     site.send([crowd, {"type": "erase", "student": leaver}], partition=0)
-    errors = [line["message"] for line in site.run("--batch-size 1") if line["level"] == "error"]
-    assert len(errors) == 2 and all("is suspended" in each and "--max-itemsets" in each for each in errors)
+    said = [line["message"] for line in site.run("--batch-size 1") if "is suspended" in line["message"]]
+    assert len(said) == 2 and all("--max-itemsets" in each for each in said)
     assert leaver not in {student for student, _, _ in site.attempts()}
     site.settle()
     assert sorted(checkpoint()["suspended"]) == sorted(site.subscribe()[-1]["suspended"]) == ["courses", "grades"]

@@ -15,7 +15,8 @@ from rulefeed.connectors.kafka.sink import Sink
 from rulefeed.service.intake import Intake
 from rulefeed.service.publisher import Publisher
 from rulefeed.state.dead_letters import DeadLetters
-from rulefeed.state.store import DELIVERED, Writer
+from rulefeed.state.meta import DELIVERED
+from rulefeed.state.writer import Writer
 
 # A method, which of its calls crashes, and whether that is after the call. The first transaction claims the topic.
 STEPS = {
