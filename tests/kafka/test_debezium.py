@@ -19,9 +19,9 @@ from stand_in_web import SchemaRegistry
 JARS = """
     connect-* kafka-clients-* kafka-connect-avro-* kafka-avro-* kafka-schema-* common-utils-* avro-* commons-compress-*
     debezium-api-* debezium-config-* debezium-util-* debezium-connect-plugins-* debezium-connector-common-*
-    debezium-connector-postgres-* debezium-openlineage-* postgresql-* protobuf-java-3* guava-* jackson-* jakarta.* jersey-*
-    jetty-*-12.* hk2-* aopalliance-* osgi-* javassist-* classgraph-* maven-artifact-* plexus-* commons-lang3-* jose4j-*
-    slf4j-api-* log4j-* swagger-annotations-* jaxb-* activation-* javax.* snakeyaml-* sketches-*
+    debezium-connector-postgres-* debezium-openlineage-* postgresql-* protobuf-java-3* guava-* jackson-* jakarta.*
+    jersey-* jetty-*-12.* hk2-* aopalliance-* osgi-* javassist-* classgraph-* maven-artifact-* plexus-* commons-lang3-*
+    jose4j-* slf4j-api-* log4j-* swagger-annotations-* jaxb-* activation-* javax.* snakeyaml-* sketches-*
 """
 TABLES = """
     CREATE TABLE natural_key (student_id text, course text, term text, section int NOT NULL, grade text,
