@@ -86,17 +86,17 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
     while revives := [turn for turn in held if turn not in failing]:
         kept = np.isin(turns, revives)
         events, turns = events.take(kept), turns[kept]
-        followers, later = letters.followers(events, turns)
-        order = np.argsort(every := np.append(turns, later), kind="stable")
-        batch, batch_letters = (
-            concatenated([events, followers]).take(order),
-            BatchLetters(every[order], revives=revives),
-        )
+        later_writes, later_turns = letters.later_writes(events, turns)
+        order = np.argsort(all_turns := np.append(turns, later_turns), kind="stable")
+        batch = concatenated([events, later_writes]).take(order)
+        batch_letters = BatchLetters(all_turns[order], revives=revives)
         try:
             return engine.commit(batch, positions=positions, batch_letters=batch_letters, suspend=True)
         except RefusedEvents as refusal:
-            refused = set(batch_letters.turns[refusal.positions].tolist()).intersection(revives)
-            # If only followers were refused, it is their student's letters that left no room for them.
-            student = batch.student.values[batch.student.codes[refusal.positions[0]]]
-            failing |= refused or set(turns[events.student.codes == events.student.values.index(student)].tolist())
+            failing |= set(batch_letters.turns[refusal.positions].tolist()).intersection(revives)
+            # If a later write was refused, its student's letters left no room for it.
+            students = {batch.student.values[code] for code in batch.student.codes[refusal.positions].tolist()}
+            if failing.isdisjoint(revives):
+                is_theirs = np.array([name in students for name in events.student.values])
+                failing |= set(turns[is_theirs[events.student.codes]].tolist())
     return None

@@ -42,7 +42,7 @@ def attempts(engine):
 def leftovers(engine):
     sql = engine._store._database.sql
     return [
-        row for table in ("unsent", "held", "mentions", "followers") for row in sql.execute(f"SELECT * FROM {table}")
+        row for table in ("unsent", "held", "letter_students", "later_writes") for row in sql.execute(f"SELECT * FROM {table}")
     ]
 
 
@@ -127,7 +127,7 @@ def test_a_letter_about_a_student_who_was_not_followed_is_not_applied(state):
         assert len(engine.dead_letters) == 1
 
 
-def test_followers_do_not_pile_up_and_go_when_their_letter_expires():
+def test_later_writes_do_not_pile_up_and_go_when_their_letter_expires():
     with opened(None) as engine:
         take(engine, BAD)
         for moment in range(1, 20):
