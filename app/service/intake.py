@@ -59,8 +59,8 @@ class Intake:
 
     def topics_with_events(self) -> set[str]:
         """The topics that `events` came from. After the commit, those that were refused no longer count."""
-        topics = set[str]()
-        parts = np.split(self._turns, np.searchsorted(self._turns, self._first_turns[1:]))
+        topics, in_order = set[str](), np.sort(self._turns)
+        parts = np.split(in_order, np.searchsorted(in_order, self._first_turns[1:]))
         for chunk, first, turns in zip(self.chunks, self._first_turns, parts, strict=False):
             topics.update(chunk.messages[number][0] for number in chunk.message_numbers(turns - first).tolist())
         return topics

@@ -20,7 +20,7 @@ from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.formats.table import from_records
 from rulefeed.connectors.kafka.registry import HEADER, NO_REGISTRY, Registry, schema_id
 from rulefeed.connectors.reading import Reading
-from rulefeed.connectors.values import cells
+from rulefeed.connectors.values import cells, times
 from rulefeed.connectors.values.cells import BadValue, Fault
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import NO_TIME, Events, Kind, concatenated
@@ -193,12 +193,14 @@ def check(settings: Settings, reading: Reading) -> None:
 
 def encoded(events: Events) -> Iterator[tuple[bytes, bytes]]:
     """A key and a value for each event. Fields that it does not have are left out."""
-    kinds = ["" if kind == Kind.ROW else kind.name.lower() for kind in Kind]
+    kinds = [{Kind.ROW: "", Kind.DELETE: "retract"}.get(kind, kind.name.lower()) for kind in Kind]
     names = ("student", "course", "term", "grade", "section")
     text = {name: pl.Series(values).gather(codes) for name, (codes, values) in zip(names, events.columns, strict=True)}
     frame = pl.DataFrame({"type": pl.Series(kinds).gather(events.kind), **text, "time": events.time})
     for row in frame.iter_rows(named=True):
         fields = {name: value for name, value in row.items() if value not in ("", NO_TIME)}
+        if "time" in fields:
+            fields["time"] = times.written(row["time"])
         if row["type"] == "profile":
             name, _, value = fields.pop("section").partition("=")
             fields["attributes"] = {name: value or None}

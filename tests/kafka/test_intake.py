@@ -4,6 +4,7 @@ import random
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import orjson
 import pytest
@@ -12,9 +13,11 @@ from hypothesis import strategies as st
 
 import rulefeed
 from rulefeed.connectors.kafka import messages
+from rulefeed.connectors.kafka.sink import letter_record
 from rulefeed.engine.records import transcripts
 from rulefeed.service.intake import Intake, retry
 from rulefeed.state import dead_letters
+from rulefeed.state.writer import Writer
 
 ATTEMPT = {"student": "Z9876543", "course": "MATH101", "term": "Fall 2024"}
 BAD = ATTEMPT | {"grade": "Merit"}
@@ -41,9 +44,8 @@ def attempts(engine):
 
 def leftovers(engine):
     sql = engine._store._database.sql
-    return [
-        row for table in ("unsent", "held", "letter_students", "later_writes") for row in sql.execute(f"SELECT * FROM {table}")
-    ]
+    tables = "unsent", "held", "letter_students", "later_writes"
+    return [row for table in tables for row in sql.execute(f"SELECT * FROM {table}")]
 
 
 @pytest.fixture
@@ -136,6 +138,39 @@ def test_later_writes_do_not_pile_up_and_go_when_their_letter_expires():
         assert engine.dead_letters.expire(time.time() - 60) == 0
         assert engine.dead_letters.expire(time.time() + 60) == 1
         assert leftovers(engine) == []
+
+
+def test_a_letter_keeps_its_key_for_its_retry(state):
+    """Outside the key, a deleted row has fillers: only the key says that section 0 is no section."""
+    row, key = {"who": "S1", "course": "MATH101", "term": "Fall 2024"}, b'{"who":"S1","course":"","term":""}'
+    with opened(state) as engine:
+        engine.apply([ATTEMPT | {"student": "S1", "section": 1}, ATTEMPT | {"student": "S2"}])
+        take(engine, {"op": "d", "before": row | {"section": 0}}, key=key, sent=False)
+        take(engine, None, key=orjson.dumps(row | {"who": "S2"}), sent=False)
+        published = [orjson.loads(letter_record("t", *letter)[2]) for letter in engine.dead_letters.unsent()]
+    assert published[0]["key"] == key.decode() and published[1]["value"] is None
+    with opened(state, column="student=who") as engine:
+        retry(engine, {})
+        assert engine.stats()["students"] == 0
+
+
+def test_the_tombstone_after_a_delete_is_no_letter_though_it_comes_in_the_next_chunk():
+    with opened(None) as engine:
+        changes = {"op": "c", "after": ATTEMPT}, {"op": "d", "before": ATTEMPT}
+        assert take(engine, *changes, None, key=b'{"id": 7}') == []
+        assert len(take(engine, None, key=b'{"id": 8}')) == 1
+
+
+def test_bad_terms_and_a_full_student_are_refused_in_one_pass(monkeypatch):
+    full = [ATTEMPT | {"course": f"C{number}"} for number in range(transcripts.MAX_ATTEMPTS)]
+    odd = [ATTEMPT | {"student": "S1", "term": f"Term x{number}y"} for number in range(500)]
+    with rulefeed.Engine(None, ["next"]) as engine:
+        take(engine, full, [ATTEMPT | {"student": f"S{number}"} for number in range(20)])
+        monkeypatch.setattr(Writer, "load", lambda *_: pytest.fail("The engine was built again."))
+        monkeypatch.setattr(engine, "commit", commit := Mock(wraps=engine.commit))
+        letters = take(engine, odd, [ATTEMPT | {"course": f"D{number}"} for number in range(5)])
+        assert (len(letters), commit.call_count) == (505, 2)
+        assert "x1y" not in letters[0]["reason"]
 
 
 def test_held_letters_are_bounded(monkeypatch):
