@@ -9,6 +9,7 @@ from cyclopts.validators import Number
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.parameters import Files
 from rulefeed.cli.terminal import notice, progress
+from rulefeed.connectors.formats.documents import with_contents
 from rulefeed.connectors.kafka import sink
 from rulefeed.connectors.kafka.cluster import Cluster
 from rulefeed.connectors.kafka.messages import encoded
@@ -39,7 +40,8 @@ def feed(
     settings: Named,
     reading: Named,
 ) -> None:
-    connection, topic, chosen = Connection.of(kafka), check_topic(topic, "--topic"), Settings().changed(settings)
+    connection, topic = Connection.of(kafka), check_topic(topic, "--topic")
+    chosen = Settings().changed(with_contents(settings))
     with progress("Reading"):
         loaded = load(files, chosen, Reading(**reading))
     if isinstance(loaded, ItemBaskets):

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +15,7 @@ from rulefeed.connectors.kafka.messages import Decoded, MessageReader, key_and_v
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import concatenated
+from rulefeed.engine.options import respelled
 from rulefeed.live.engine import Engine
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.dead_letters import BatchLetters, Letter
@@ -70,9 +72,15 @@ class Intake:
         record = self.chunks[chunk].bad_record(turn - self._first_turns[chunk])
         topic, partition, offset, _, _ = record.message
         origin = {"topic": topic, "partition": partition, "offset": offset, "index": record.place_in_array}
-        note = orjson.dumps({**origin, "reason": str(fault)[:2000], "truncated": not record.is_whole})
+        note = orjson.dumps({**origin, "reason": _reason(fault), "truncated": not record.is_whole})
         self._letters.append(Letter(turn, note, record.stored, record.students, record.is_mendable))
         self.failures[topic, fault.cause] += 1
+
+
+@lru_cache
+def _reason(fault: Fault) -> str:
+    """A letter's reader mends the service's command line, so options are spelled as they are there."""
+    return respelled(str(fault), lambda name: f"--{name.replace('_', '-')}")[:2000]
 
 
 def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:

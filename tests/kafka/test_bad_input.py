@@ -14,6 +14,7 @@ from rulefeed.service import loop
 
 MATH = {"student": "S1", "course": "MATH101", "term": "Fall 2024", "grade": "A"}
 THREE = [MATH, MATH | {"course": "PHYS101"}, MATH | {"course": "CHEM101"}]
+LOW_LIMIT = "--max-itemsets 100000"  # Reaching the default takes seconds each time.
 
 
 def at(institution, rows):
@@ -105,7 +106,7 @@ def test_a_view_that_outgrows_its_limit_is_suspended(site, rows, caplog):
     ]
     port, leaver = free_ports(1), rows[0]["student"]
     site.send(rows[:600], partition=0)
-    site.run()
+    site.run(LOW_LIMIT)
     site.send([crowd, {"type": "erase", "student": leaver}], partition=0)
     said = [line["message"] for line in site.run("--batch-size 1") if "is suspended" in line["message"]]
     assert len(said) == 2 and all("--max-itemsets" in each for each in said)
@@ -132,7 +133,7 @@ def test_the_other_views_go_on_beside_a_suspended_one(site, rows):
     """Ungraded courses are items of `courses` alone."""
     crowd = [{"student": f"X{student}", "course": f"C{course}"} for student in range(10) for course in range(800)]
     site.send([crowd, *rows], partition=0)
-    site.run("--batch-size 1000")
+    site.run(f"--batch-size 1000 {LOW_LIMIT}")
     site.settle()
     assert site.read()[-1]["suspended"] == ["courses"]
     assert site.rules(site.read()) == {id: rule for id, rule in site.mined(rows).items() if rule[0] == "grades"} != {}
