@@ -31,8 +31,8 @@ class Producer(KafkaProducer):
 
 def network(**settings: Any) -> KafkaNetClient:
     """The connections of one client, for its `kafka_client` option."""
-    selector = NetworkSelector(**settings)  # type: ignore[no-untyped-call]
-    return KafkaNetClient(selector, _Connections(selector, **settings))  # type: ignore[no-untyped-call]
+    selector = NetworkSelector(**settings)
+    return KafkaNetClient(selector, _Connections(selector, **settings))
 
 
 class _Connections(KafkaConnectionManager):

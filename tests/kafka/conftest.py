@@ -169,7 +169,7 @@ class Site:
         """The student, course and grade of each attempt that counts."""
         with rulefeed.Engine(state) as engine:
             counting = engine.attempts().filter(pl.col("enrolled") | (pl.col("grade") != ""))
-        return sorted(counting.select("student", "course", "grade").rows())
+        return sorted(counting.group_by("student", "course", "term").agg(pl.max("grade")).drop("term").rows())
 
     def records(self, topic=None, isolation="read_committed"):
         if (topic := topic or self.output) not in self.admin.list_topics():

@@ -92,14 +92,15 @@ def test_institutions_do_not_touch_each_other(site, shared):
     south.holds(south.rows + more)
 
 
-def test_what_cannot_be_told_apart_reaches_all_on_a_shared_topic(site):
+def test_what_cannot_be_told_apart_is_a_dead_letter_for_all_on_a_shared_topic(site):
     both = institutions(site, shared=True)
     namesake = both[0].rows[0]["student"]
     for each in both:
         each.send(each.rows)
-    strays = [b"not JSON", orjson.dumps(both[0].rows[-1]), b'{"institution": "North", "course": "MATH101"}']
-    site.send([{"type": "erase", "student": namesake}, *strays])
+    erasure = orjson.dumps({"type": "erase", "student": namesake})
+    strays = [erasure, b"not JSON", orjson.dumps(both[0].rows[-1]), b'{"institution": "North", "course": "MATH101"}']
+    site.send(strays)
     for each in both:
         each.catch_up()
-        each.holds(without(namesake, each.rows))
+        each.holds(each.rows)
         assert [letter["value"].encode() for letter in each.site.letters()] == strays
