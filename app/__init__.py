@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from rulefeed.analyses.patterns.courses import sequences
     from rulefeed.analyses.trees.decision import tree
     from rulefeed.analyses.tuning.learning import tune_membership
-    from rulefeed.api.export import export
     from rulefeed.api.mining import itemsets, mine
     from rulefeed.api.stored import rules
     from rulefeed.delivery.digest import digest
+    from rulefeed.exporting import export
     from rulefeed.live.engine import Engine
     from rulefeed.live.subscription import subscribe
     from rulefeed.timeline.history import compare, history
@@ -61,7 +61,7 @@ _HOMES = {
     "advise": "advising.adviser",
     "compare": "timeline.history",
     "courses": "advising.courses",
-    "export": "api.export",
+    "export": "exporting",
     "digest": "delivery.digest",
     "history": "timeline.history",
     "itemsets": "api.mining",

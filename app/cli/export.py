@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from rulefeed.api import export as exporting
+from rulefeed import exporting
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.output import Output
 from rulefeed.cli.parameters import Measures, State

@@ -11,7 +11,8 @@ import rulefeed
 from rulefeed.connectors.sql import tables
 from rulefeed.demo.campus import campus
 
-NAMES = {"findings", "rules", "rule_items"}
+NAMES = {"findings", "rules", "rule_items", "courses", "course_terms"}
+RECORDS = campus(1500, programmes=3, terms=10)
 AWKWARD = ["007", "Robert'); DROP TABLE rules;--", 'a, "b" & c', "100% :x %(y)s", "数学", "\\."]
 on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 
@@ -20,7 +21,7 @@ on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 def made(tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / "campus.db"
     with rulefeed.Engine(path, views=["findings", "courses"]) as engine:
-        engine.apply(campus(1500, programmes=3, terms=10))
+        engine.apply(RECORDS)
     return path
 
 
@@ -49,7 +50,21 @@ def test_the_tables_hold_what_rules_gives(shell, database, state):
     }
     assert findings and set(database.run("SELECT id, course, kind, factor, excess FROM findings")) == findings
     everything = {str(cell) for rows in contents(database).values() for row in rows for cell in row}
-    assert everything.isdisjoint(campus(1500, programmes=3, terms=10)["student"])
+    assert everything.isdisjoint(RECORDS["student"])
+
+
+def test_the_courses_and_their_terms(shell, database, state):
+    with rulefeed.Engine(state) as engine:
+        engine.apply([{"student": "MATH101", "course": "S0000042", "term": RECORDS["term"][0], "grade": "A"}])
+    shell.ok("export --state campus.db")
+    courses = {(each.course, each.students, each.dfw, each.excess) for each in rulefeed.courses(state)}
+    assert set(database.run("SELECT course, students, dfw, excess FROM courses")) == courses
+    offerings = RECORDS.group_by("course", "term").len().filter(pl.col("len") >= 10)
+    counted = "SELECT course, term, students FROM course_terms WHERE students IS NOT NULL"
+    assert set(database.run(counted)) == set(offerings.rows())
+    terms = [term for term, _ in database.run("SELECT DISTINCT term, term_order FROM course_terms ORDER BY term_order")]
+    assert terms == sorted(set(RECORDS["term"]), key=lambda term: (term[-4:], term.startswith("Fall")))
+    assert "S0000042" not in str(contents(database))
 
 
 def test_course_names_stay_text_and_join_to_a_table_of_courses(database):
@@ -80,7 +95,7 @@ def test_a_second_export_replaces_the_rows_and_keeps_a_dashboards_view(shell, da
 def test_a_failure_at_the_last_table_changes_nothing(shell, database, state, monkeypatch):
     def failing(connection, table, frame, fill=tables._fill):
         fill(connection, table, frame)
-        if table.name == "rule_items":
+        if table.name == "course_terms":
             connection.exec_driver_sql("SELECT * FROM absent")
 
     with monkeypatch.context() as patch:
@@ -96,14 +111,14 @@ def test_a_failure_at_the_last_table_changes_nothing(shell, database, state, mon
 
 
 def test_somebody_elses_table_is_spared(shell, database, state):
-    database.put("rules", pl.DataFrame({"id": [1], "view": ["Attendance is required."]}))
+    database.put("courses", pl.DataFrame({"course": ["MATH101"], "students": 120, "title": "Calculus"}))
     before = contents(database)
     assert "--prefix rulefeed_" in shell.refusal("export --state campus.db")
     assert contents(database) == before
     shell.ok("export --state campus.db --prefix rulefeed_")
-    assert database.tables() == {"rules", *(f"rulefeed_{name}" for name in NAMES)}
+    assert database.tables() == {"courses", *(f"rulefeed_{name}" for name in NAMES)}
     shell.ok("export --state campus.db --force")
-    assert contents(database)["rules"] == contents(database)["rulefeed_rules"]
+    assert contents(database)["courses"] == contents(database)["rulefeed_courses"]
     database.run("CREATE VIEW mine_rules AS SELECT * FROM rules")
     assert "a view named mine_rules" in shell.refusal("export --state campus.db --prefix mine_ --force")
 

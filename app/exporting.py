@@ -9,9 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from rulefeed.advising.catalogue import Catalogue
+from rulefeed.advising.courses import CourseTable, bottlenecks
 from rulefeed.api.stored import rule_table
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.options import Options, option, refuse_others
+from rulefeed.explore.course import course_terms
 from rulefeed.extras import require
 from rulefeed.results.columns import FINDING_FIELDS
 from rulefeed.results.tables import Ordered, RuleTable
@@ -72,9 +75,13 @@ def _frames(now: Snapshot, measures: str | Iterable[str]) -> dict[str, pl.DataFr
     for view, reason in now.suspended.items():
         logging.getLogger("rulefeed").warning("The view %s is suspended, so it has no rules. %s", view, reason)
     rules = RuleTable(rule_table(now).parts, views=["findings"]).with_measures(measures)
-    flat = rules.to_polars(flat=True)
+    flat, catalogue = rules.to_polars(flat=True), Catalogue(now)
+    order = {catalogue.term_names[term]: place for place, term in enumerate(catalogue.dated_terms, 1)}
+    places = pl.col("term").replace_strict(order, default=None, return_dtype=pl.Int64)
     return {
         "findings": flat.filter(pl.col("view") == "findings"),
         "rules": flat.drop(FINDING_FIELDS),
         "rule_items": rules.rule_items(),
+        "courses": CourseTable(bottlenecks(catalogue)).to_polars(flat=True),
+        "course_terms": course_terms(catalogue).select("course", pl.exclude("course"), term_order=places),
     }
