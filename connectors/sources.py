@@ -76,7 +76,7 @@ def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str]
         notices.log.warning("No row passes --where.")
     layouts = [layout for parsed, *_ in inputs for layout in parsed.layouts]
     in_file_order = any("type" in layout.columns for layout in layouts)
-    return Loaded(events if in_file_order else profiles.in_term_order(events, settings), in_file_order)
+    return Loaded(events if in_file_order else profiles.without_repeats(events), in_file_order)
 
 
 def checked(inputs: list[Input], settings: Settings, ordered: bool) -> list[Input]:

@@ -7,7 +7,7 @@ from typing import Any
 from rulefeed.connectors.formats.baskets import check_options
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.engine.analyses.past import Past, through
+from rulefeed.engine.analyses.past import records_until, through
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
@@ -63,9 +63,7 @@ def _stored(state: State, until: str | None, named: Mapping[str, Any]) -> tuple[
         if getattr(settings, name) != getattr(stored, name):
             raise SettingsError(f"This state has another `{name}`. Leave it out, or change it with `replay`.")
     if until is not None:
-        past = Past(transcripts, settings.term_order)
-        past.go_to(until)
-        transcripts = past.transcripts
+        transcripts = records_until(transcripts, until, stored)
     least: dict[str, Any] = {"min_count": stored.min_count, "min_support": View.thresholds(stored).support}
     raised = {name: max(named[name], least[name]) for name in least if named.get(name) is not None}
     return settings.changed(raised), transcripts

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from rulefeed.connectors.columns.layout import plain
+from rulefeed.connectors.columns.names import plain
 from rulefeed.connectors.feedback.notices import log
 from rulefeed.connectors.formats import baskets
 from rulefeed.connectors.formats.baskets import ItemBaskets

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.columns.layout import named_columns, plain
+from rulefeed.connectors.columns.layout import named_columns
+from rulefeed.connectors.columns.names import plain
 from rulefeed.connectors.columns.text_tables import parts, read_columns
 from rulefeed.connectors.feedback import problems
 from rulefeed.connectors.feedback.notices import log
