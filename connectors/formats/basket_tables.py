@@ -1,6 +1,7 @@
-"""Tables of baskets: a column for each item, as mlxtend has them; a column of lists; or an item in each cell."""
+"""Tables of baskets: a column for each item, as in mlxtend; a column of lists; or a cell or a row for each item."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,17 @@ from rulefeed.connectors.columns.layout import header_score, named_columns
 from rulefeed.connectors.feedback.notices import log
 from rulefeed.connectors.formats import basket_text, baskets
 from rulefeed.connectors.formats.baskets import ItemBaskets
-from rulefeed.connectors.formats.table import Encoded, distinct_names
+from rulefeed.connectors.formats.table import Encoded, distinct_names, encode_series
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError
+from rulefeed.engine.kernels.arrays import Longs
 
 SHAPES = ("baskets", "one-hot")
 """The input formats that say how a table holds baskets, whatever kind of file or frame holds the table."""
 
-_PRESENT = ["1.0", "true", "t", "yes", "y", "x"]
-_ABSENT = ["0.0", "false", "f", "no", "n", "", "?", "na", "nan"]
+_HELD = dict.fromkeys(["true", "t", "yes", "y", "x"], 1) | dict.fromkeys(
+    ["false", "f", "no", "n", "?", "na", "nan", ""], 0
+)
 
 
 def read(frame: Any, reading: Reading) -> ItemBaskets:
@@ -26,22 +29,29 @@ def read(frame: Any, reading: Reading) -> ItemBaskets:
     columns = _columns(frame, reading)
     if reading.input_format == "baskets":
         return _by_row(columns)
-    absent = [value.strip() for value in reading.absent]
-    return _one_hot([column.cast(pl.String).replace(absent, "0") for column in columns] if absent else columns)
+    if len(columns) < 2 or _is_headless(columns):
+        raise InputError("A one-hot table needs a header that names each column's item. Check it, and --delimiter.")
+    holders = [_holders(column, reading.absent) for column in columns]
+    first = columns[0].alias("")
+    skipped = int(_is_index(columns[0]) or (holders[0] is None and first.n_unique() == len(first)))
+    return _one_hot(columns, holders, skipped)
 
 
 def recognised(frame: Any, reading: Reading) -> ItemBaskets | None:
-    """The baskets of a table that can be nothing else: it has one column of lists, or only zeros and ones."""
+    """The baskets of a table that can be nothing else.
+
+    It has one column of lists, or columns named for a basket and its item, or only zeros and ones.
+    """
     columns = _columns(frame, reading)
     if not columns or not len(columns[0]):
         return None
-    if len(lists := [column for column in columns if _holds_lists(column)]) == 1:
-        return baskets.from_series(lists[0])
-    items = columns[_is_index(columns[0]) :]
-    if len(items) < 2 or _is_headless(columns) or not all(_is_binary(column) for column in items):
+    if sum(map(_holds_lists, columns)) == 1 or basket_text.pair_columns([column.name for column in columns]):
+        return _by_row(columns)
+    holders, skipped = [_holders(column, reading.absent) for column in columns], int(_is_index(columns[0]))
+    if len(columns) - skipped < 2 or _is_headless(columns) or any(rows is None for rows in holders[skipped:]):
         return None
-    log.info("Reading a basket a row, with a column for each of %s items.", f"{len(items):,}")
-    return _one_hot(columns)
+    log.info("Reading a basket a row, with a column for each of %s items.", f"{len(columns) - skipped:,}")
+    return _one_hot(columns, holders, skipped)
 
 
 def one_hot_matrix(source: Any, reading: Reading) -> ItemBaskets | None:
@@ -55,7 +65,8 @@ def one_hot_matrix(source: Any, reading: Reading) -> ItemBaskets | None:
         matrix = np.array(source, float, ndmin=2)
     except (TypeError, ValueError):
         raise InputError("One-hot rows are equally long, and hold 1 and 0, or True and False.") from None
-    return _one_hot([pl.Series(str(place), column) for place, column in enumerate(matrix.T)], labelled=False)
+    columns = [pl.Series(str(place), column) for place, column in enumerate(matrix.T)]
+    return _one_hot(columns, list(map(_holders, columns)))
 
 
 def remedy(frame: Any, reading: Reading) -> str:
@@ -63,7 +74,7 @@ def remedy(frame: Any, reading: Reading) -> str:
     columns = _columns(frame, reading)
     if len(columns) == 1 and " " in columns[0].name:
         return "If each line is a basket with spaces between its items: --input-format dat"
-    if len(columns) > 2 and len(columns[0]) and 2 * sum(_is_binary(column) for column in columns) > len(columns):
+    if len(columns) > 2 and len(columns[0]) and 2 * sum(_holders(each) is not None for each in columns) > len(columns):
         return "If each column is an item, held or not: --input-format one-hot"
     is_of_records = header_score((column.name for column in columns), reading) > 1
     return "" if is_of_records else "If each row is a basket of items: --input-format baskets"
@@ -100,29 +111,47 @@ def _by_row(columns: list[pl.Series]) -> ItemBaskets:
         if len(lists) > 1:
             raise InputError("Several columns hold lists. Leave out all but one with --ignore.")
         return baskets.from_series(lists[0])
+    if pair := basket_text.pair_columns([column.name for column in columns]):
+        return basket_text.from_pairs(*(columns[place] for place in pair))
     if (place := basket_text.list_column([column.name for column in columns])) is not None:
         return basket_text.from_written_lists(columns[place].cast(pl.String).fill_null("").to_list())
     return baskets.from_lists(pl.DataFrame(columns).rows()).renamed(basket_text.tidy)
 
 
-def _one_hot(columns: list[pl.Series], *, labelled: bool = True) -> ItemBaskets:
-    """If the table may be `labelled`, its first column is passed over when it tells the rows apart."""
-    if len(columns) < 2 or _is_headless(columns):
-        raise InputError("A one-hot table needs a header that names each column's item. Check it, and --delimiter.")
-    first = columns[0]
-    is_label = labelled and (_is_index(first) or (first.n_unique() == len(first) and not _is_binary(first)))
-    items = columns[is_label:]
-    for place, column in enumerate(items, is_label + 1):
-        if not _is_binary(column):
+def _one_hot(columns: list[pl.Series], holders: list[Longs | None], skipped: int = 0) -> ItemBaskets:
+    """`holders` is that of each column. The first `skipped` columns only label the rows."""
+    found = []
+    for place, (column, rows) in islice(enumerate(zip(columns, holders, strict=True), 1), skipped, None):
+        if rows is None:
             raise InputError(
                 f"Column {place}, {column.name!r}, holds something other than 1 and 0, true and false, or yes and no. "
                 "If it is not an item, leave it out with --ignore. If it counts an item, write 1 for every count."
             )
-    holders = [_is_present(column).arg_true().to_numpy() for column in items]
-    rows = np.concatenate(holders)
-    codes = np.arange(len(items), dtype=np.int32).repeat(list(map(len, holders)))[np.argsort(rows, kind="stable")]
-    sizes = np.bincount(rows, minlength=len(first))
-    return baskets.from_encoded(sizes, Encoded(codes, [column.name for column in items]))
+        found.append(rows)
+    basket = np.concatenate(found)
+    items = np.arange(len(found), dtype=np.int32).repeat(list(map(len, found)))
+    names = [column.name for column in columns[skipped:]]
+    return baskets.grouped(basket, Encoded(items, names), len(columns[0]))
+
+
+def _holders(column: pl.Series, absent: Sequence[str] = ()) -> Longs | None:
+    """The rows that have this column's item, or `None` if some cell says neither that they do nor that they do not."""
+    if column.dtype.is_nested():
+        return None
+    if (column.dtype.is_numeric() or column.dtype == pl.Boolean) and not absent and not column.has_nulls():
+        held = np.nan_to_num(column.to_numpy().astype(float))
+    else:
+        codes, values = encode_series(column.alias("").cast(pl.String))  # polars takes a name like ^a$ for a pattern.
+        held = np.array([0 if value in absent else _held(value or "") for value in values], float)[codes]
+    return np.flatnonzero(held) if ((held == 0) | (held == 1)).all() else None
+
+
+def _held(cell: str) -> float:
+    """1 or 0, if the cell is a way to write one of them."""
+    try:
+        return _HELD[word] if (word := cell.strip().lower()) in _HELD else float(word)
+    except ValueError:
+        return np.nan
 
 
 def _holds_lists(column: pl.Series) -> bool:
@@ -137,20 +166,4 @@ def _is_index(column: pl.Series) -> bool:
 def _is_headless(columns: list[pl.Series]) -> bool:
     """Whether the names of the columns are really a first row of data."""
     names = [column.name.rstrip("_").lower() for column in columns if not _is_index(column)]
-    return len(set(names)) < len(names) and _is_binary(pl.Series(names[1:]))
-
-
-def _is_binary(column: pl.Series) -> bool:
-    is_plain = not (column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary))
-    return is_plain and _is_among(column.unique(), _PRESENT + _ABSENT).all()
-
-
-def _is_present(column: pl.Series) -> pl.Series:
-    distinct = column.unique()
-    return column.is_in(distinct.filter(_is_among(distinct, _PRESENT)).implode())
-
-
-def _is_among(values: pl.Series, words: list[str]) -> pl.Series:
-    """A number counts however it is written."""
-    text = values.cast(pl.String).fill_null("").str.strip_chars()
-    return text.cast(pl.Float64, strict=False).cast(pl.String).fill_null(text).str.to_lowercase().is_in(words)
+    return len(set(names)) < len(names) and all(_held(name) in (0, 1) for name in names[1:])

@@ -14,6 +14,7 @@ from rulefeed.connectors.feedback.notices import log
 from rulefeed.connectors.formats import baskets
 from rulefeed.connectors.formats.baskets import ItemBaskets
 from rulefeed.connectors.formats.delimited import TITLE_ROWS, named_separator
+from rulefeed.connectors.formats.table import encode_series
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.errors import InputError
 
@@ -24,12 +25,15 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}  # O
 _REMARK = r"^(?:# |```\w*$)"  # A comment, or the fence around text that was pasted from Markdown.
 _USUAL_SHARE = 0.25  # In a .dat file, a sign on fewer of the lines than this is part of an item.
 _LIST_COLUMNS = {"items", "itemset", "itemsets", "itemlist", "basket", "products"}
+_ITEM_COLUMNS = {"item", "itemid", "itemname", "itemdescription", "product", "productid", "productname"}
+_BASKET_COLUMN = re.compile("tid|(?:transaction|basket|order|invoice|bill|receipt)(?:id|no|number)?")
 _PADDING = {"NA", "NaN", "nan", "None"}  # R and pandas may fill short rows with these.
 
 
 def lines_of(data: bytes) -> pl.Series:
     """`data` is UTF-8 with line feeds."""
-    return pl.read_lines(data.rstrip() + b"\n").to_series()
+    # The blank first line keeps polars from taking text that begins with x^ for compressed data.
+    return pl.read_lines(b"\n" + data.rstrip() + b"\n").to_series()[1:]
 
 
 def words(lines: pl.Series) -> ItemBaskets:
@@ -67,6 +71,8 @@ def from_rows(rows: Sequence[Sequence[Any]]) -> ItemBaskets:
     if not filled:
         raise InputError("It is empty. Did the export fail?")
     header, is_rectangle = [str(cell or "").strip() for cell in filled[0]], len(set(map(len, filled))) == 1
+    if is_rectangle and (pair := pair_columns(header)):
+        return from_pairs(*(pl.Series([row[place] for row in filled[1:]], dtype=pl.String) for place in pair))
     if is_rectangle and (place := list_column(header)) is not None:
         return from_written_lists([row[place] or "" for row in filled[1:]])
     if _numbers_columns(header) and set(header).isdisjoint(cell for row in filled[1:] for cell in row if cell):
@@ -79,6 +85,21 @@ def from_rows(rows: Sequence[Sequence[Any]]) -> ItemBaskets:
 def tidy(item: str) -> str:
     """An item from a cell, without the differences that cannot be seen."""
     return unicodedata.normalize("NFC", item.replace("\xa0", " ")).strip(" \t\n\0\u200b\ufeff")
+
+
+def pair_columns(header: Sequence[str]) -> tuple[int, int] | None:
+    """In a table with a row for each item of each basket, the places of the basket's id and of the item."""
+    ids = [place for place, name in enumerate(header) if _BASKET_COLUMN.fullmatch(plain(name))]
+    items = [place for place, name in enumerate(header) if plain(name) in _ITEM_COLUMNS]
+    return (ids[0], items[0]) if len(ids) == len(items) == 1 else None
+
+
+def from_pairs(ids: pl.Series, items: pl.Series) -> ItemBaskets:
+    basket, distinct = encode_series(ids.cast(pl.String).str.strip_chars().fill_null(""))
+    if "" in distinct:
+        raise InputError("A row does not say which basket it belongs to. Fill that in, or delete the row.")
+    log.info("Reading a row for each item of each basket.")
+    return baskets.grouped(basket, encode_series(items), len(distinct)).renamed(tidy)
 
 
 def list_column(header: Sequence[str]) -> int | None:

@@ -61,6 +61,12 @@ def from_series(baskets: pl.Series) -> ItemBaskets:
     return from_encoded(sizes, _encoded(baskets.explode(empty_as_null=False, keep_nulls=False)))
 
 
+def grouped(basket: Any, items: Encoded, count: int) -> ItemBaskets:
+    """`count` baskets, from the number of the `basket` that each of the `items` is in."""
+    order = np.argsort(basket, kind="stable")
+    return from_encoded(np.bincount(basket, minlength=count), Encoded(items.codes[order], items.values))
+
+
 def concatenated(parts: Sequence[ItemBaskets]) -> ItemBaskets:
     if len(parts) == 1:
         return parts[0]

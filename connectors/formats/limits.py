@@ -18,6 +18,7 @@ MAX_RATIO = 200
 MAX_COLUMNS = 100_000
 
 _BLOCK = 2**22
+_BYTES_PER_LINE = 16  # A line counts as at least this, since even a blank one becomes a row in memory.
 
 
 def check_size(unpacked: int, packed: int) -> None:
@@ -36,9 +37,10 @@ def check_size(unpacked: int, packed: int) -> None:
 
 def read_stream(stream: IO[bytes] | gzip.GzipFile, packed: IO[bytes] | None = None) -> bytes:
     """All of `stream`. If it unpacks `packed`, the ratio is checked as it goes, so a refusal comes early."""
-    data = io.BytesIO()
-    while data.write(stream.read(_BLOCK)):
-        check_size(data.tell(), (packed or data).tell())
+    data, size = io.BytesIO(), 0
+    while data.write(block := stream.read(_BLOCK)):
+        size += max(len(block), _BYTES_PER_LINE * block.count(b"\n")) if packed else len(block)
+        check_size(size, (packed or data).tell())
     return data.getvalue()
 
 

@@ -87,6 +87,7 @@ BY_ROW = {
     "excel.csv": "sep=;\n" + PADDED.replace(",", ";") + ";;\n\n",
     "pasted.csv": "```csv\n# Exported today\n" + ROWS.replace(" ", "\xa0", 1) + "```\n",
     "titled.csv": "Sales of March,,\n,,\n" + PADDED,
+    "arules-single.csv": LONG.set_axis(["transactionID", "item"], axis=1).to_csv(index=False),
     "arules.txt": '"green tea" "jam"\n"green tea"\n"jam" "rye bread" "green tea"\n',
     "arules-frame.csv": '"","items"\n"1","{green tea,jam}"\n"2","{green tea}"\n"3","{green tea,jam,rye bread}"\n',
     "numbered.csv": "Item 1,Item 2,Item 3\n" + PADDED,
@@ -123,6 +124,7 @@ def test_a_column_for_each_item(read, name, named):
 @pytest.mark.parametrize(
     "source",
     [
+        LONG,
         CROSSED,
         CROSSED.astype(bool),
         CROSSED.astype(pd.SparseDtype(bool, False)),
@@ -138,6 +140,10 @@ def test_a_column_for_each_item(read, name, named):
 )
 def test_frames_are_read_as_they_are(read, source):
     assert sets(read.load(source)) == GROCERIES
+
+
+def test_any_name_can_be_a_columns_item_and_any_value_its_absence(read):
+    assert sets(read.load("^a$,*\n1,-\n1,1\n", absent="-")) == [{"^a$"}, {"^a$", "*"}]
 
 
 def test_a_frame_with_an_item_in_each_cell_and_a_bare_matrix(read):
@@ -156,6 +162,7 @@ def test_a_frame_with_an_item_in_each_cell_and_a_bare_matrix(read):
         (BY_ROW["tabs.dat"], GROCERIES),
         (BY_ROW["arules.txt"], GROCERIES),
         ("tea,jam\ntea\n", [{"tea", "jam"}, {"tea"}]),
+        ("x^2 y\n", [{"x^2", "y"}]),
         ("#tea @jam\n#tea\n", [{"#tea", "@jam"}, {"#tea"}]),
         ("a 1,5\n" + "a b\n" * 4, [{"a", "1,5"}] + [{"a", "b"}] * 4),
     ],

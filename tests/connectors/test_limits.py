@@ -43,6 +43,7 @@ def parquet(frame):
 
 PACKED = {
     "mine a.csv.gz": lambda: gzip.compress(ROWS),
+    "mine blank.csv.gz": lambda: gzip.compress(b"student,course" + b"\n" * 30_000),
     "mine a.dat": lambda: gzip.compress(ROWS),
     "sequences a.spmf.gz": lambda: gzip.compress(ROWS),
     "paths a.log.gz": lambda: gzip.compress(ROWS),
