@@ -16,6 +16,8 @@ from rulefeed.engine.errors import (
 
 if TYPE_CHECKING:
     from rulefeed.advising.adviser import advise
+    from rulefeed.advising.alerts import alerts
+    from rulefeed.advising.backtest import backtest
     from rulefeed.advising.courses import courses
     from rulefeed.analyses.patterns.clicks import paths
     from rulefeed.analyses.patterns.courses import sequences
@@ -41,6 +43,8 @@ __all__ = [
     "StateError",
     "TopicError",
     "advise",
+    "alerts",
+    "backtest",
     "compare",
     "courses",
     "digest",
@@ -59,6 +63,8 @@ __all__ = [
 _HOMES = {
     "Engine": "live.engine",
     "advise": "advising.adviser",
+    "alerts": "advising.alerts",
+    "backtest": "advising.backtest",
     "compare": "timeline.history",
     "courses": "advising.courses",
     "export": "exporting",

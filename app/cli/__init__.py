@@ -32,6 +32,8 @@ COMMANDS = [
     ("digest:digest", "Say what has changed in the findings, on one screen.", "digest --state campus.db --since 7d"),
     ("serve:serve", "Explore a state's rules in a browser, live, or through a JSON API.", "serve --state campus.db"),
     ("advise:advise", "Suggest courses, with their risks.", "advise --state campus.db --taken MATH101=B,CS101=A"),
+    ("alerts:alerts", "List the enrolments with the highest risk of DFW.", "alerts --state campus.db --top 20"),
+    ("backtest:backtest", "Check how well the risks foretold the last terms.", "backtest --state campus.db"),
     ("courses:courses", "Show the bottlenecks: the courses that lose the most students.", "courses --state campus.db"),
     ("network:network", "Show which courses share their students.", "network --state campus.db --output campus.svg"),
     ("report:report", "Write one HTML file to send on.", "report --state campus.db --output report.html"),
