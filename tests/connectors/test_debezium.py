@@ -163,3 +163,23 @@ def test_the_records_follow_a_table_through_random_changes(form, key_columns):
     expected = [(str(row["student"]), row["course"], str(row["section"]), "") for row in kept]
     expected += [(str(row["student"]), row["course"], "", row["grade"]) for row in kept if row["grade"]]
     assert found == sorted(expected)
+
+
+def test_fuzz_a_malformed_change_is_a_bad_record_and_never_an_exception():
+    draw = random.Random(0)
+    names = "student course term section grade campus SHRTCKG_SEQ_NO op before after source ts_ms ts_us lsn payload "
+    names += "schema fields scale value __deleted __op"
+    plain = [None, "", 0, 1, -1, 1.5, True, "A", "c", "r", "u", "d", "true", "A+k=", [], [1], 10**30]
+
+    def row(depth):
+        start = draw.choice([GOOD, change(draw.choice("crud"), GRADED, GRADED), {}])
+        extra = draw.sample(names.split(), draw.randint(0, 3))
+        return start | {name: row(depth - 1) if depth and draw.random() < 0.4 else draw.choice(plain) for name in extra}
+
+    good = 0
+    for _ in range(250):
+        batch = [draw.choice([row(2), Keyed(row(1), draw.choice([row(2), row(2), None, 5]))]) for _ in range(6)]
+        parsed = parse_records(batch, Settings(), Reading(where=draw.choice([(), "campus=N"])))
+        assert parsed.bad.keys().isdisjoint(parsed.rows.tolist())
+        good += len(parsed.events)
+    assert good > 100
