@@ -58,10 +58,9 @@ def compare(name, records, state):
     with rulefeed.Engine(state, "findings") as engine:
         engine.apply(records)
     for row in rulefeed.backtest(state, last=2):
-        figures = f"{row.auc:.3f} | {regression(records, row.term):.3f} | {row.base_auc:.3f}"
-        print(
-            f"| {name} | {row.term} | {figures} | {100 * row.calibration_error:.1f} | {row.precision:.0%} | {row.base_precision:.0%} |"
-        )
+        aucs = f"{row.auc:.4f} | {regression(records, row.term):.4f} | {row.base_auc:.4f}"
+        rest = f"{100 * row.calibration_error:.1f} | {row.precision:.0%} | {row.base_precision:.0%}"
+        print(f"| {name} | {row.term} | {aucs} | {rest} |")
 
 
 def time_alerts(records, state):

@@ -17,7 +17,7 @@ import polars as pl
 
 import rulefeed
 from rulefeed.demo.campus import campus
-from rulefeed.explore.catalogue import Catalogue
+from rulefeed.advising.catalogue import Catalogue
 
 FAILING = ("D", "F", "W")
 
@@ -34,10 +34,11 @@ def hit_rates(records: pl.DataFrame, term: str, top: int) -> dict[str, tuple[flo
     future = records.filter(term=term).join(past, on="student", how="semi")
     with TemporaryDirectory() as folder:
         state = Path(folder, "past.db")
-        with rulefeed.Engine(state, views=["next"]) as engine:
+        with rulefeed.Engine(state, views=["findings"]) as engine:
             engine.apply(past)
         advice = rulefeed.advise(state, everyone=True, top=top).to_polars()
-        offered = Catalogue.of(state).listing().filter("offered")["course"]
+        catalogue = Catalogue.of(state)
+        offered = catalogue.names.filter(catalogue.offered)
 
     rates, students = {}, future["student"].n_unique()
     for method, suggested in {"rulefeed": advice, **baselines(past, future["student"], offered, top)}.items():

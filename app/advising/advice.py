@@ -20,7 +20,7 @@ def why_words(rule: display.Row) -> list[str]:
 class Advice(Ordered):
     """A row for each course, the best first.
 
-    `understood` has the entries of a typed transcript, and `unknown` the planned or offered courses that the records lack.
+    `understood` has the entries of a typed transcript. `unknown` has the named courses that the records lack.
     """
 
     noun = "course"
@@ -42,7 +42,7 @@ class Advice(Ordered):
         }
 
     def shaped_for(self, format: str) -> pl.DataFrame:
-        """The rows. A format that cannot nest gets the sentences as text, and columns for the strongest of each kind of rule."""
+        """A format that cannot nest gets the sentences as text, and columns for the strongest rule of each kind."""
         if format not in exports.SPREADSHEETS:
             return self.to_polars()
         strongest = (

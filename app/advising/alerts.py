@@ -20,7 +20,7 @@ from rulefeed.results.tables import Ordered
 from rulefeed.state.reader import Reader
 
 MIN_RISK, TOP = 0.5, 200
-"""With no option named, an alert is for a student who is likelier to get DFW than not, and there are at most so many."""
+"""By default an alert is for a student who is likelier to get DFW than not, and there are at most so many."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ def alerts(
 ) -> Alerts:
     """The attempts that are enrolled and have no grade yet, with their risks of DFW and the reasons, highest first.
 
-    With neither `min_risk` nor `top`, they are the first 200 of those with a risk of a half or more. Unless `min_risk` or
-    a `term` is named, terms before the last graded one are left out, as it is too late to act on them.
+    With neither `min_risk` nor `top`, they are the first 200 of those with a risk of a half or more. Unless `min_risk`
+    or a `term` is named, terms before the last graded one are left out, as it is too late to act on them.
     """
     least = Alerting(min_risk).min_risk
     chosen = Choosing.taken({"top": top, "term": term, "course": course})

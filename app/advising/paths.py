@@ -22,19 +22,20 @@ _SPARE_RULES = 25  # A course's next ones are considered so far beyond the numbe
 
 
 class Paths:
-    """Courses are numbered as in the catalogue. In `rules`, a course's item is its number, and its DFW comes after all."""
+    """Courses are numbered as in the catalogue, and so are their items in `rules`. The items for DFW follow them."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         one, other, sums = catalogue.pairs
-        ways = (one, other, "forward"), (other, one, "backward")
-        frames = (
+        ways = (one, other, "forward", "backward"), (other, one, "backward", "forward")
+        self._pairs = pl.concat(
             pl.DataFrame(
-                {"before": a, "course": b, "both": sums["both"], "later": sums[way], "next": sums[f"{way}_next"]}
+                {"before": a, "course": b, "both": sums["both"], "later": sums[way], "earlier": sums[back]}
+                | {"next": sums[f"{way}_next"]}
             )
-            for a, b, way in ways
+            for a, b, way, back in ways
         )
-        self._pairs = pl.concat(frames).filter(pl.col("later") >= catalogue.least)
+        """Each pair both ways round. `later` counts those who took `course` later than `before`, and so on."""
 
     @cached_property
     def rules(self) -> Rules:
@@ -75,12 +76,17 @@ class Paths:
         is_needed = pairs["later"].to_numpy() >= PREREQUISITE * catalogue.takers[pairs["course"]]
         return pairs.filter(is_needed & catalogue.offered[pairs["before"]]).select("before", "course")
 
+    @cached_property
+    def _implied(self) -> pl.DataFrame:
+        """`before` and `course`, where nearly all takers of the course had taken the other by the same term."""
+        by_then = (self._pairs["both"] - self._pairs["earlier"]).to_numpy()
+        return self._pairs.filter(by_then >= PREREQUISITE * self._catalogue.takers[self._pairs["course"]])[
+            "before", "course"
+        ]
+
     def lacking(self, held: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
-        """`student`, `course` and `before`: the prerequisites that are neither held, nor assumed for one that is."""
-        held = held.select("student", "course")
-        known = pl.concat(
-            [held.rename({"course": "before"}), held.join(self.prerequisites, on="course").drop("course")]
-        )
+        """`student`, `course` and `before`: the prerequisites that no course held implies. Each implies itself."""
+        known = held.select("student", "course").join(self._implied.unique(), on="course").select("student", "before")
         needed = wanted.select("student", "course").join(self.prerequisites, on="course")
         return needed.join(known.unique(), on=["student", "before"], how="anti")
 
@@ -115,7 +121,7 @@ class Paths:
     def _latest(self, held: pl.DataFrame) -> pl.DataFrame:
         """`student` and `before`: where each student stands.
 
-        That is the courses of the last term. Without terms, it is those that do not usually come before another one held.
+        That is the last term's courses. Without terms, it is those that do not usually come before another one held.
         """
         held = held.filter(self._catalogue.takers[held["course"]] > 0, pl.col("course") > 0)
         latest = held.filter(pl.col("rank") == pl.max("rank").over("student")).select(

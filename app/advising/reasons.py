@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from rulefeed.advising.risks import Forecast, Forecaster
-from rulefeed.results.display import counted, sentence, share
+from rulefeed.results.display import sentence, share
 
 ASSOCIATIONS = "These are associations among earlier students, not causes."
 
@@ -47,13 +47,15 @@ def _standings(forecast: Forecast) -> pl.Series:
     """Students share few standings, so each is worded once."""
     tenths, results = np.rint(10 * forecast.standing.mean()).astype(np.int64), forecast.standing.results
     distinct, places = np.unique(results * 100 + tenths, return_inverse=True)
-    sentences = [
-        f"The student's {counted(each // 100, 'earlier result')} average{'s' * (each < 200)} {each % 100 / 10} of 4 grade points."
-        if each
-        else "The student has no earlier results."
-        for each in distinct.tolist()
-    ]
-    return pl.Series(sentences, dtype=pl.String).gather(places)
+    return pl.Series([_standing(*divmod(each, 100)) for each in distinct.tolist()], dtype=pl.String).gather(places)
+
+
+def _standing(results: int, tenths: int) -> str:
+    if results > 1:
+        return f"The student's {results:,} earlier results average {tenths / 10} of 4 grade points."
+    if results:
+        return f"The student's one earlier result is worth {tenths / 10} of 4 grade points."
+    return "The student has no earlier results."
 
 
 def lists(values: pl.Series, owner: np.ndarray, place: np.ndarray, owners: int) -> pl.Series:

@@ -170,7 +170,7 @@ class TranscriptReader:
         return {course: span for span in spans if (course := self._course(" ".join(cells[span])))}
 
     def _read(self, lines: list[str], entries: list[Entry]) -> Iterator[Problem]:
-        """Add to `entries` what is understood. A term on a line of its own, or at a line's start, holds for what follows."""
+        """Add to `entries` what is understood. A term at the start of a line holds for all that follows it."""
         heading, is_open = None, False  # The last entry may still get its grade.
         for words in map(_Words, lines):
             on_this_line = len(entries)

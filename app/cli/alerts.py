@@ -20,9 +20,7 @@ def alerts(*, state: State, alerts: Named, output: Named) -> None:
             "No alerts: no enrolment is waiting for its grade. Alerts come from rows or events that have no grade yet."
         )
     elif not len(found):
-        notice(
-            f"No alerts: none of the {counted(found.considered, 'enrolment')} has so high a risk. --top 20 shows the highest."
-        )
+        notice(f"No alerts: none of {found.considered:,} enrolments has so high a risk. --top 20 shows the highest.")
     else:
         cut = f", of {found.reaching:,} that reach {percent(found.least)}" * bool(
             found.least and found.reaching > len(found)

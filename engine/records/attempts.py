@@ -93,7 +93,7 @@ class AttemptTable:
     `graded`, and else has no band.
     """
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, *, graded: bool = True, **_: bool) -> None:
+    def __init__(self, settings: Settings, transcripts: Transcripts, *, graded: bool = True) -> None:
         self.settings, self.transcripts, self.grading = settings, transcripts, Grading(settings)
         self.bands = self.grading.bands
         self.dfw = self.bands.index("DFW")
