@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.itemsets import dense
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Found, Job, mine, project, room
 from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, offsets
@@ -26,6 +27,8 @@ class Listed(NamedTuple):
 
 
 def search(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Found:
+    if len(header) <= dense.WORD:
+        return dense.mine(baskets, header.rank, owners, limits.floor, header.lineage, limits.length, room(limits.most))
     _, bases = project(baskets, header.rank, header.counts)
     ranks = np.arange(owners.start, owners.stop, dtype=np.int32)
     job = Job(bases.of(owners), ranks, np.full_like(ranks, limits.floor), header.lineage, limits.length)

@@ -23,9 +23,9 @@ from rulefeed.engine.kernels.jit import (
     unsigned,
 )
 
-PARENT, ITEM, COUNT = range(3)
-_LONGEST = 40  # An itemset this long has more subsets than any limit allows, and they are found first.
-_FULL = -1
+PARENT, ITEM, COUNT = range(3)  # the fields of a row of `Found.rows`
+LONGEST = 40  # An itemset this long has more subsets than any limit allows, and they are found first.
+FULL = -1  # in the place of the next free row, when there is none
 _MANY = 200_000  # items
 
 
@@ -49,6 +49,13 @@ class Found(NamedTuple):
     rows: Ints
     spans: Longs
 
+    def checked(self) -> "Found":
+        """Itself, unless a worker ran out of rows, or all of them together used more than one has."""
+        (_, starts, ends), limit = self.spans.T, self.rows.shape[1] - 1
+        if (ends == FULL).any() or (ends - starts).sum() > limit:
+            raise too_many("itemsets", limit)
+        return self
+
     def __reduce__(self) -> tuple[type["Found"], tuple[Ints, Longs]]:
         """Only the rows in use go to another process."""
         return Found, (self.rows[:, : self.spans[:, 2].max(initial=0)], self.spans)
@@ -70,12 +77,9 @@ def room(limit: int) -> Ints:
 
 
 def mine(job: Job, rows: Ints) -> Found:
-    found, limit = Found(rows, np.zeros((len(job.owners), 3), np.int64)), rows.shape[1] - 1
+    found = Found(rows, np.zeros((len(job.owners), 3), np.int64))
     in_parallel(_mine, job, found, worth_it=job.bases.first[-1] - job.bases.first[0] > 1000)
-    _, starts, ends = found.spans.T
-    if (ends == _FULL).any() or (ends - starts).sum() > limit:
-        raise too_many("itemsets", limit)
-    return found
+    return found.checked()
 
 
 def too_many(things: str, limit: int) -> LimitError:
@@ -174,7 +178,9 @@ def _transpose(
             ranked.ends[basket] += 1
 
 
-class _Search(NamedTuple):
+class Search(NamedTuple):
+    """What stays the same throughout the search of one base. `rows` are the worker's own of `Found.rows`."""
+
     floor: int
     lineage: Ints
     rows: Ints
@@ -187,13 +193,13 @@ def _mine(worker: int, tasks: Longs, job: Job, found: Found) -> None:
         task = len(job.owners) - 1 - claim(tasks)  # In dense data the last owners have the most work.
         if task < 0:
             return
-        end = _FULL
+        end = FULL
         if size < len(rows):
             base = base_of(job.bases, task)
             rows[size, PARENT], rows[size, ITEM], rows[size, COUNT] = -1, job.owners[task], len(base.starts)
-            end = _mine_base(base, _Search(job.floors[task], job.lineage, rows), (job.length or _LONGEST) - 1, size)
+            end = _mine_base(base, Search(job.floors[task], job.lineage, rows), (job.length or LONGEST) - 1, size)
         found.spans[task, 0], found.spans[task, 1], found.spans[task, 2] = worker, size, end
-        if end == _FULL:
+        if end == FULL:
             return
         size = end
 
@@ -205,8 +211,8 @@ def base_of(bases: Bases, at: int) -> Baskets:
 
 
 @allocating_kernel
-def _mine_base(base: Baskets, search: _Search, more: int, root: int) -> int:
-    """Extend the itemset in row `root` by up to `more` items. Returns the next free row, or `_FULL`."""
+def _mine_base(base: Baskets, search: Search, more: int, root: int) -> int:
+    """Extend the itemset in row `root` by up to `more` items. Returns the next free row, or `FULL`."""
     rows, first = search.rows, root + 1
     if more == 0 or len(base.starts) < search.floor:
         return first
@@ -229,13 +235,13 @@ def _mine_base(base: Baskets, search: _Search, more: int, root: int) -> int:
         size = _add_children(base, search, rank, first + member, first, start)
         if more > 2 and size - start > 1:
             size = _mine_bitmaps(base, search, more - 2, rank, start, size)
-        if size == _FULL:
+        if size == FULL:
             break
     return size
 
 
 @kernel
-def _add_children(base: Baskets, search: _Search, rank: Ints, parent: int, names: int, first: int) -> int:
+def _add_children(base: Baskets, search: Search, rank: Ints, parent: int, names: int, first: int) -> int:
     """Add a row for each item that enough paths hold. `rank`, all 0 before, gets its place among them.
 
     Unless `names` is 0, the base's items are places among the rows from there on.
@@ -249,10 +255,10 @@ def _add_children(base: Baskets, search: _Search, rank: Ints, parent: int, names
         count, rank[item] = rank[item], -1
         if count >= search.floor:
             name = rows[names + item, ITEM] if names else item
-            if _clash(search.lineage, name, rows[parent, ITEM]):
+            if clash(search.lineage, name, rows[parent, ITEM]):
                 continue
             if size == len(rows):
-                return _FULL
+                return FULL
             rows[size, PARENT], rows[size, ITEM], rows[size, COUNT] = parent, name, count
             rank[item] = size - first
             size += 1
@@ -260,7 +266,8 @@ def _add_children(base: Baskets, search: _Search, rank: Ints, parent: int, names
 
 
 @inner_kernel
-def _clash(lineage: Ints, item: int, other: int) -> bool:
+def clash(lineage: Ints, item: int, other: int) -> bool:
+    """Whether one item's lineage begins the other's, so that no itemset may hold both."""
     for level in range(lineage.shape[1]):
         if lineage[item, level] == 0 or lineage[other, level] == 0:
             return level > 0
@@ -270,14 +277,14 @@ def _clash(lineage: Ints, item: int, other: int) -> bool:
 
 
 @allocating_kernel
-def _mine_bitmaps(base: Baskets, search: _Search, more: int, rank: Ints, first: int, size: int) -> int:
+def _mine_bitmaps(base: Baskets, search: Search, more: int, rank: Ints, first: int, size: int) -> int:
     """Extend the siblings in rows `first` to `size` by up to `more` items, with a bit per path of `base`."""
     members = size - first
     levels = min(more, members)
     bitmaps = np.empty((members * levels + 1, (len(base.starts) + 63) // 64), np.uint64)
     _fill_bitmaps(base, rank, bitmaps[: members + 1])
     slots, stack = np.empty(len(bitmaps), np.int64), np.empty((levels + 1, 3), np.int64)
-    return _intersect(bitmaps, slots, stack, search, more, first, size)
+    return intersect(bitmaps, slots[:0], slots, stack, search, more, first, size)
 
 
 @kernel
@@ -293,11 +300,17 @@ def _fill_bitmaps(base: Baskets, rank: Ints, bitmaps: Words) -> None:
 
 
 @kernel
-def _intersect(bitmaps: Words, slots: Longs, stack: Longs, search: _Search, more: int, first: int, size: int) -> int:
+def intersect(
+    bitmaps: Words, powers: Longs, slots: Longs, stack: Longs, search: Search, more: int, first: int, size: int
+) -> int:
     """Eclat, depth first: each sibling is joined with those before it.
 
-    Each level has a block of `slots`, which say where its members' bitmaps are. A member with the count of its parent
-    adds nothing to a join, so the join shares the other member's count and bitmap.
+    The siblings are the rows from `first` to `size`, and theirs are the first `bitmaps`. A bit counts as 2 to the power
+    that `powers` has for its word, or as 1 if `powers` is empty. Returns the next free row, or `FULL`.
+
+    Each level of the search has a block of `slots`, which say where its members' bitmaps are, and a row of `stack`:
+    its first row, its number of members, and the member to go on with. A member with the count of its parent adds
+    nothing to a join, so the join shares the other member's count and bitmap.
     """
     floor, lineage, rows = search
     block, words = size - first, bitmaps.shape[1]
@@ -310,7 +323,7 @@ def _intersect(bitmaps: Words, slots: Longs, stack: Longs, search: _Search, more
             first, members, member = stack[level, 0], stack[level, 1], stack[level, 2]
             continue
         if size + member > len(rows):
-            return _FULL
+            return FULL
         siblings, places, children, deeper = rows[first:], slots[level * block :], size, level + 1 < more
         own, whole = bitmaps[places[member]], rows[siblings[0, PARENT], COUNT]
         for sibling in range(member):
@@ -318,10 +331,13 @@ def _intersect(bitmaps: Words, slots: Longs, stack: Longs, search: _Search, more
             if siblings[sibling, COUNT] == whole or siblings[member, COUNT] == whole:
                 shared = member if siblings[sibling, COUNT] == whole else sibling
                 count = siblings[shared, COUNT]
+            elif len(powers):
+                for word in range(words):
+                    count += popcount(own[word] & other[word]) << powers[word]
             else:
                 for word in range(words):
                     count += popcount(own[word] & other[word])
-            if count < floor or _clash(lineage, siblings[member, ITEM], siblings[sibling, ITEM]):
+            if count < floor or clash(lineage, siblings[member, ITEM], siblings[sibling, ITEM]):
                 continue
             if deeper:
                 place = block + size - children
