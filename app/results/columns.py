@@ -17,7 +17,7 @@ from rulefeed.engine.findings.fields import EXPECTED, KIND, MARGIN, PARTS, Kind,
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, offsets, stacked
 from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.results import Rules, scale
-from rulefeed.engine.rules.measures import COUNTS, MEASURES, USUAL, counts_of
+from rulefeed.engine.rules.measures import COUNTS, MEASURES, USUAL, Counts, counts_of
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results import arrow
 from rulefeed.results.arrow import Names
@@ -32,102 +32,119 @@ FINDING_FIELDS = pl.Schema(
 KINDS = [kind.name.lower() for kind in Kind]
 
 _MANY = 10_000  # rules, which are worth a second core
+_CELLS_PER_NAME = 200  # With more, it is quicker to sort all the names than to find which are in use.
 _NARROW = 8  # items in a row, up to which sorting by whole columns beats sorting each row
 
 
+class Sides(NamedTuple):
+    """The items of rules as keys. An antecedent item's is its place in `names`, which are in alphabetical order.
+
+    A consequent item's is that plus the number of names, and padding has twice that number. Each row ascends.
+    """
+
+    keys: NDArray[np.unsignedinteger[Any]]
+    lengths: NDArray[np.uint16]  # by side, then by rule
+    names: list[str]
+
+    def columns(self, rows: Longs) -> Columns:
+        keys, names, size = self.keys.take(rows, axis=0).ravel(), Names(self.names), len(self.names)
+        columns = {}
+        for side, first, lengths in zip(SIDES, (0, size), self.lengths, strict=True):
+            places = keys - first  # Unsigned keys below `first` wrap round, so one comparison tests both ends.
+            views = names.views.take(places.take(np.flatnonzero(places < size)), axis=0)
+            columns[side] = names.lists(views, offsets(lengths.take(rows)))
+        return columns
+
+
 class Joined(NamedTuple):
-    """By rule, but for `views` and `items`. The arrays are those of `Rules`."""
+    """By rule, but for `views`. A method that takes `rows` gives the fields of those rules, in that order."""
 
     views: list[str]
     view: Bytes  # a place in `views`
     ids: Words
-    sides: Ints
-    counts: Ints
-    items: Vocabulary
+    sides: Sides
+    counts: Ints  # as in `Rules`
 
-    def take(self, rows: NDArray[np.integer[Any]]) -> "Joined":
-        arrays = (array.take(rows, axis=0) for array in (self.view, self.ids, self.sides, self.counts))
-        return Joined(self.views, *arrays, self.items)  # type: ignore[arg-type, call-arg]
+    def comparable_counts(self) -> NDArray[np.integer[Any]]:
+        """Each rule's count, as a whole number on one scale for all the views."""
+        scales = self._scales(self.view)
+        return (
+            self.counts[:, 0] if isinstance(scales, int) else self.counts[:, 0] * (np.max(scales, initial=1) // scales)
+        )
 
-    def in_students(self) -> NDArray[Any]:
-        """Each rule's count, in a form that compares across views."""
-        scales = self._scales()
-        return self.counts[:, 0] if isinstance(scales, int) else self.counts[:, 0] / scales
-
-    def columns(self, measures: Sequence[str]) -> Columns:
-        """The fields of every rule. A measure with no finite value, as conviction can be, is null."""
+    def columns(self, rows: Longs, measures: Sequence[str]) -> Columns:
+        """The fields that every rule has. A measure with no finite value, as conviction can be, is null."""
         sides: Columns = {}
-        with meanwhile(lambda: sides.update(self._sides()), worth_it=len(self.ids) > _MANY):
-            names = {"id": arrow.hexadecimal(self.ids), "view": _view_names(*self.views).column(self.view)}
-            figures = self._figures(measures)
+        with meanwhile(lambda: sides.update(self.sides.columns(rows)), worth_it=len(rows) > _MANY):
+            view = self.view.take(rows)
+            names = {"id": arrow.hexadecimal(self.ids.take(rows)), "view": _view_names(*self.views).column(view)}
+            figures = _figures(counts_of(self.counts.take(rows, axis=0), self._scales(view)), measures)
         return names | sides | figures
 
-    def finding_columns(self) -> Columns:
+    def finding_columns(self, rows: Longs) -> Columns:
         """The further fields of findings. They are null in other views."""
         if fields.NAME not in self.views:
-            return {name: nothing.new_from_index(0, len(self.ids)) for name, nothing in _NULLS.items()}
-        is_finding = self.view == self.views.index(fields.NAME)
-        rows, names = np.flatnonzero(is_finding), self.items.names
-        sides, kinds = self.sides.take(rows, axis=0), self.counts[:, KIND]
-        courses = [names[item].removesuffix("=DFW") for item in (-sides.min(axis=1)).tolist()]
-        factors = map(factor_of, kinds[rows].tolist(), map(names.__getitem__, sides.max(axis=1).tolist()))
+            return {name: nothing.new_from_index(0, len(rows)) for name, nothing in _NULLS.items()}
+        is_finding, counts = self.view.take(rows) == self.views.index(fields.NAME), self.counts.take(rows, axis=0)
+        names, kinds, courses, factors = self.sides.names, counts[:, KIND], [], []
+        items = self.sides.keys[rows[is_finding], :2].tolist()
+        for kind, (antecedent, consequent) in zip(kinds[is_finding].tolist(), items, strict=True):
+            factors.append(factor_of(kind, names[antecedent]))
+            courses.append(names[consequent - len(names)].removesuffix("=DFW"))
         words, places = Names([*KINDS, *courses, *factors]), is_finding.cumsum() + (len(KINDS) - 1)
-        excess, margin = excess_parts(self.counts), self.counts[:, MARGIN]
-        texts = (words.column(each, is_finding) for each in (places, kinds, places + len(rows)))
-        numbers = (self.counts[:, EXPECTED], excess, excess - margin, excess + margin)
+        texts = (words.column(each, is_finding) for each in (places, kinds, places + len(courses)))
+        excess, margin = excess_parts(counts), counts[:, MARGIN]
+        numbers = (counts[:, EXPECTED], excess, excess - margin, excess + margin)
         figures = (arrow.decimals(each / PARTS, is_finding) for each in numbers)
         return dict(zip(FINDING_FIELDS, [*texts, *figures], strict=True))
 
-    def _scales(self) -> int | Longs:
-        """What one student adds to each rule's counts: 1 for all, unless some view has degrees."""
-        scales = np.array([scale(view) for view in self.views], np.int64)
-        return 1 if (scales == 1).all() else scales.take(self.view)
-
-    def _figures(self, measures: Sequence[str]) -> Columns:
-        counts = counts_of(self.counts, self._scales())
-        has_degrees = not isinstance(counts.scale, int)
-        columns = {}
-        for name, values in zip(COUNTS, counts[: len(COUNTS)], strict=True):
-            values = values / counts.scale if has_degrees else values
-            columns[name] = pl.Series(values if has_degrees and name != "total" else values.astype(np.int64))
-        for name in (*USUAL, *measures):
-            if name not in columns:
-                columns[name] = arrow.decimals(values := MEASURES[name](counts), np.isfinite(values))
-        return columns
-
-    def _sides(self) -> Columns:
-        """Each item gets a key that sorts it into its place in the row: the antecedent's, the consequent's, none."""
-        is_used = np.zeros(2 * len(self.items.names), bool)  # A negated item indexes from the end.
-        is_used[self.sides] = True
-        used = np.flatnonzero(is_used[1 : len(self.items.names)] | is_used[: len(self.items.names) : -1]) + 1
-        used = np.array(sorted(used.tolist(), key=self.items.names.__getitem__), np.int64)
-        names, size = Names([self.items.names[item] for item in used.tolist()]), len(used)
-        key = np.full(len(is_used), 2 * size, np.min_scalar_type(2 * size))
-        key[used], key[-used] = np.arange(size), np.arange(size, 2 * size)
-        by_column = _each_row_sorted(key.take(self.sides.T))
-        by_row, views = by_column.T.ravel(), np.concatenate([names.views, names.views])
-        columns = {}
-        for side, first in zip(SIDES, (0, size), strict=True):
-            # Unsigned keys below `first` wrap round, so one comparison tests both ends of the range.
-            lengths = (by_column - first < size).sum(axis=0, dtype=np.uint16)
-            keys = by_row.take(np.flatnonzero(by_row - first < size))
-            columns[side] = names.lists(views.take(keys, axis=0), offsets(lengths))
-        return columns
+    def _scales(self, view: Bytes) -> int | Longs:
+        """What one student adds to the counts of rules of these views: just 1, unless some view has degrees."""
+        scales = list(map(scale, self.views))
+        return np.take(scales, view) if max(scales, default=1) > 1 else 1
 
 
 def joined(parts: Sequence[Rules]) -> Joined:
     """The parts' rows end to end. An empty part is left out, or one of `fuzzy` would make every count a decimal."""
-    if not (parts := [part for part in parts if len(part)]):
-        ids, nothing = np.zeros(0, np.uint64), np.zeros((0, len(COUNTS)), np.int32)
-        return Joined([], np.zeros(0, np.uint8), ids, nothing, nothing, Vocabulary())
-    items, sides = parts[0].items, [part.sides for part in parts]
+    parts = [part for part in parts if len(part)]
+    views, sizes = list(dict.fromkeys(part.view for part in parts)), list(map(len, parts))
+    sides: list[Sides] = []
+    with meanwhile(lambda: sides.append(_sides(parts)), worth_it=sum(sizes) > _MANY):
+        view = np.array([views.index(part.view) for part in parts], np.uint8).repeat(sizes)
+        ids = stacked([part.ids() for part in parts] or [np.zeros(0, np.uint64)])
+        counts = stacked([part.counts for part in parts] or [np.zeros((0, len(COUNTS)), np.int32)])
+    return Joined(views, view, ids, sides[0], counts)
+
+
+def _sides(parts: Sequence[Rules]) -> Sides:
+    items, blocks = parts[0].items if parts else Vocabulary(), [part.sides for part in parts]
     if any(part.items is not items for part in parts):
         items = Vocabulary()
-        sides = [np.sign(part.sides) * items.numbers(part.items.names)[np.abs(part.sides)] for part in parts]
-    views = list(dict.fromkeys(part.view for part in parts))
-    view = np.array([views.index(part.view) for part in parts], np.uint8).repeat(list(map(len, parts)))
-    ids, counts = stacked([part.ids() for part in parts]), stacked([part.counts for part in parts])
-    return Joined(views, view, ids, stacked(sides), counts, items)
+        blocks = [np.sign(part.sides) * items.numbers(part.items.names)[np.abs(part.sides)] for part in parts]
+    sides, known = stacked(blocks or [np.zeros((0, 0), np.int32)]), len(items.names)
+    used = np.arange(1, known)
+    if sides.size < _CELLS_PER_NAME * known:
+        is_used = np.zeros(known, bool)
+        is_used[np.abs(sides)] = True
+        used = used[is_used[1:]]
+    in_order = sorted(used.tolist(), key=items.names.__getitem__)
+    size, used = len(in_order), np.array(in_order, np.int64)
+    key = np.full(2 * known, 2 * size, np.min_scalar_type(2 * size))  # A negated item indexes from the end.
+    key[used], key[-used] = np.arange(size), np.arange(size, 2 * size)
+    by_column = _each_row_sorted(key.take(sides).T.copy())
+    lengths = np.array([(by_column - first < size).sum(axis=0, dtype=np.uint16) for first in (0, size)])
+    return Sides(by_column.T.copy(), lengths, [items.names[item] for item in in_order])
+
+
+def _figures(counts: Counts, measures: Sequence[str]) -> Columns:
+    columns, has_degrees = {}, not isinstance(counts.scale, int)
+    for name, values in zip(COUNTS, counts[: len(COUNTS)], strict=True):
+        values = values / counts.scale if has_degrees else values
+        columns[name] = pl.Series(values if has_degrees and name != "total" else values.astype(np.int64))
+    for name in (*USUAL, *measures):
+        if name not in columns:
+            columns[name] = arrow.decimals(values := MEASURES[name](counts), np.isfinite(values))
+    return columns
 
 
 def excess_parts(counts: Ints) -> Longs:

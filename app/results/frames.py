@@ -25,11 +25,11 @@ _PLAIN, _WHOLE = 1, 2  # the bits of a row's shape: it is no finding, and its co
 
 def rule_frame(rules: Rules, measures: Sequence[str] = ()) -> pl.DataFrame:
     """One view's rules, as they are stored."""
-    return joined_frame(joined([rules]), measures, with_findings=rules.view == fields.NAME)
+    return joined_frame(joined([rules]), np.arange(len(rules)), measures, with_findings=rules.view == fields.NAME)
 
 
-def joined_frame(rules: Joined, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
-    return _frame(rules.columns(measures) | (rules.finding_columns() if with_findings else {}))
+def joined_frame(rules: Joined, order: Longs, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
+    return _frame(rules.columns(order, measures) | (rules.finding_columns(order) if with_findings else {}))
 
 
 def delta_frame(parts: Sequence[Deltas], rules: Joined, order: Longs, measures: Sequence[str]) -> pl.DataFrame:
@@ -37,16 +37,16 @@ def delta_frame(parts: Sequence[Deltas], rules: Joined, order: Longs, measures: 
     part = np.arange(len(parts)).repeat(np.array(list(map(len, parts)), np.int64)).take(order)
     op = np.concatenate([np.zeros(0, np.uint8), *(each.op for each in parts)]).take(order)
     seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)]).take(order)
-    has_term, rules = np.array([each.term is not None for each in parts], bool), rules.take(order)
+    has_term = np.array([each.term is not None for each in parts], bool)
     return _frame(
         {
             "op": _OP_NAMES.column(op),
             "seq": pl.Series(seq),
             "batch": pl.Series(np.array([each.batch for each in parts], np.int64).take(part)),
             "term": Names([each.term or "" for each in parts]).column(part, has_term.take(part)),
-            **rules.columns(measures),
+            **rules.columns(order, measures),
             "reason": _REASONS.column(op, op > Op.CHANGED.value),
-            **rules.finding_columns(),
+            **rules.finding_columns(order),
         }
     )
 

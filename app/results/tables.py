@@ -274,8 +274,8 @@ class RuleTable(_RuleRows[Rules]):
 
     def _ordered_frame(self) -> pl.DataFrame:
         rules = joined(self.parts)
-        in_order = rules.take(_by_key(self._key(), rules))
-        return frames.joined_frame(in_order, self._measures, with_findings=fields.NAME in self.views)
+        order = _by_key(self._key(), rules)
+        return frames.joined_frame(rules, order, self._measures, with_findings=fields.NAME in self.views)
 
     @fork_safe
     def rule_items(self) -> pl.DataFrame:
@@ -355,4 +355,7 @@ def _rank(by: str, rules: Rules) -> Floats:
 
 def _by_key(key: Floats, rules: Joined) -> Longs:
     """Ties go to the larger count of students, and then to the smaller id."""
-    return ascending(key, -rules.in_students(), rules.ids)
+    count = rules.comparable_counts()
+    greatest = int(count.max(initial=1))
+    bits = greatest.bit_length()  # The start of the id shares a key with the count, which saves a round of sorting.
+    return ascending(key, (greatest - count).astype(np.uint64) << 64 - bits | rules.ids >> bits, rules.ids)
