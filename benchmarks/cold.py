@@ -1,13 +1,13 @@
-"""`rulefeed.itemsets` and `rulefeed.mine` on plain baskets, against the faster of pyfim and rusket.
+"""`rulefeed.itemsets` and `rulefeed.mine` on plain baskets, against pyfim and rusket.
 
-FIMI files are read from the folder that RULEFEED_FIMI names: chess, mushroom and retail, as .dat or .dat.gz.
+`python -m benchmarks.cold chess everyday` runs those inputs alone. See `fimi` for where the files come from.
 """
 
-import gzip
-import os
+import math
 import statistics
+import sys
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,36 +15,52 @@ import rusket
 from scipy import sparse
 
 import rulefeed
-from benchmarks import peers
-from benchmarks.timing import best, heading, ms, row
+from benchmarks import fimi, peers
+from benchmarks.timing import best, heading, ms, row, seconds
 from benchmarks.workloads import DEEP, EVERYDAY, Workload, baskets, campus, results
 
-FIMI = {"chess": 1918, "mushroom": 813, "retail": 9}
+CAMPUS = {workload.name: workload for workload in (EVERYDAY, DEEP)}
+INPUTS = (*CAMPUS, *fimi.FILES)
 
 
-def inputs():
+class Timed(NamedTuple):
+    """Seconds, but for `found`."""
+
+    found: int
+    pyfim: float
+    rusket: float
+    from_lists: float  # to a frame
+    from_series: float  # to a frame
+    unread: float  # from a Series to a table
+
+
+def inputs(names=INPUTS):
     """Each input's baskets, with its settings for itemsets and for rules."""
-    lists = baskets(results(campus())).to_list()
-    for workload in (EVERYDAY, DEEP):
-        plain = workload._replace(name=f"campus, {workload.name}", all_rules=True)
-        yield lists, plain, plain
-    for name, count in FIMI.items():
-        path = next(Path(os.environ.get("RULEFEED_FIMI", ".")).glob(f"{name}.dat*"), None)
-        if path is None:
-            row(name, "not found: set RULEFEED_FIMI")
+    for name in names:
+        if name in CAMPUS:
+            plain = CAMPUS[name]._replace(name=f"campus, {name}", all_rules=True)
+            yield baskets(results(campus())).to_list(), plain, plain
             continue
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as lines:
-            lists = [list(map(int, line.split())) for line in lines]
-        yield lists, Workload(name, 0, count, 0, True), Workload(name, 0, count, 4, True, 0.6)
+        shown, lists = fimi.baskets(name)
+        if lists is None:
+            print(f"{name} was not found. Set RULEFEED_FIMI.", file=sys.stderr)
+            continue
+        count = math.ceil(fimi.FILES[name].support * len(lists))
+        yield lists, Workload(shown, 0, count, 0, True), Workload(shown, 0, count, 4, True, 0.6)
+
+
+def framed(mine, source, **settings):
+    return mine(source, **settings).to_polars()
 
 
 def matrices(lists):
     """The item names, and rusket's inputs: a sparse matrix and, if it is not mostly empty, a dense one."""
-    names, columns = np.unique(np.concatenate(lists), return_inverse=True)
+    items = pl.Series(lists).explode()
+    names, columns = items.unique().sort(), items.rank("dense").to_numpy() - 1
     starts = np.cumsum([0, *map(len, lists)])
     matrix = sparse.csr_matrix((np.ones(len(columns), np.uint8), columns, starts))
     matrix.sort_indices()
-    return names.tolist(), [
+    return names.to_list(), [
         matrix,
         *([matrix.toarray()] if matrix.nnz > 0.02 * np.prod(matrix.shape) else []),
     ]
@@ -56,50 +72,72 @@ def rusket_itemsets(miner, matrix, count, length):
 
 def fastest(calls):
     """The best time of the call that is quickest on one try, and its result."""
-    return best(min(calls, key=lambda call: best(call, patience=1e-9)[0]))
+    once, call = min(((seconds(call)[0], call) for call in calls), key=lambda pair: pair[0])
+    taken, result = best(call)
+    return min(once, taken), result
+
+
+def own_times(mine, lists, workload):
+    """The three times of rulefeed that `Timed` has, and the frame."""
+    series = pl.Series(lists)
+    framed(mine, series, **workload.settings)  # Kernels are loaded outside the clock.
+    (from_lists, _), (from_series, frame) = (
+        best(partial(framed, mine, each, **workload.settings)) for each in (lists, series)
+    )
+    return (from_lists, from_series, best(partial(mine, series, **workload.settings))[0]), frame
 
 
 def compare(lists, for_itemsets, for_rules):
-    """Yield, for itemsets and then rules: their number, the time from a Series and from lists, and the peers'."""
-    total, forms = len(lists), (pl.Series(lists), lists)
-    names, inputs = matrices(lists)
-    miners = [rusket.fpgrowth, *[rusket.eclat] * (len(inputs) > 1)]  # Its eclat takes up to a minute on sparse data.
-    ruskets = [partial(rusket_itemsets, miner, matrix) for miner in miners for matrix in inputs]
+    """Time itemsets and then rules, and check that the answers are equal."""
+    total, (names, matrixes) = len(lists), matrices(lists)
+    miners = [rusket.fpgrowth, *[rusket.eclat] * (len(matrixes) > 1)]  # Its eclat takes up to a minute on sparse data.
+    ruskets = [partial(rusket_itemsets, miner, matrix) for miner in miners for matrix in matrixes]
 
     limits = for_itemsets.large(total), for_itemsets.max_length
-    own = [best(partial(rulefeed.itemsets, form, **for_itemsets.settings)) for form in forms]
+    own, frame = own_times(rulefeed.itemsets, lists, for_itemsets)
     pyfim, expected = fastest([partial(peers.pyfim_itemsets, miner, lists, *limits) for miner in peers.PYFIM])
-    other, frame = fastest([partial(miner, *limits) for miner in ruskets])
-    found = {frozenset(items): count for items, count in own[0][1].to_polars().select("items", "count").iter_rows()}
+    other, theirs = fastest([partial(miner, *limits) for miner in ruskets])
     # pyfim leaves out the sets made only of items that every basket has.
-    assert {(frozenset(map(str, items)), count) for items, count in expected} == {
-        pair for pair in found.items() if pair[1] < total
-    }
-    pairs = zip(frame["itemsets"].tolist(), frame["support"], strict=True)
-    assert found == {frozenset(str(names[item]) for item in items): round(share * total) for items, share in pairs}
-    yield "itemsets", len(found), own[0][0], own[1][0], pyfim, other
+    assert peers.same_itemsets(frame.filter(pl.col("support") < 1), *map(list, zip(*expected, strict=True)))
+    places = pl.Series(theirs["itemsets"].tolist())
+    named = places.list.eval(pl.element().replace_strict(range(len(names)), names))
+    assert peers.same_itemsets(frame, named, np.rint(theirs["support"].to_numpy() * total))
+    yield "itemsets", Timed(len(frame), pyfim, other, *own)
 
     limits, confidence = (for_rules.large(total), for_rules.max_length), for_rules.min_confidence
-    own = [best(partial(rulefeed.mine, form, **for_rules.settings)) for form in forms]
+    own, frame = own_times(rulefeed.mine, lists, for_rules)
     pyfim, _ = fastest([partial(peers.pyfim_rules, miner, lists, *limits, confidence) for miner in peers.PYFIM])
-    found = peers.own_rules(own[0][1])
-    assert found == peers.expected_rules([list(map(str, items)) for items in lists], for_rules)
+    expected = peers.expected_rules(lists, for_rules)
+    assert peers.own_rules(frame) == {
+        (frozenset(map(str, left)), str(right)): n for (left, right), n in expected.items()
+    }
     # rusket also makes rules with longer consequents, and cannot be told not to.
-    other, frame = fastest([partial(miner, *limits) for miner in ruskets])
-    more, _ = best(
-        lambda: rusket.association_rules(frame, total, min_threshold=confidence, return_metrics=["confidence"])
-    )
-    yield "rules", len(found), own[0][0], own[1][0], pyfim, other + more
+    other, theirs = fastest([partial(miner, *limits) for miner in ruskets])
+    rules = partial(rusket.association_rules, theirs, total, min_threshold=confidence, return_metrics=["confidence"])
+    yield "rules", Timed(len(frame), pyfim, other + best(rules)[0], *own)
 
 
-def main():
-    columns = "Found", "pyfim", "rusket", "rulefeed, Series", "Ratio", "rulefeed, lists", "Ratio"
-    heading("From cold", "Input", "Job", *columns)
-    ratios = []
-    for lists, for_itemsets, for_rules in inputs():
-        for job, found, series, plain, pyfim, other in compare(lists, for_itemsets, for_rules):
-            ratios.append([min(pyfim, other) / series, min(pyfim, other) / plain])
-            own = ms(series), f"**{ratios[-1][0]:.1f}×**", ms(plain), f"{ratios[-1][1]:.1f}×"
-            row(for_rules.name, job, f"{found:,}", ms(pyfim), ms(other), *own)
-    series, plain = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    row("Geometric mean (target 2×)", "", "", "", "", "", f"**{series:.1f}×**", "", f"{plain:.1f}×")
+def main(names=()):
+    timed = {
+        (workloads[0].name, job): times
+        for lists, *workloads in inputs(names or INPUTS)
+        for job, times in compare(lists, *workloads)
+    }
+
+    heading("From cold, as a frame", "Input", "Job", "Found", "pyfim", "From lists", "Ratio", "From a Series", "Ratio")
+    ratios = [(each.pyfim / each.from_lists, each.pyfim / each.from_series) for each in timed.values()]
+    for (case, each), (lists, series) in zip(timed.items(), ratios, strict=True):
+        own = ms(each.from_lists), f"**{lists:.1f}×**", ms(each.from_series), f"{series:.1f}×"
+        row(*case, f"{each.found:,}", ms(each.pyfim), *own)
+    lists, series = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    row("Geometric mean (target 2×, none under 1×)", "", "", "", "", f"**{lists:.1f}×**", "", f"{series:.1f}×")
+
+    heading("From cold, with no frame", "Input", "Job", "pyfim", "rusket", "rulefeed", "Ratio")
+    ratios = [min(each.pyfim, each.rusket) / each.unread for each in timed.values()]
+    for (case, each), ratio in zip(timed.items(), ratios, strict=True):
+        row(*case, ms(each.pyfim), ms(each.rusket), ms(each.unread), f"**{ratio:.1f}×**")
+    row("Geometric mean (target 3×, none under 1.5×)", "", "", "", "", f"**{statistics.geometric_mean(ratios):.1f}×**")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -14,7 +14,7 @@ import rulefeed
 from benchmarks import cold, peers
 from benchmarks.timing import best, heading, ms, row
 
-INPUTS = ("campus, everyday", "mushroom")
+INPUTS = ("everyday", "mushroom")
 METRICS = ["support", "confidence"]
 
 ARULES = """
@@ -76,14 +76,13 @@ def main():
         miners.append(arules)
     else:
         row("arules", "not found: put an Rscript that has it on the PATH")
-    for baskets, _, workload in cold.inputs():
-        if workload.name in INPUTS:
-            lists = [list(map(str, items)) for items in baskets]
-            own, table = best(partial(rulefeed.mine, pl.Series(lists), **workload.settings))
-            expected = {sides: counts[0] for sides, counts in peers.own_rules(table).items()}
-            # The peers compare floats, so their thresholds lie just under the exact ones.
-            support, confidence = (workload.large(len(lists)) - 0.5) / len(lists), workload.min_confidence - 1e-9
-            for miner in miners:
-                taken, found = miner(lists, support, workload.max_length, confidence)
-                assert found == expected
-                row(workload.name, f"{len(found):,}", miner.__name__, ms(taken), ms(own), f"**{taken / own:.0f}×**")
+    for baskets, _, workload in cold.inputs(INPUTS):
+        lists = [list(map(str, items)) for items in baskets]
+        own, frame = best(partial(cold.framed, rulefeed.mine, pl.Series(lists), **workload.settings))
+        expected = {sides: counts[0] for sides, counts in peers.own_rules(frame).items()}
+        # The peers compare floats, so their thresholds lie just under the exact ones.
+        support, confidence = (workload.large(len(lists)) - 0.5) / len(lists), workload.min_confidence - 1e-9
+        for miner in miners:
+            taken, found = miner(lists, support, workload.max_length, confidence)
+            assert found == expected
+            row(workload.name, f"{len(found):,}", miner.__name__, ms(taken), ms(own), f"**{taken / own:.0f}×**")

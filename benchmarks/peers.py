@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import combinations
 
 import fim
+import polars as pl
 
 
 def pyfim_itemsets(miner, baskets, count, length):
@@ -43,7 +44,15 @@ def expected_rules(baskets, workload):
     return {sides: counts for sides, counts in rules.items() if holds(*sides, *counts)}
 
 
-def own_rules(table):
-    """A rulefeed table in the form of `expected_rules`."""
-    columns = table.to_polars().select("antecedent", "consequent", "count", "antecedent_count", "consequent_count")
+def same_itemsets(frame, itemsets, counts):
+    """Whether a frame of rulefeed's has just these itemsets, with these counts."""
+    theirs = pl.DataFrame({"items": itemsets, "count": counts}).cast(frame.select("items", "count").schema)
+    written = pl.col("items").list.sort().list.join(" ")
+    return frame.select(written, "count").sort("items").equals(theirs.select(written, "count").sort("items"))
+
+
+def own_rules(rules):
+    """A table or a frame of rulefeed's, in the form of `expected_rules`."""
+    frame = rules if isinstance(rules, pl.DataFrame) else rules.to_polars()
+    columns = frame.select("antecedent", "consequent", "count", "antecedent_count", "consequent_count")
     return {(frozenset(left), right): tuple(counts) for left, [right], *counts in columns.iter_rows()}

@@ -1,6 +1,6 @@
 """Rules of 500,000 students on a cluster of two executors, against MLlib's FPGrowth on the same cluster.
 
-MLlib has no limit on length, so neither side has one. It gets its baskets ready-made, and cached in memory.
+MLlib has no limit on length, so neither side has one. It gets its baskets ready-made, cached in memory, and Kryo.
 """
 
 import os
@@ -17,7 +17,7 @@ from benchmarks.timing import heading, row, seconds
 from benchmarks.workloads import EVERYDAY, baskets, campus, results
 
 STUDENTS = 500_000
-SUPPORTS = (0.02, 0.005)
+SUPPORTS = (0.02,)
 PATIENCE = 150  # seconds after which MLlib is stopped, and its time is only a lower bound
 
 
@@ -39,8 +39,8 @@ def mllib(frame, total, workload):
 
 
 def own(source, workload, total, **options):
-    taken, rules = seconds(lambda: rulefeed.mine(source, **workload.settings, **options))
-    return taken, sides(rules.to_polars().to_arrow(), total)
+    taken, rules = seconds(lambda: rulefeed.mine(source, **workload.settings, **options).to_polars())
+    return taken, sides(rules.to_arrow(), total)
 
 
 def sides(rules, total):
@@ -51,12 +51,12 @@ def sides(rules, total):
 def main():
     os.environ |= {"PYSPARK_PYTHON": sys.executable, "SPARK_LOCAL_IP": "127.0.0.1"}
     options = {"spark.executor.memory": "6g", "spark.driver.memory": "2g", "spark.log.level": "OFF"}
+    options |= {"spark.serializer": "org.apache.spark.serializer.KryoSerializer"}
     options |= {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     builder = SparkSession.builder.master("local-cluster[2,1,6144]").config(map=options)
     with tempfile.TemporaryDirectory() as folder, builder.getOrCreate() as spark:
-        parquet, csv, lists = (str(Path(folder, name)) for name in ("rows.parquet", "rows.csv", "baskets.parquet"))
+        parquet, lists = (str(Path(folder, name)) for name in ("rows.parquet", "baskets.parquet"))
         campus(STUDENTS).write_parquet(parquet)
-        campus(STUDENTS).write_csv(csv)
         baskets(results(campus(STUDENTS))).to_frame().write_parquet(lists, row_group_size=10_000)
         ready = spark.read.parquet(lists).repartition(8).cache()
         total, few = ready.count(), ready.limit(5000).repartition(2).cache()
@@ -64,13 +64,12 @@ def main():
         # This also loads both sides' code before the clock starts.
         assert mllib(few, 5000, workloads[-1])[1] == own(few, workloads[-1], 5000)[1]
 
-        columns = "Support", "Rules", "MLlib", "rulefeed's input", "rulefeed", "Ratio (target 2×)"
+        columns = "Support", "Rules", "MLlib", "rulefeed's input", "rulefeed", "Ratio (target 3× from the same baskets)"
         heading(f"Spark, {STUDENTS:,} students", *columns)
         on_spark = {"spark": spark, "view": "grades"}
         jobs = {
             "The same baskets": (ready, {}),
             "Rows in Parquet": (parquet, on_spark),
-            "Rows in CSV": (csv, on_spark),
             "Rows in Parquet, without Spark": (parquet, {"view": "grades"}),
         }
         for workload in workloads:

@@ -38,7 +38,7 @@ def seconds(function):
         gc.enable()
 
 
-def best(function, patience=2.0):
+def best(function, patience=1.0):
     """The least time of up to 15 calls, starting no more once `patience` seconds have gone, and the result."""
     times = []
     while len(times) < 15 and sum(times) < patience:

@@ -106,7 +106,7 @@ def _transcripts(plan: _Plan, _: int, pieces: list[_Piece]) -> tuple[Transcripts
     """Every shard knows every term, so that all put them in one order and under one numbering."""
     settings, events = plan.settings, _in_order(pieces, plan.terms)
     survey = notices.survey(events)
-    events = events if plan.in_file_order else profiles.in_term_order(events, settings)
+    events = events if plan.in_file_order else profiles.without_repeats(events)
     transcripts = Transcripts()
     transcripts.terms.numbers(plan.terms)
     try:
