@@ -119,7 +119,7 @@ def test_settings_and_their_defaults(declaration, link, others):
     shown = rows(link)
     assert shown.keys() == {each.name for each in fields(declaration)} | others
     for each in fields(declaration):
-        if each.default not in (None, ""):
+        if each.default not in (None, "", ()):
             spelling = f"{each.default:,.10g}" if type(each.default) in (int, float) else str(each.default)
             assert shown[each.name].strip("`").lower() == spelling.lower(), each.name
 
@@ -129,6 +129,8 @@ def test_the_defaults_that_depend_on_the_view():
     for name, default in {"min_support": "support", "min_confidence": "confidence", "max_length": "length"}.items():
         usual, other = re.findall(r"[\d.]+", shown[name])
         for view, kind in VIEWS.items():
+            if view == "findings":  # It has none of these thresholds.
+                continue
             expected = other if f"`{view}`" in shown[name] else usual
             assert float(getattr(kind.thresholds(Settings()), default)) == float(expected), (name, view)
 

@@ -16,7 +16,7 @@ from rulefeed.state.reader import Reader
 
 State = str | os.PathLike[str]
 
-_MOVABLE = {"min_count", "min_support", "max_length", "max_itemsets"}
+_RESULT_LIMITS = {"min_count", "min_support", "max_length", "max_itemsets"}
 
 
 def records(
@@ -55,11 +55,11 @@ def transcripts_of(
 
 
 def _stored(state: State, until: str | None, named: Mapping[str, Any]) -> tuple[Settings, Transcripts]:
-    """A state's settings hold, but for the limits on a result's size. Its thresholds can only be raised."""
+    """A state's records and settings. Only the limits on a result may differ, and a threshold may only be raised."""
     with Reader(state) as reader, reader.transaction():
         stored, transcripts = reader.settings, reader.transcripts()
     settings = stored.changed(named)
-    for name in sorted(named.keys() - _MOVABLE):
+    for name in sorted(named.keys() - _RESULT_LIMITS):
         if getattr(settings, name) != getattr(stored, name):
             raise SettingsError(f"This state has another `{name}`. Leave it out, or change it with `replay`.")
     if until is not None:

@@ -32,9 +32,9 @@ def configured(path: Path) -> dict[str, Any]:
         declarations = _declarations(others)
         for declaration in declarations:
             named |= declaration.checked(others)
-        elsewhere = _keys(declarations) - settings
-        rest = with_contents({name: value for name, value in named.items() if name not in elsewhere})
-        Settings().changed(rest)
+        not_settings = _keys(declarations) - settings
+        rest = with_contents({name: value for name, value in named.items() if name not in not_settings})
+        Settings().changed(rest)  # This refuses any key that no command knows.
         named |= Settings.checked(rest)
         if views is not None:
             named["view"] = view_names(map(str, views) if isinstance(views, list) else str(views))
@@ -44,7 +44,7 @@ def configured(path: Path) -> dict[str, Any]:
 
 
 def _declarations(keys: Collection[str]) -> list[type[Options]]:
-    """Those that a file may speak of. Other commands are imported only while one of the `keys` is unknown."""
+    """The classes of options that a file may set. Commands are imported only until all `keys` are known."""
     modules = [f"rulefeed.cli.{target.partition(':')[0]}" for target, *_ in COMMANDS]
     while True:
         loaded = [declaration for declaration in Options.__subclasses__() if not declaration.one_off]

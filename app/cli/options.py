@@ -53,6 +53,7 @@ def takes(
 
     def decorate(command: Command) -> Command:
         own = [argument for argument in signature(command).parameters.values() if argument.name not in groups]
+        # By option, the group that receives it. It is empty for the command's own, and for those that it goes without.
         owners = dict.fromkeys([*without, *(argument.name for argument in own)], "")
         added = [_option("config", Path | None, None, help="A TOML file of settings. Options override it.")]
         for group, declarations in groups.items():
@@ -73,8 +74,6 @@ def takes(
             named = (configured(config) if config else {}) | typed
             if reads_files:
                 files = _one_input(files, named, typed, is_required=own[0].default is Argument.empty)
-                if named.get("query"):
-                    require("sql")
             grouped = {
                 group: {name: value for name, value in named.items() if owners.get(name) == group} for group in groups
             }
@@ -96,12 +95,14 @@ def _one_input(files: tuple[Any, ...], named: Named, typed: Named, *, is_require
     elif is_required:
         if not (named.get("query") or named.get("database")):
             raise SettingsError("Name the input: FILES, or --database URL --query SQL.")
-        return ([],)
+        files = ([],)
+    if named.get("query"):
+        require("sql")
     return files
 
 
 def _fields(declarations: Declarations) -> Iterator[tuple[Field[Any], Any]]:
-    """Each with its type."""
+    """Each declared field, with its type."""
     for each in declarations if isinstance(declarations, tuple) else (declarations,):
         declaration = each.declaration if isinstance(each, Only) else each
         kinds = get_type_hints(declaration)

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 UNUSABLE = object()
 """Stands for a truth value, a list or the like, none of which any field takes."""
 
-_SMALL = 2_000  # rows below which Python encodes a column faster than polars or pandas does
-_LONG = 100_000
+_SMALL = 2_000  # Below this many rows, Python encodes a column faster than polars or pandas does.
+_LONG = 100_000  # From this many rows, threads pay for themselves.
 _PLAIN = {str, type(None)}
-_FACTORISED = {"str", "string", "category", "int32", "int64", "float64"}  # In pandas' others, True may hide behind 1.
+_FACTORISED = {"str", "string", "category", "int32", "int64", "float64"}
+"""The types of pandas column that `factorize` can number. In a column of objects, it would take True for 1."""
 
 
 class Encoded(NamedTuple):
@@ -47,14 +48,14 @@ class Pairs(tuple[tuple[Any, Any], ...]):
 
 
 class Table(NamedTuple):
-    """Columns are encoded on demand, since an export has many that are never read."""
+    """Rows under a header. Columns are encoded on demand, since an export has many that are never read."""
 
     names: tuple[str, ...]
     size: int
     column: Callable[[str], Encoded]
 
     def each(self, columns: Iterable[Sequence[str]]) -> Iterable[Encoded]:
-        """Each of these, `joined`. polars encodes a column on one core, so long ones are encoded side by side."""
+        """Each group of `columns` as one. polars encodes a column on one core, so long ones are encoded in threads."""
         if self.size < _LONG:
             return map(self.joined, columns)
         with ThreadPoolExecutor() as pool:
@@ -110,7 +111,7 @@ def encode(cells: list[Any]) -> Encoded:
     """`cells` by their distinct values, in order of first appearance."""
     try:
         encoded = _encode(cells)
-        # True equals 1, so where there are numbers it may hide behind one.
+        # True equals 1, so a dict gives both one code. Cells with truth values are encoded again, marked.
         if _PLAIN.issuperset(map(type, encoded.values)) or {bool, np.bool_}.isdisjoint(map(type, cells)):
             return encoded
     except TypeError:
@@ -123,7 +124,7 @@ def encode_series(series: "pl.Series") -> Encoded:
     import polars as pl
 
     dtype = series.dtype
-    if dtype == pl.Float32:  # as text, its 3.7 stays 3.7
+    if dtype == pl.Float32:  # As a Python float, its 3.7 would become 3.700000047.
         series = series.cast(pl.String)
     elif isinstance(dtype, pl.Datetime) and series.n_unique() >= _SMALL:  # Too many to be terms: these are times.
         series = series.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
@@ -131,7 +132,7 @@ def encode_series(series: "pl.Series") -> Encoded:
         return encode(series.to_list())
     text = series.cast(pl.String).fill_null("")
     starts = text.ne_missing(text.shift()).arg_true()
-    in_runs = 2 * len(starts) < len(text)  # An export is sorted by something, and a run needs one look-up.
+    in_runs = 2 * len(starts) < len(text)  # Sorted exports repeat values, and a run is looked up once.
     text = text.gather(starts) if in_runs else text
     values = text.unique(maintain_order=True)
     codes = text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32)
@@ -152,6 +153,7 @@ def _encode(cells: list[Any]) -> Encoded:
 
 
 def _hashable(cell: Any, nested: bool = False) -> Any:
+    """`cell`, or what stands for it as a dict's key: `Pairs` for a mapping, and `UNUSABLE` for what no field takes."""
     try:
         hash(cell)
     except TypeError:

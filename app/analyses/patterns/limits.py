@@ -21,11 +21,11 @@ class Basis(NamedTuple):
     """What patterns were counted among, and by which limits."""
 
     total: int
-    unit: str
+    unit: str  # What `total` counts, such as students.
     min_count: float
     min_support: float
-    length: int
-    gap: int = 0
+    length: int  # The most items in a pattern, or 0 for no limit.
+    gap: int = 0  # The most steps from one of a pattern's steps to the next, or 0 for no limit.
 
     @property
     def large(self) -> Fraction:

@@ -18,7 +18,10 @@ _ARROW, _AND = " → ", " & "
 
 
 class SequenceTable(Table):
-    """Patterns by falling count, then in alphabetical order."""
+    """Patterns by falling count, then in alphabetical order.
+
+    The miner spells a pattern in *keys*. An item's key is twice its number, plus 1 if it is the first of its step.
+    """
 
     noun, field = "pattern", "steps"
     summaries = ()
@@ -33,7 +36,7 @@ class SequenceTable(Table):
         search = Search(math.ceil(basis.large * self._scale), basis.length, basis.gap, kind, marks)
         self._patterns = patterns = mine(sequences, search, limit)
         self._rows = np.arange(len(patterns.rows)) if marks else np.flatnonzero(patterns.rows[:, IS_OF_KIND])
-        self.found = len(self._rows)  # before any filter
+        self.found = len(self._rows)  # The number of patterns before any filter.
         if shape.min_steps > 1:
             self._rows = self.longer(shape.min_steps)._rows
 
@@ -47,11 +50,11 @@ class SequenceTable(Table):
 
     def longer(self, steps: int) -> Self:
         """The patterns of at least so many steps."""
-        return self._reaching(np.tile(np.array([0, 1], np.int32), len(self.items)), steps)
+        return self._weighing(np.tile(np.array([0, 1], np.int32), len(self.items)), steps)
 
     def holding(self, wanted: Flags) -> Self:
         """The patterns with any of the `items` that are wanted."""
-        return self._reaching(wanted.repeat(2).astype(np.int32), 1)
+        return self._weighing(wanted.repeat(2).astype(np.int32), 1)
 
     def shaped_for(self, format: str) -> pl.DataFrame:
         """The rows. A format that cannot nest gets each pattern as text, in which an item with a sign is quoted."""
@@ -60,7 +63,7 @@ class SequenceTable(Table):
         names = pl.Series(self.items, dtype=pl.String)
         names = names.zip_with(~names.str.contains('[&→"]'), '"' + names.str.replace_all('"', '""') + '"')
         steps = pl.col(self.field).list.eval(self._step_text)
-        return self._named(names).with_columns(steps.list.join(_ARROW))[self._order(len(self))]
+        return self._named(names).with_columns(steps.list.join(_ARROW))[self._order(len(self)), :]
 
     def cells(self, frame: pl.DataFrame) -> display.Cells:
         return {"Items": lambda row: display.printable(self._written(row)), "Support": self._support}
@@ -71,7 +74,8 @@ class SequenceTable(Table):
     def _support(self, row: display.Row) -> str:
         return display.share(row["count"], self.basis.total)
 
-    def _reaching(self, weights: Ints, least: int) -> Self:
+    def _weighing(self, weights: Ints, least: int) -> Self:
+        """The patterns whose keys have `weights` that add up to at least `least`."""
         return self._only(np.flatnonzero(self._patterns.summed(weights)[self._rows] >= least))
 
     def _only(self, rows: Longs) -> Self:
@@ -102,8 +106,9 @@ class SequenceTable(Table):
         )
 
     def _nested(self, items: pl.Series, keys: Ints, starts: Longs) -> pl.Series:
-        opens = np.append(np.flatnonzero(keys & 1), len(keys))
-        return _lists(_lists(items, opens), np.searchsorted(opens, starts))
+        """The items of all patterns, cut into steps and then into patterns."""
+        step_starts = np.append(np.flatnonzero(keys & 1), len(keys))
+        return _lists(_lists(items, step_starts), np.searchsorted(step_starts, starts))
 
 
 class PathTable(SequenceTable):
