@@ -145,10 +145,14 @@ def read_only(tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="File modes are POSIX.")
-def test_a_closed_state_in_a_read_only_folder_is_read_and_followed(path, events, read_only):
+@pytest.mark.parametrize("left", [(), ("-wal",), ("-wal", "-shm")])
+def test_a_closed_state_in_a_read_only_folder_is_read_and_followed(path, events, read_only, left):
     with rulefeed.Engine(path, ["courses"]) as engine:
         engine.apply(events)
         expected = as_rows(engine.rules())
+    Reader(path).close()  # A reader leaves both files behind.
+    for suffix in {"-wal", "-shm"}.difference(left):
+        path.with_name(path.name + suffix).unlink()
     files = sorted(path.parent.iterdir())
     read_only(True)
     with Reader(path) as reader:
@@ -156,6 +160,8 @@ def test_a_closed_state_in_a_read_only_folder_is_read_and_followed(path, events,
         read_only(False)
         assert as_rows(rule_table(now)) == expected
         assert sorted(path.parent.iterdir()) == files
+        if "-shm" in left:  # One process shares that file among its connections, so a writer here could not write it.
+            return
         with rulefeed.Engine(path) as engine:
             engine.apply([{"type": "erase", "student": events[0]["student"]}])
             assert as_rows(rule_table(reader.current())) == as_rows(engine.rules()) != expected
