@@ -63,3 +63,10 @@ def tab(browser, url):
         page.on("request", lambda request: request.url.startswith((url, "data:")) or faults.append(request.url))
         yield page
     assert faults == []
+
+
+def settled(page):
+    """Wait until the page has all its answers."""
+    expect(page.locator("#status")).to_contain_text("Live")
+    expect(page.locator("main")).not_to_contain_text("Loading…")
+    expect(page.locator("[aria-busy=true]")).to_have_count(0)

@@ -5,25 +5,26 @@ from typing import Any
 
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import Row, printable
-from rulefeed.results.sentences import finding_words
+from rulefeed.results.sentences import finding_words, group_words
 
 ASSOCIATIONS = "These are associations among earlier students, not causes."
 
 
 def statement(rule: Row, attributes: Collection[str]) -> str:
     """`Students who got DFW in MATH101 later got DFW in PHYS201`."""
-    return printable("".join(_words(rule, attributes)))
+    return printable("".join(claim(rule, attributes)))
 
 
 def worded(rule: Row, attributes: Collection[str]) -> dict[str, Any]:
     """The rule's fields, and its sentence as `words`, from which a page can make links."""
-    return {**rule, "words": _words(rule, attributes)}
+    return {**rule, "words": finding_words(rule) if rule.get("kind") else claim(rule, attributes)}
 
 
-def _words(rule: Row, attributes: Collection[str]) -> list[str]:
-    """A rule's sentence in pieces. Every second piece is the name of a course."""
+def claim(rule: Row, attributes: Collection[str]) -> list[str]:
+    """What a rule or a finding is about, with no figures, in pieces. Every second piece is the name of a course."""
     if rule.get("kind"):
-        return finding_words(rule)
+        *opening, last = group_words(rule)
+        return [*opening, f"{last}: DFW in ", rule["course"], ""]
     view = rule["view"]
     if view == "next" and rule["antecedent"] == [f"{rule['consequent'][0]}=DFW"]:
         return ["Students who got DFW in ", rule["consequent"][0], " later took it again"]

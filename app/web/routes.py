@@ -25,11 +25,9 @@ from rulefeed.explore.answers import Answers
 from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.overview import attention, of_kind, this_term
-from rulefeed.explore.stored import Stored
-from rulefeed.explore.wording import ASSOCIATIONS, worded
+from rulefeed.explore.wording import ASSOCIATIONS, claim, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.tables import RuleTable
-from rulefeed.timeline.history import Timeline, identified
 from rulefeed.web.changes import RecentChanges
 from rulefeed.web.paging import PAGING, Paging
 from rulefeed.web.query import FILTERS, Query
@@ -96,19 +94,21 @@ class Api:
         return json({"matching": len(chosen), "points": points.reverse().to_dict(as_series=False)})
 
     def history(self, request: Request) -> Response:
-        Query(request, ("id", "view", *frames.SIDES))
-        named, answers = request.query_params, self._watch.current()
+        query, named = Query(request, ("id", "view", *frames.SIDES, "per_term", "by")), request.query_params
         rule = named.get("id") or {"view": named.get("view"), **{side: named.getlist(side) for side in frames.SIDES}}
+        attributes, by = self._watch.current().catalogue.attributes, query.text("by") or None
         with self._long_job():
-            terms = Timeline(Stored(self._watch.state)).history(identified(rule, self._watch.state)).to_polars()
-        return json({"terms": _worded(terms.filter(pl.col("term").is_in(list(answers.catalogue.terms))), answers)})
+            table = self._watch.timeline().history(rule, per_term=query.flag("per_term"), by=by)
+        rows = [{**row, "words": claim(row, attributes)} for row in frames.rows(table.to_polars())]
+        return json({"words": rows[0]["words"] if rows else [], "values" if by else "terms": rows})
 
     def courses(self, request: Request) -> Response:
         query, answers = Query(request, ("q", *PAGING)), self._watch.current()
-        courses = answers.courses
+        paging = Paging.of(query, "students", None)
+        courses = answers.courses if paging.sort == "lost" else answers.courses.sort("course")
         if text := query.text("q"):
             courses = courses.filter(pl.col("course").is_in(answers.catalogue.containing(text)))
-        return json({"matching": len(courses), "courses": Paging.of(query, "students", None).rows(courses)})
+        return json({"matching": len(courses), "courses": paging.rows(courses)})
 
     def course(self, request: Request) -> Response:
         query, answers = Query(request, ("name", "part", *PAGING)), self._watch.current()

@@ -32,6 +32,7 @@ from rulefeed.web.watch import Watch
 
 MOST_URL = 4096
 MOST_CONNECTIONS = 256
+_OPTION = re.compile(r"`[^`]*`|(?<!\S)--([a-z-]+)")  # One inside a quoted command stays as it is.
 _STATIC = Path(__file__).with_name("static")
 _HEADERS = {
     # Plotly styles its charts inline.
@@ -113,7 +114,7 @@ def _refusal(_: Request, error: Exception) -> Response:
         return json({"error": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
     if isinstance(error, UnknownCourse):
         return json({"error": str(error)}, HTTPStatus.NOT_FOUND)
-    message = re.sub(r"(?<!\S)--([a-z-]+)", lambda option: option[1].replace("-", "_"), respelled(str(error), str))
+    message = _OPTION.sub(lambda found: (found[1] or "").replace("-", "_") or found[0], respelled(str(error), str))
     return json({"error": message}, HTTPStatus.BAD_REQUEST)
 
 

@@ -14,6 +14,7 @@ from rulefeed.explore.overview import this_term
 from rulefeed.live.replay import POSITION
 from rulefeed.state.meta import LAG
 from rulefeed.state.reader import Reader
+from rulefeed.timeline.history import Timeline
 
 
 class Watch:
@@ -21,14 +22,21 @@ class Watch:
         self.state, self.stop = state, Event()
         self.trouble: str | None = None  # why the state cannot be read
         self._lock = RLock()
+        self._timeline: Timeline | None = None
         self._reader: Reader | None = Reader(state)
         self._answers = Answers(Catalogue(self._reader.current()))
 
     def close(self) -> None:
         with self._lock:
-            if self._reader:
-                self._reader.close()
-            self._reader = None
+            for opened in filter(None, (self._reader, self._timeline)):
+                opened.close()
+            self._reader = self._timeline = None
+
+    def timeline(self) -> Timeline:
+        """Only histories need the records, so they are loaded for the first one, and then followed."""
+        with self._lock:
+            self._timeline = self._timeline or Timeline(self.state)
+            return self._timeline
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:

@@ -10,6 +10,7 @@ from browsers import chromium, tab
 from school import ROWS
 
 import rulefeed
+from rulefeed.demo.campus import campus, planted
 from rulefeed.web.access import Access
 from rulefeed.web.server import serving
 
@@ -72,3 +73,13 @@ def page(browser, client):
 @pytest.fixture
 def client_of():
     return Client
+
+
+@pytest.fixture(scope="session")
+def campus_state(tmp_path_factory):
+    """A campus with planted findings of every kind, and its records."""
+    records = campus(4000, programmes=3, terms=8, effects=planted(programmes=3, terms=8)).drop("programme")
+    path = tmp_path_factory.mktemp("campus") / "campus.db"
+    with rulefeed.Engine(path, ["findings"], attributes="first_gen") as engine:
+        engine.apply(records)
+    return path, records

@@ -4,14 +4,9 @@ import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from browsers import settled
 from playwright.sync_api import expect
 from school import MARKUP, group
-
-
-def settled(page):
-    expect(page.locator("#status")).to_contain_text("Live")
-    expect(page.locator("main")).not_to_contain_text("Loading…")
-    expect(page.locator("[aria-busy=true]")).to_have_count(0)
 
 
 def advise(page, taken, planned=""):
@@ -21,7 +16,7 @@ def advise(page, taken, planned=""):
 
 
 def test_search_sort_history_and_a_course(page, engine):
-    page.goto("/#rules")
+    page.goto("/#rules?sort=lift")
     rows = page.locator("tbody tr")
     expect(page.locator(".bar b")).to_contain_text(f"of {len(engine.rules())} rules")
     expect(page.locator("plotly-chart .point")).to_have_count(len(engine.rules()))
@@ -45,7 +40,7 @@ def test_search_sort_history_and_a_course(page, engine):
 
     page.get_by_role("link", name="MATH102").first.click()
     expect(page.locator("h1")).to_have_text("MATH102")
-    expect(page.locator("section", has_text="What raises the risk")).to_contain_text("30 of 40")
+    expect(page.locator("section", has_text="What leads to it")).to_contain_text("112 of 112")
 
 
 def test_a_filter_means_what_was_typed_or_shows_nothing(page, engine, client):

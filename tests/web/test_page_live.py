@@ -16,7 +16,7 @@ def newcomers(name, size=200):
 
 def test_rows_that_are_being_read_stay_until_the_new_are_asked_for(page, engine):
     page.goto("/#courses?sort=students")
-    names = page.locator("tbody a")
+    names = page.locator("tbody td > a")
     expect(names.first).to_have_text("MATH101")
     engine.apply(group("more", 1, ["MATH101=A"]))
     expect(page.locator("tbody tr").first).to_contain_text("113")

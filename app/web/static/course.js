@@ -1,8 +1,10 @@
-// One course.
-import { RULE, amount, courseLink, link, share } from "./format.js";
+// One course: how it goes term by term, what raises the risk in it, and what comes before and after it.
+import { trend } from "./charts.js";
+import { AGAINST_EXPECTED, FINDING, RULE, amount, courseLink, gauge, link, percent, ruleQuery, share } from "./format.js";
+import { split } from "./history.js";
 import { html } from "./lit-html.js";
-import { answered, card, empty, figures, heading, pagedList } from "./parts.js";
-import { ask, parameter } from "./store.js";
+import { answered, card, choice, empty, figures, heading, pagedList, table, tag, when } from "./parts.js";
+import { amend, ask, parameter, state } from "./store.js";
 
 const FEEDERS = [
   { title: "Earlier course", cell: (rule) => courseLink(rule.antecedent[0]) },
@@ -14,29 +16,84 @@ const FOLLOWERS = [
   { title: "Takers who went on to it", sort: "count", cell: (rule) => share(rule.count, rule.antecedent_count) },
   { title: "Its students from here", cell: (rule) => share(rule.count, rule.consequent_count) },
 ];
-const LISTS = {
-  leads_to: { title: "What leads to it", note: "The courses that most of its takers had in an earlier term.", columns: FEEDERS, sort: "count", noun: "course" },
-  follows: { title: "What follows it", note: "The courses that most of its takers go on to.", columns: FOLLOWERS, sort: "count", noun: "course" },
-  raises_risk: { title: "What raises the risk", note: "Earlier results after which more of its takers get DFW." },
-  lowers_risk: { title: "What lowers the risk", note: "Earlier results after which more of its takers pass." },
-};
 
-function listed(name, part, { title, note, columns = RULE, sort = "confidence_low", noun = "rule" }) {
+const pointOf = (row) => ({ term: row.term, rate: row.dfw_rate, low: row.low, high: row.high, usual: row.graded && row.expected / row.graded });
+const [DFW, ...EXPECTED] = AGAINST_EXPECTED;
+
+/** A count that may not be shown still has a bound. */
+const RESULTS = [
+  { ...DFW, cell: (row) => (row.dfw == null && row.graded ? html`<small>under ${state.health?.min_count} of ${amount(row.graded)}</small>` : DFW.cell(row)) },
+  { title: "Against expected", cell: (row) => gauge(pointOf(row)) },
+  ...EXPECTED,
+];
+const TERMS = [{ title: "Term", cell: (row) => html`${row.term} ${when(row.under_way, () => tag(`under way: ${amount(row.students)} enrolled`))}` }, ...RESULTS];
+const STANDINGS = [{ title: "Standing", cell: (row) => row.standing }, ...RESULTS];
+
+/** One of the course's lists. `after` may add to it. */
+function listed(name, part, { columns, sort, noun, none = "None.", after = () => "" }) {
   const list = pagedList({ prefix: `${part}.`, rows: 6, sort, noun });
-  return card(title, note, answered(ask(part, "course", { name, part, ...list.query }), ({ [part]: { rules, matching } }) =>
-    (matching ? list.show(columns, rules, matching) : empty("None."))));
+  return answered(ask(part, "course", { name, part, ...list.query }), ({ [part]: { rules, matching } }) =>
+    (matching ? html`${list.show(columns, rules, matching)}${after(rules)}` : empty(none)));
+}
+
+function byTerm({ terms }) {
+  const graded = terms.filter((row) => row.graded);
+  const points = graded.map((row) => ({ ...pointOf(row), bound: row.dfw == null ? state.health?.min_count / row.graded : null }));
+  return card("Term by term", "The rate of DFW with its 95% interval, against the campus's rate for students of the same standing.", html`
+    ${graded.length ? trend(points, { rate: "DFW", usual: "Expected" }) : empty("No term has enough results yet.")}
+    ${when(terms.length, () => html`<details><summary>The figures</summary>${table(TERMS, terms.toReversed())}</details>`)}`);
+}
+
+const byStanding = ({ standings }) =>
+  card("Risk by standing", "Its takers by their mean grade points in earlier terms. Expected is the whole campus's rate for them.",
+    standings.length ? table(STANDINGS, standings) : empty("No standing has enough results yet."));
+
+/** One finding at a time is split by an attribute: the first, until another is chosen. */
+function findings(name) {
+  const attributes = state.health?.attributes ?? [];
+  const chosen = (rules) => rules.find((rule) => rule.id === parameter("split")) ?? rules[0];
+  const splitting = { title: "Split", cell: (rule) => html`<button @click=${() => amend({ split: rule.id })}>Split</button>` };
+  const after = (rules) => when(attributes.length && rules.length, () => html`
+    <div class="part">
+      ${choice("Split by", "by", Object.fromEntries(attributes.map((each) => [each, each])), attributes[0])}
+      ${split(ruleQuery(chosen(rules)), parameter("by", attributes[0]))}
+    </div>`);
+  const none = "Nothing raises the risk beyond the students' general standing. The risk by standing is above.";
+  const columns = attributes.length ? [...FINDING, splitting] : FINDING;
+  return card("What raises the risk", "Findings about its results, beyond what the takers' standing explains.",
+    listed(name, "findings", { columns, sort: "excess", noun: "finding", none, after }));
+}
+
+function sections(course) {
+  const { course: name } = course;
+  const [paths, rules] = [{ sort: "count", noun: "course" }, { columns: RULE, sort: "confidence_low", noun: "rule" }];
+  const keeps = (view) => state.health?.views.some((each) => each.view === view);
+  return html`
+    ${figures({
+      Students: amount(course.students),
+      "DFW at first attempt": share(course.dfw, course.graded),
+      "Expected of its takers": course.expected == null ? "–" : percent(course.expected / course.graded),
+      "Had DFW and never came back": amount(course.lost),
+      "Still offered": course.offered ? "Yes" : "No",
+    })}
+    <div class="pair">${byTerm(course)}${byStanding(course)}</div>
+    ${when(keeps("findings"), () => html`
+      ${findings(name)}
+      ${card("Where it raises the risk", "Findings about other courses in which this one is the factor.",
+        listed(name, "consequences", { columns: FINDING, sort: "excess", noun: "finding" }))}`)}
+    <div class="pair">
+      ${card("What leads to it", "The courses that most of its takers had in an earlier term.", listed(name, "leads_to", { ...paths, columns: FEEDERS }))}
+      ${card("What follows it", "The courses that most of its takers go on to.", listed(name, "follows", { ...paths, columns: FOLLOWERS }))}
+      ${when(keeps("outcomes") && !keeps("findings"), () => html`
+        ${card("What raises the risk", "Earlier results after which more of its takers get DFW.", listed(name, "raises_risk", rules))}
+        ${card("What lowers the risk", "Earlier results after which more of its takers get the best grades.", listed(name, "lowers_risk", rules))}`)}
+    </div>`;
 }
 
 export function course() {
   const about = ask("course", "course", { name: parameter("name"), limit: 0 });
   const name = about.answer?.course ?? parameter("name");
   return html`
-    ${heading(name, html`See ${link("all its rules", "rules", { q: name })} or ${link("its network", "network", { course: name })}.`)}
-    ${answered(about, (course) => html`
-      ${figures({
-        Students: amount(course.students),
-        "DFW at first attempt": share(course.dfw, course.graded),
-        "Still offered": course.offered ? "Yes" : "No",
-      })}
-      <div class="pair">${Object.entries(LISTS).map(([part, list]) => listed(name, part, list))}</div>`)}`;
+    ${heading(name || "A course", html`See ${link("all its rules", "rules", { q: name })} or ${link("its network", "network", { course: name })}.`)}
+    ${answered(about, sections)}`;
 }

@@ -34,8 +34,9 @@ export const courseLinks = (names) => html`<p class="chips">${names.map(courseLi
 export const sentence = (rule) => rule.words.map((piece, place) => (place % 2 ? courseLink(piece) : piece));
 
 /** The address spells the rule out, since an id means nothing once the rule has stopped holding. */
-export const historyOf = (rule) =>
-  addressOf("rule", [["view", rule.view], ...["antecedent", "consequent"].flatMap((side) => rule[side].map((item) => [side, item]))]);
+export const ruleQuery = (rule) =>
+  [["view", rule.view], ...["antecedent", "consequent"].flatMap((side) => rule[side].map((item) => [side, item]))];
+export const historyOf = (rule) => addressOf("rule", ruleQuery(rule));
 
 export const historyLink = (rule) => html`<a class="quiet" href=${historyOf(rule)}>History</a>`;
 
@@ -47,6 +48,46 @@ export const FIGURES = [
 
 export const RULE = [{ title: "Rule", cell: (rule) => html`${sentence(rule)} ${historyLink(rule)}` }, ...FIGURES];
 
-/** A rule and its counts on one line. */
-export const citation = (rule) =>
-  html`${sentence(rule)}: ${share(rule.count, rule.antecedent_count)}<small>, base rate ${percent(rule.base_rate)}</small>`;
+/** A rule and its counts on one line. A finding's sentence has them already. */
+export const citation = (rule) => (rule.kind
+  ? sentence(rule)
+  : html`${sentence(rule)}: ${share(rule.count, rule.antecedent_count)}<small>, base rate ${percent(rule.base_rate)}</small>`);
+
+const signed = (count) => `${count < -0.5 ? "−" : "+"}${amount(Math.round(Math.abs(count)))}`;
+
+/** A rate with its interval, and a tick at the rate to compare it with, on a scale from 0 to 100%. */
+export function gauge({ rate, low, high, usual }) {
+  if (rate == null || usual == null) return "";
+  const at = (ratio) => `${100 * Math.min(Math.max(ratio, 0), 1)}%`;
+  const label = `${percent(rate)}, with a 95% interval from ${percent(Math.max(low, 0))} to ${percent(Math.min(high, 1))}, against ${percent(usual)}`;
+  return html`
+    <svg class="gauge ${rate > usual ? "worse" : "better"}" role="img" aria-label=${label}>
+      <title>${label}</title>
+      <line class="scale" x2="100%" y1="50%" y2="50%"></line>
+      <line class="usual" x1=${at(usual)} x2=${at(usual)} y2="100%"></line>
+      <line class="interval" x1=${at(low)} x2=${at(high)} y1="50%" y2="50%"></line>
+      <circle cx=${at(rate)} cy="50%" r="3.5"></circle>
+    </svg>`;
+}
+
+function findingGauge({ count, antecedent_count: students, expected, excess_low, excess_high }) {
+  const [rate, low, high, usual] = [count, expected + excess_low, expected + excess_high, expected].map((dfw) => dfw / students);
+  return html`<b>${percent(rate)}</b> <small class="inline">against ${percent(usual)}</small>${gauge({ rate, low, high, usual })}`;
+}
+
+/** What it is compared with comes last, and is set lighter, so that the eye can run down a list. */
+const findingSentence = ({ words, ...finding }) =>
+  html`${sentence({ words: words.slice(0, -1) })}<span class="soft">${words.at(-1)}</span> ${historyLink(finding)}`;
+
+export const FINDING = [
+  { title: "Finding", cell: findingSentence },
+  { title: "DFW", sort: "confidence", cell: findingGauge },
+  { title: "Excess", sort: "excess", cell: (finding) => html`<b>${signed(finding.excess)}</b>` },
+];
+
+/** For a course, an offering or a standing. */
+export const AGAINST_EXPECTED = [
+  { title: "DFW", sort: "dfw_rate", cell: (row) => share(row.dfw, row.graded) },
+  { title: "Expected", cell: (row) => (row.expected == null ? "–" : percent(row.expected / row.graded)) },
+  { title: "Excess", sort: "excess", cell: (row) => (row.excess == null ? "–" : signed(row.excess)) },
+];

@@ -1,16 +1,67 @@
-// One rule, term by term.
+// One rule or finding: term by term, and split by an attribute.
 import { trend } from "./charts.js";
-import { FIGURES, sentence } from "./format.js";
+import { FIGURES, gauge, percent, sentence } from "./format.js";
 import { html } from "./lit-html.js";
-import { answered, card, heading, table } from "./parts.js";
-import { ask, state } from "./store.js";
+import { answered, card, choice, controls, empty, heading, table, tag, when } from "./parts.js";
+import { ask, parameter, state } from "./store.js";
+
+const NAMING = ["id", "view", "antecedent", "consequent"];
+
+/** A finding is compared with what was expected, and any other rule with its base rate. */
+function pointOf(row) {
+  const usual = row.kind ? (row.expected == null ? null : row.expected / row.antecedent_count) : row.base_rate;
+  const bound = row.confidence == null ? row.confidence_high : null;
+  return { term: row.term, rate: row.confidence, low: row.confidence_low, high: row.confidence_high, usual, bound, marked: row.held };
+}
+
+const namesOf = (row) => (row.kind ? { rate: "DFW", usual: "Expected" } : { rate: "Confidence", usual: "Base rate" });
+
+function columnsOf(rule) {
+  const [confidence, ...others] = FIGURES;
+  const expected = { title: "Expected", cell: (row) => (pointOf(row).usual == null ? "–" : percent(pointOf(row).usual)) };
+  return [
+    { ...confidence, title: namesOf(rule).rate },
+    { title: "95% interval", cell: (row) => gauge(pointOf(row)) },
+    ...(rule.kind ? [expected] : others),
+    { title: "Against the others", cell: (row) => row.verdict },
+  ];
+}
+
+/** The runs of terms at whose end the rule held. */
+function held(terms) {
+  const firsts = terms.filter((row, place) => row.held && !terms[place - 1]?.held);
+  const lasts = terms.filter((row, place) => row.held && !terms[place + 1]?.held);
+  const runs = firsts.map(({ term }, run) =>
+    (lasts[run] === terms.at(-1) ? `since ${term}` : lasts[run].term === term ? `in ${term}` : `from ${term} to ${lasts[run].term}`));
+  if (!runs.length) return "It has not held at the end of any term.";
+  return `It ${terms.at(-1).held ? "has held" : "held"} ${new Intl.ListFormat("en").format(runs)}${terms.at(-1).held ? "" : ", and no longer does"}.`;
+}
+
+export function split(rule, by) {
+  return answered(ask("split", "history", [...rule, ["by", by]]), ({ words, values }) => html`
+    <p class="note">${sentence({ words })}, by ${by}:</p>
+    ${values.length ? table([{ title: by, cell: (row) => row.value ?? "The rest" }, ...columnsOf(values[0])], values) : empty("No value has enough students.")}`);
+}
+
+function byTerm({ words, terms }) {
+  if (!terms.length) return card("", "", empty("No term has enough students."));
+  const term = { title: "Term", cell: (row) => html`${row.term} ${when(row.held, () => tag("held", "changed"))}` };
+  return html`
+    ${card("", "", html`
+      <p class="statement">${sentence({ words })}</p>
+      <p class="note" id="held">${held(terms)}</p>
+      ${trend(terms.map(pointOf), { ...namesOf(terms[0]), marked: "It held" })}`)}
+    ${card("", "", table([term, ...columnsOf(terms[0])], terms.toReversed()))}`;
+}
 
 export function rule() {
+  const named = [...state.parameters].filter(([name]) => NAMING.includes(name));
+  const attributes = state.health?.attributes ?? [];
   return html`
-    ${heading("A rule's history", "Its counts over all records up to the end of each term, whether or not it held then.")}
-    ${answered(ask("history", "history", [...state.parameters]), ({ terms }) => html`
-      ${card("", "", html`
-        <p class="statement">${sentence(terms[0])}</p>
-        ${trend(terms.map((row) => ({ term: row.term, rate: row.confidence, usual: row.base_rate })), { rate: "Confidence", usual: "Base rate" })}`)}
-      ${card("", "", table([{ title: "Term", cell: (row) => row.term }, ...FIGURES], terms.toReversed()))}`)}`;
+    ${heading("History", "A rule's counts at the end of each term, and the terms in which it held.")}
+    ${controls(
+      choice("Count", "per_term", { "": "All students so far", 1: "Each term's takers alone" }),
+      when(attributes.length, () => choice("Split by", "by", Object.fromEntries([["", "Nothing"], ...attributes.map((each) => [each, each])]))))}
+    ${when(parameter("by"), () => card("", "", split(named, parameter("by"))))}
+    ${answered(ask("history", "history", [...named, ["per_term", parameter("per_term")]]), byTerm)}`;
 }

@@ -7,12 +7,13 @@ import { rule } from "./history.js";
 import { html, nothing, render } from "./lit-html.js";
 import { live } from "./live.js";
 import { network } from "./network.js";
+import { overview } from "./overview.js";
 import { when } from "./parts.js";
 import { rules } from "./rules.js";
 import { hasNewer, showNewer, start, state, update } from "./store.js";
 
-const PAGES = new Map(Object.entries({ courses, course, rules, rule, network, advice, live }));
-const TABS = { rules: "Rules", courses: "Courses", network: "Network", advice: "Advice", live: "Live" };
+const PAGES = new Map(Object.entries({ overview, courses, course, rules, rule, network, advice, live }));
+const TABS = { overview: "Overview", courses: "Courses", rules: "Rules", network: "Network", advice: "Advice", live: "Live" };
 const [header, main, offer] = ["header", "main", "#offer"].map((selector) => document.querySelector(selector));
 
 /** Only the first word is announced, since the batch may change many times a second. */
@@ -44,9 +45,9 @@ function offered() {
 }
 
 function draw() {
-  const name = PAGES.has(state.page) ? state.page : "rules";
+  const name = PAGES.has(state.page) ? state.page : "overview";
   render(html`
-    <a class="brand" href="#rules"><img src="static/icon.svg" alt="">rulefeed</a>
+    <a class="brand" href="#overview"><img src="static/icon.svg" alt="">rulefeed</a>
     <nav aria-label="Pages">${Object.entries(TABS).map(([page, title]) => html`
       <a href="#${page}" aria-current=${page.startsWith(name) ? "page" : nothing}>${title}</a>`)}
     </nav>

@@ -26,7 +26,7 @@ export function answered({ answer, refusal, failure, isLoading }, show) {
 
 // Controls. Each shows one parameter of the address, and a change goes back to the first page of the list.
 
-const change = (name, value) => amend({ [name]: value, offset: "" });
+const change = (name, value) => amend({ [name]: value, offset: "", ...(name === "view" && { kind: "", sort: "" }) });
 const labelled = (label, control, kind) => html`<label class=${kind}><span>${label}</span>${control}</label>`;
 
 export const controls = (...fields) => html`

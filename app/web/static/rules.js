@@ -1,11 +1,12 @@
 // The list of rules, with its filters, its exports and its plot.
 import { scatter } from "./charts.js";
-import { RULE, VIEWS, amount, counted, historyOf } from "./format.js";
+import { FINDING, RULE, VIEWS, amount, counted, historyOf } from "./format.js";
 import { html } from "./lit-html.js";
 import { answered, card, checkbox, choice, controls, courseField, empty, heading, pagedList, problem, textField, when } from "./parts.js";
 import { ask, parameter, queryOf, state } from "./store.js";
 
 const SORTS = {
+  excess: "Excess, then lift",
   lift: "Lift",
   confidence_low: "Surest confidence",
   confidence: "Confidence",
@@ -13,7 +14,8 @@ const SORTS = {
   leverage: "Leverage",
   count: "Students",
 };
-const FILTERS = ["q", "view", "risks_of", "min_lift", "min_count", "risks"];
+const FILTERS = ["q", "view", "kind", "risks_of", "min_lift", "min_count", "risks"];
+const KINDS = { "": "All", earlier: "Earlier result", together: "Same term", attribute: "Attribute", shift: "Shift in a term" };
 const EXPORTS = { csv: "CSV", xlsx: "Excel", json: "JSON" };
 
 /** `80`, `80%` and `0.8` all give 0.8, and what is no share gives NaN. */
@@ -21,6 +23,12 @@ function shareOf(text) {
   const number = Number(text.replace("%", "").replace(",", "."));
   const ratio = number >= 1 || text.includes("%") ? number / 100 : number;
   return ratio >= 0 && ratio <= 1 ? ratio : NaN;
+}
+
+/** Where a state has findings, they are what a search for risks gives. */
+function areFindings() {
+  const isForRisks = parameter("risks") || parameter("risks_of");
+  return parameter("view") ? parameter("view") === "findings" : isForRisks && state.health?.views.some(({ view }) => view === "findings");
 }
 
 function plot({ matching, points }) {
@@ -32,7 +40,7 @@ function plot({ matching, points }) {
 }
 
 function found(filters) {
-  const list = pagedList({ rows: 25, sort: "lift", noun: "rule" });
+  const list = pagedList({ rows: 25, sort: "excess", noun: areFindings() ? "finding" : "rule" });
   const [listed, plotted] = [ask("rules", "rules", { ...filters, ...list.query }), ask("plot", "plot", filters).answer];
   const exports = html`Export all: ${Object.entries(EXPORTS).map(([format, name]) => html`
     <a href="api/rules.${format}?${queryOf({ ...filters, sort: list.query.sort })}">${name}</a>`)}`;
@@ -41,7 +49,7 @@ function found(filters) {
     : "No rules yet. They will appear here as records arrive.";
   return html`
     <div class="split">
-      ${card("", "", answered(listed, ({ rules, matching }) => (matching ? list.show(RULE, rules, matching, exports) : empty(nothing))))}
+      ${card("", "", answered(listed, ({ rules, matching }) => (matching ? list.show(areFindings() ? FINDING : RULE, rules, matching, exports) : empty(nothing))))}
       ${when(plotted?.matching, () => plot(plotted))}
     </div>`;
 }
@@ -55,7 +63,8 @@ export function rules() {
     ${controls(
       textField("Search", "q", { hint: "A course, or MATH101=DFW" }),
       choice("Kind", "view", { "": "All kinds", ...Object.fromEntries(views) }),
-      choice("Sort by", "sort", SORTS, "lift"),
+      choice("Sort by", "sort", SORTS, "excess"),
+      when(parameter("view") === "findings", () => choice("Factor", "kind", KINDS)),
       courseField("Risks of course", "risks_of"),
       textField("Min. confidence, %", "min_confidence", short),
       textField("Min. lift", "min_lift", short),

@@ -1,0 +1,31 @@
+// The front page: what needs attention.
+import { courseList } from "./courses.js";
+import { FINDING, amount, counted, link } from "./format.js";
+import { html } from "./lit-html.js";
+import { answered, card, empty, heading, pagedList, when } from "./parts.js";
+import { ask, state } from "./store.js";
+
+const ROWS = 5;
+
+function findings(kind, title, note) {
+  const list = pagedList({ prefix: `${kind}.`, rows: ROWS, sort: "excess", noun: "finding" });
+  const all = link("All of this kind", "rules", { view: "findings", kind });
+  return card(title, note, answered(ask(kind, "overview", { part: kind, ...list.query }), ({ [kind]: { rules, matching } }) =>
+    (matching ? list.show(FINDING, rules, matching, all) : empty("Nothing stands out."))));
+}
+
+export function overview() {
+  const { health } = state;
+  if (!health) return html`${heading("What needs attention", "")}${answered({ failure: !state.isReachable })}`;
+  const hasFindings = health.views.some(({ view }) => view === "findings");
+  const students = health.students ? counted(health.students, "student") : `Fewer than ${amount(health.min_count)} students`;
+  return html`
+    ${heading("What needs attention", `${students} in ${counted(health.courses, "course")}, each compared with students of the same standing.`)}
+    ${when(!hasFindings, () => html`<p class="notice">This state keeps no findings. Add that view with <code>replay --view</code> to see what changed and what raises a risk.</p>`)}
+    ${when(hasFindings, () => findings("shift", `What changed in ${health.graded_term ?? "the last term"}`, "Courses that went much worse, or much better, than in their previous offerings."))}
+    ${card("Bottlenecks", "The courses after which most students who had DFW never came back.", courseList({ prefix: "courses.", rows: ROWS }))}
+    ${when(hasFindings, () => html`
+      ${findings("earlier", "Where a weak earlier result carries over", "Beyond what the students' standing explains.")}
+      ${findings("together", "Courses that go badly in the same term", "")}
+      ${when(health.attributes.length, () => findings("attribute", "Groups of students who do worse", ""))}`)}`;
+}

@@ -1,0 +1,86 @@
+"""The questions that people bring, on a campus with planted effects."""
+
+import polars as pl
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from browsers import settled, tab
+from playwright.sync_api import expect
+from school import ROWS, group
+
+import rulefeed
+from rulefeed.results.display import sentence
+from rulefeed.web.server import serving
+
+
+@pytest.fixture
+def client(campus_state, access, client_of):
+    with serving(campus_state[0], access) as url:
+        yield client_of(url)
+
+
+def section(page, title):
+    return page.locator("section").filter(has=page.get_by_role("heading", name=title, exact=True))
+
+
+def test_the_front_page_leads_with_shifts_bottlenecks_and_findings(page, campus_state):
+    findings = list(rulefeed.rules(campus_state[0]))
+    page.goto("/")
+    for kind, title in {
+        "shift": "What changed in Spring 2019",
+        "earlier": "Where a weak earlier result carries over",
+        "together": "Courses that go badly in the same term",
+        "attribute": "Groups of students who do worse",
+    }.items():
+        own = [each for each in findings if each.kind == kind and (kind != "shift" or each.factor == "Spring 2019")]
+        assert own
+        cells = section(page, title).locator("tbody td:first-child")
+        expect(cells).to_have_text([f"{sentence(vars(each))} History" for each in own[:5]])
+
+    courses = rulefeed.courses(campus_state[0]).to_polars()
+    bottlenecks = section(page, "Bottlenecks")
+    names = bottlenecks.locator("tbody td > a")
+    expect(names).to_have_text(courses["course"].to_list()[:5])
+    bottlenecks.get_by_role("button", name="Next").click()
+    expect(names).to_have_text(courses["course"].to_list()[5:10])
+    bottlenecks.get_by_role("button", name="Excess").click()
+    expect(names).to_have_text(courses.sort(-pl.col("excess"), nulls_last=True)["course"].to_list()[:5])
+    assert not (results := Axe().run(page)).violations_count, results.generate_report()
+
+
+def test_a_course_has_its_terms_findings_split_and_feeders(page, campus_state):
+    state, records = campus_state
+    page.goto("/#course?name=math+102")
+    expect(page.locator("h1")).to_have_text("MATH102")
+    first = records.filter(course="MATH102").unique("student", keep="first").filter(term="Spring 2019")
+    page.get_by_text("The figures").click()
+    latest = section(page, "Term by term").locator("tbody tr").first
+    expect(latest).to_contain_text(f"{first['grade'].is_in(list('DFW')).sum()} of {len(first)}")
+    expect(section(page, "Risk by standing")).to_contain_text("Under 2.0")
+
+    risks = section(page, "What raises the risk")
+    expect(risks.locator("tbody tr").first).to_contain_text("After a C or worse in MATH101")
+    expect(risks.get_by_role("img", name="95% interval").first).to_be_visible()
+    split = rulefeed.history(state, "MATH101<=C => MATH102=DFW", by="first_gen")
+    shares = [f"{row.count} of {row.antecedent_count}" for row in split]
+    expect(risks.locator(".part tbody td:nth-child(2) small")).to_have_text(shares)
+    assert len(shares) == 2
+
+    expect(section(page, "What leads to it").locator("tbody a").first).to_have_text("MATH101")
+    expect(section(page, "Where it raises the risk")).to_contain_text("had DFW in MATH201")
+    settled(page)
+    assert not (results := Axe().run(page)).violations_count, results.generate_report()
+
+
+def test_a_history_marks_when_the_rule_held_and_outlives_it(browser, state, access):
+    with rulefeed.Engine(state, ["outcomes"]) as engine:
+        engine.apply(ROWS)
+        with serving(state, access) as url, tab(browser, url) as page:
+            page.goto("/#rules?risks_of=MATH102")
+            page.get_by_role("link", name="History").click()
+            expect(page.locator("#held")).to_have_text("It has held since Fall 2023.")
+            engine.apply(group("recovered", 400, ["MATH101=C"], [], [], ["MATH102=A"]))
+            assert not len(engine.rules().filter(course="MATH102", risks=True).filter(course="MATH101=C"))
+            expect(page.locator("#held")).to_have_text("It held in Fall 2023, and no longer does.")
+            expect(page.locator("tbody tr", has_text="held")).to_contain_text(["Fall 2023"])
+            page.get_by_label("Count").select_option(label="Each term's takers alone")
+            expect(page.locator("tbody tr").first).to_contain_text("too few to show")
