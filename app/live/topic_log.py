@@ -1,6 +1,6 @@
 """An output topic as a subscriber's log of deltas."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import polars as pl
@@ -23,6 +23,7 @@ class TopicLog:
     def __init__(self, topic: OutputTopic, endless: bool) -> None:
         self._topic, self._endless = topic, endless
         self._batch = 0  # the last that was given out
+        self.views: Sequence[str] = ()  # those that were mined as of that batch
 
     def snapshot(self) -> tuple[list[Deltas], Checkpoint]:
         lines, stamped = self._topic.current()
@@ -34,7 +35,7 @@ class TopicLog:
                 f"{self._topic.name} holds {len(lines):,} rules, where it should hold {stamped.rules:,}. "
                 "Set cleanup.policy=compact on it, and start the service once with --resync."
             )
-        self._batch = stamped.checkpoint.batch
+        self._batch, self.views = stamped.checkpoint.batch, stamped.views
         return frames.snapshot_of(parsed(lines), stamped.checkpoint), stamped.checkpoint
 
     def after(self, seq: int) -> Iterator[tuple[list[Deltas], Checkpoint]]:
@@ -44,6 +45,7 @@ class TopicLog:
             now = stamped.checkpoint
             if now.seq > seq or (now.seq == seq and now.batch > self._batch > 0):
                 self._check(seq, stamped.horizon, now.seq)
+                self.views = stamped.views
                 yield frames.deltas_of(parsed(lines).filter(pl.col("seq") > seq)) if lines else [], now
             if now.seq >= seq:
                 seq, self._batch = now.seq, max(now.batch, self._batch)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from rulefeed.connectors.events import institutions
 from rulefeed.connectors.kafka.messages import Decoded
 from rulefeed.connectors.kafka.registry import SCHEMA_FAULTS
 from rulefeed.engine.errors import TopicError
@@ -33,6 +34,7 @@ class Guards:
         matched = {*(stored.get("where") or ()), *(log.reading or {}).get("where", ())}
         # A state from before these guards cannot say what matched, but it has records from its topics if anything did.
         is_older = log.reading is None and INPUT in positions and not stored and engine.stats()["students"] > 0
+        self._engine = engine
         self.has_matched = matched.issuperset(self._where) or is_older
 
     @property
@@ -43,6 +45,8 @@ class Guards:
     def check(self, intake: Intake) -> None:
         """Refuse a batch that shows a topic to be unusable as a whole."""
         self.has_matched |= any(chunk.matches for chunk in intake.chunks)
+        if not any(self._engine.transcripts.students):  # No record is stored yet, so ids can still be told apart.
+            institutions.check(origins for chunk in intake.chunks for origins in chunk.origins)
         if self._inputs - self._decodable:
             self._check_schemas(intake)
         for topic in self._compacted - self._keyed_by_row:

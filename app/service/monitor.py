@@ -9,6 +9,7 @@ from http import HTTPStatus
 
 import prometheus_client as prometheus
 
+from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.kafka.cluster import Offsets
 from rulefeed.connectors.kafka.options import Running
 from rulefeed.engine.errors import BrokerError
@@ -41,6 +42,7 @@ class Monitor:
         self._suspended: tuple[str, ...] = ()
         self._streaks = Tally[str]()  # each topic's dead letters since its last good event
         self._said_at: dict[str, float] = {}
+        self._terms = len(engine.transcripts.terms)
         self._measured: Checkpoint | None = None
         self._rescanned = self._outdated = 0
 
@@ -127,6 +129,9 @@ class Monitor:
         working = intake.topics_with_events() if self._streaks else set()
         for topic in list(self._streaks):
             self._judge_feed(topic, topic in working)
+        if (terms := len(self._engine.transcripts.terms)) > self._terms:
+            self._terms = terms
+            notices.tell_terms(intake.events, self._engine.settings)
         if checkpoint.suspended != self._suspended:
             self._watch_views()
 

@@ -76,9 +76,8 @@ class Publisher:
         output, letters = self._running.output_topic, self._engine.dead_letters.unsent()
         for part in deltas.parts:
             self._rules += int(np.sum(part.op == Op.ADDED) - np.sum(part.op > Op.CHANGED))
-        stamped = TopicCheckpoint(
-            checkpoint, self._rules, self._horizon, self._stamps[-1], source and source["offsets"]
-        )
+        offsets, views = source and source["offsets"], self._engine.views
+        stamped = TopicCheckpoint(checkpoint, self._rules, self._horizon, self._stamps[-1], offsets, views)
 
         def records() -> Iterator[Record]:
             for frame in deltas.to_polars().iter_slices() if len(deltas) else ():

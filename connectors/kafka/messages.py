@@ -15,6 +15,7 @@ import polars as pl
 from rulefeed.connectors.columns.layout import layout_of
 from rulefeed.connectors.events import debezium
 from rulefeed.connectors.events.debezium import Keyed
+from rulefeed.connectors.events.institutions import Origins
 from rulefeed.connectors.events.records import parse_records
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.formats.table import from_records
@@ -88,6 +89,7 @@ class Decoded:
             elif type(record) is not Keyed or not reader.is_echo(message, record):
                 records.append(record)
         self.size, self.matches = len(records), 0
+        self.origins: list[Origins] = []  # the fields that may tell institutions apart
         self.events, self.places, self.bad = self._parsed(records)
 
     def message_numbers(self, places: Longs | list[int]) -> Longs:
@@ -129,9 +131,9 @@ class Decoded:
         record = None if value is None else self._content(value)
         if type(record) is list:
             return _NO_OBJECT if record and dict not in map(type, record) else record
-        may_have_fields = key and key[0] in b"{\0" and (value is None or type(record) is dict)
+        may_have_fields = key and key[0] in b"{\0" and (record is None or type(record) is dict)
         if key and may_have_fields and type(fields := self._content(key)) is dict:
-            return Keyed(fields, record)
+            return Keyed(fields, record)  # Debezium's flattened deletes have JSON's null in place of no value.
         return [] if value is None else record
 
     def _content(self, data: bytes) -> Any:
@@ -151,6 +153,7 @@ class Decoded:
             parsed = parse_records(records, self._settings, self._reading)
             notices.tell_stream(parsed.layouts)
             self.matches += parsed.matches.kept
+            self.origins += parsed.origins
             return parsed.events, parsed.rows, parsed.bad
         except MemoryError:
             raise

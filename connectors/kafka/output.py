@@ -6,7 +6,7 @@ Compaction leaves each key's last record. So an old stretch has gaps in `seq` an
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -32,6 +32,7 @@ class TopicCheckpoint(NamedTuple):
     horizon: int  # removals up to this `seq` may be gone from the topic
     stamp: str  # random, so that a state knows its own transaction from that of a copy of it
     offsets: dict[str, list[int]] | None = None  # how far the input had been read
+    views: Sequence[str] = ()  # those that are mined
 
     def encode(self) -> bytes:
         rest = self._asdict()
@@ -40,7 +41,7 @@ class TopicCheckpoint(NamedTuple):
     @classmethod
     def decode(cls, value: bytes) -> "TopicCheckpoint":
         """A field that the writer's release did not have takes its default."""
-        fields = {**Checkpoint._field_defaults, **orjson.loads(value)}
+        fields = {**Checkpoint._field_defaults, **cls._field_defaults, **orjson.loads(value)}
         checkpoint = Checkpoint(*(fields[name] for name in Checkpoint._fields))
         checkpoint = checkpoint._replace(suspended=tuple(checkpoint.suspended))
         return cls(checkpoint, *(fields[name] for name in cls._fields[1:]))

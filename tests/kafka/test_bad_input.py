@@ -48,6 +48,13 @@ def test_records_that_were_replayed_without_the_filter_do_not_vouch_for_it(site,
     assert site.rules(site.subscribe()) == site.mined(rows[:600])
 
 
+def test_two_institutions_with_the_same_ids_are_asked_about(site, rows):
+    site.send(at("North", rows[:300]) + at("South", rows[:300]))
+    assert "--column student=institution+student" in site.refusal()
+    assert "Terms in order" in str(site.run("--where institution=North"))
+    site.check(rows[:300])
+
+
 def test_a_filter_on_an_empty_topic_waits_a_while_for_its_first_match(site, rows, monkeypatch, caplog):
     caplog.set_level("INFO", "rulefeed")
     monkeypatch.setattr(loop, "MATCH_SECONDS", 0.3)
@@ -83,11 +90,11 @@ def test_a_compacted_topic_whose_keys_do_not_name_rows_is_refused(site, messages
 
 def test_a_compacted_topic_of_rows_and_tombstones(site):
     site.configure(site.input, cleanup_policy="compact,delete")
-    site.send([*((key_of(row), row) for row in THREE), (key_of(THREE[1]), None)])
+    site.send([*((key_of(row), row) for row in THREE), (key_of(THREE[1]), None), (key_of(THREE[2]), b"null")])
     site.run()
     site.send([MATH | {"student": "S2"}])  # One stray key no longer stops it.
     site.run()
-    assert site.attempts() == [("S1", "CHEM101", "A"), ("S1", "MATH101", "A"), ("S2", "MATH101", "A")]
+    assert site.attempts() == [("S1", "MATH101", "A"), ("S2", "MATH101", "A")]
 
 
 def test_a_first_start_says_that_retention_took_the_beginning(site, rows):
