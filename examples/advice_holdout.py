@@ -16,8 +16,8 @@ import numpy as np
 import polars as pl
 
 import rulefeed
-from rulefeed.demo.campus import campus
 from rulefeed.advising.catalogue import Catalogue
+from rulefeed.demo.campus import campus
 
 FAILING = ("D", "F", "W")
 
