@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -88,6 +89,16 @@ class Alerter:
         frame = pl.DataFrame({**names, **self._explainer.explained(forecast).to_dict()})
         return frame.filter(forecast.risk >= min_risk).sort(-pl.col("risk"), "student", "course", "term")
 
+    def timely(self, alerts: pl.DataFrame) -> pl.DataFrame:
+        """Without the terms before the last graded one, as it is too late to act on them."""
+        return alerts.filter(~pl.col("term").is_in(self._past_terms).fill_null(False))
+
+    @cached_property
+    def _past_terms(self) -> list[str]:
+        catalogue = self.forecaster.catalogue
+        last = catalogue.ranks[catalogue.graded_terms[-1]] if catalogue.graded_terms else 0
+        return [name for name, rank in zip(catalogue.term_names, catalogue.ranks, strict=True) if 0 <= rank < last]
+
 
 def alerts(
     state: str | os.PathLike[str],
@@ -107,17 +118,15 @@ def alerts(
     with Reader(state) as reader, reader.transaction():
         forecaster, records = Forecaster.of(reader), reader.transcripts()
     catalogue, table = forecaster.catalogue, AttemptTable(forecaster.catalogue.settings, records, graded=False)
-    frame = Alerter(forecaster).alerts(table, None, 0)
+    alerter = Alerter(forecaster)
+    frame = alerter.alerts(table, None, 0)
 
     if terms := list(map(canonical, chosen.term)):
         if unknown := [name for name in terms if name not in records.terms]:
             raise SettingsError(f"This state has no term {unknown[0]!r}. Its latest is {catalogue.latest_term}.")
         frame = frame.filter(pl.col("term").is_in(terms))
-    elif least is None and catalogue.graded_terms:
-        is_over = (catalogue.ranks >= 0) & (catalogue.ranks < catalogue.ranks[catalogue.graded_terms[-1]])
-        frame = frame.filter(
-            ~pl.col("term").is_in(pl.Series(catalogue.term_names).filter(is_over).implode()).fill_null(False)
-        )
+    elif least is None:
+        frame = alerter.timely(frame)
     if chosen.course:
         frame = frame.filter(pl.col("course").is_in([_course(table, forecaster, typed) for typed in chosen.course]))
 
