@@ -11,6 +11,7 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
+from rulefeed.connectors.sql.addresses import without_passwords
 from rulefeed.engine.options import respelled
 from rulefeed.results.display import UNLIMITED_WIDTH, printable
 
@@ -39,7 +40,7 @@ def flag(name: str) -> str:
 
 
 def complain(message: str) -> None:
-    _to_stderr(f"Error: {message}")
+    _to_stderr(f"Error: {without_passwords(message)}")  # A URL that was typed in the wrong place may be quoted.
 
 
 @contextmanager

@@ -1,6 +1,7 @@
-"""What calamine does not tell of a sheet: formulas with no stored value, and OpenDocument's merged cells."""
+"""What calamine does not tell: how much a workbook repeats, formulas with no value, and OpenDocument's merged cells."""
 
 import re
+from collections.abc import Iterator
 from posixpath import basename
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -11,6 +12,9 @@ Cell = tuple[int, int]
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+_SHARED = "xl/sharedStrings.xml"
+_CELL_BYTES = 16  # About what a cell takes in a sheet's XML, where it is not repeated.
+_LONG_TEXT = 256  # A shorter text is at most a few times the size of the XML of a cell that uses it.
 
 
 class SpecialCells(NamedTuple):
@@ -20,6 +24,23 @@ class SpecialCells(NamedTuple):
 
 def is_open_document(archive: ZipFile) -> bool:
     return "content.xml" in archive.namelist()
+
+
+def repeated_bytes(archive: ZipFile) -> int:
+    """The size of the text that is stored once and stands in many cells. calamine makes a copy for each."""
+    if is_open_document(archive):
+        return sum(
+            _repeats(row, "rows") * _repeats(cell, "columns") * (len("".join(cell.itertext())) + _CELL_BYTES)
+            for row in _elements(archive, "content.xml", "table-row")
+            for cell in row
+            if _VALUE_TYPE in cell.attrib
+        )
+    if _SHARED not in archive.namelist():
+        return 0
+    sizes = [len("".join(text.itertext())) for text in _elements(archive, _SHARED, "si")]
+    long = {b"%d" % number: size for number, size in enumerate(sizes) if size > _LONG_TEXT}
+    sheets = (archive.read(name) for name in archive.namelist() if long and name.startswith("xl/worksheets/"))
+    return sum(long.get(use[1], 0) for sheet in sheets for use in re.finditer(rb't="s"[^>]*>\s*<[\w:]+>(\d+)', sheet))
 
 
 def special_cells(archive: ZipFile, sheet: str) -> SpecialCells:
@@ -39,15 +60,21 @@ def _uncomputed(archive: ZipFile, sheet: str) -> list[Cell]:
         return []
     is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
     found, row = [], -1
-    for _, element in ElementTree.iterparse(archive.open(member)):
-        if element.tag.endswith("}row"):
-            row, column = int(element.get("r", row + 2)) - 1, -1
-            for cell in element:
-                column = _column(cell.attrib["r"]) if "r" in cell.attrib else column + 1
-                if cell.find("{*}f") is not None and not _has_value(cell, is_stale):
-                    found.append((row, column))
-            element.clear()
+    for cells in _elements(archive, member, "row"):
+        row, column = int(cells.get("r", row + 2)) - 1, -1
+        for cell in cells:
+            column = _column(cell.attrib["r"]) if "r" in cell.attrib else column + 1
+            if cell.find("{*}f") is not None and not _has_value(cell, is_stale):
+                found.append((row, column))
     return found
+
+
+def _elements(archive: ZipFile, member: str, name: str) -> Iterator[ElementTree.Element]:
+    """Those of one name, in any namespace. Each is emptied when the next is asked for."""
+    for _, element in ElementTree.iterparse(archive.open(member)):
+        if element.tag.endswith("}" + name):
+            yield element
+            element.clear()
 
 
 def _has_value(cell: ElementTree.Element, is_stale: bool) -> bool:
@@ -75,7 +102,11 @@ def _of_open_document(archive: ZipFile, sheet: str) -> SpecialCells:
                     found.merged.append(((row, column), (row + rows - 1, column)))
                 if _TABLE + "formula" in cell.attrib and _VALUE_TYPE not in cell.attrib and not len(cell):
                     found.uncomputed.append((row, column))
-                column += int(cell.get(_TABLE + "number-columns-repeated", 1))
-            row += is_wanted * int(element.get(_TABLE + "number-rows-repeated", 1))
+                column += _repeats(cell, "columns")
+            row += is_wanted * _repeats(element, "rows")
             element.clear()
     return found
+
+
+def _repeats(element: ElementTree.Element, direction: str) -> int:
+    return int(element.get(f"{_TABLE}number-{direction}-repeated", 1))

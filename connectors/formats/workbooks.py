@@ -21,7 +21,17 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values.cells import UNCOMPUTED
 from rulefeed.engine.errors import InputError, LimitError, RulefeedError
 
-_DAMAGE = calamine.CalamineError, BadZipFile, ParseError, zlib.error, EOFError, RuntimeError, KeyError, StopIteration
+_DAMAGE = (
+    calamine.CalamineError,
+    BadZipFile,
+    ParseError,
+    zlib.error,
+    EOFError,
+    RuntimeError,
+    KeyError,
+    StopIteration,
+    ValueError,
+)
 
 
 class _Sheet(NamedTuple):
@@ -62,12 +72,15 @@ def _load(data: bytes, reading: Reading) -> _Sheet:
     try:
         archive = limits.checked_zip(data) if data.startswith(b"PK") else None
         is_open_document = archive is not None and sheet_xml.is_open_document(archive)
+        limits.check_size(sheet_xml.repeated_bytes(archive) if archive else 0, len(data))
         book = calamine.load_workbook(io.BytesIO(data))
         worksheets = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
         sheet = loaded(name := _chosen(book.sheet_names, worksheets, score, reading))
         special = sheet_xml.special_cells(archive, name) if archive else SpecialCells([], [])
         special.merged.extend([] if is_open_document else sheet.merged_cell_ranges)
         return _Sheet(sheet.to_python(preserve_errors=True), sheet.start or (0, 0), special)
+    except RulefeedError:
+        raise
     except _DAMAGE as error:
         raise _refusal(error, is_open_document) from None
 

@@ -20,6 +20,11 @@ def address(named: str | None) -> str:
     return held if not named or named == _BEFORE_HOST.sub(r"\1@", held) else named
 
 
+def without_passwords(text: str) -> str:
+    """`text`, with the password of any URL in it starred."""
+    return re.sub(r"(:/+[^:/\s]*):\S*@", r"\1:***@", text)
+
+
 def refuse_password(url: str) -> None:
     """Other users of a machine can read its command lines, and a shell keeps them."""
     if _BEFORE_HOST.search(url) or _AS_PARAMETER.search(unquote(url)):

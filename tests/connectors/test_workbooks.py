@@ -122,3 +122,12 @@ def test_a_stray_cell_is_refused_only_if_the_sheet_cannot_be_held(read):
         sheet.write("XFD4", "x")
 
     assert read(workbook(fill), name="a.xlsx") == MERGED[:1]
+
+
+def test_text_that_stands_in_many_cells_counts_in_each(read, monkeypatch):
+    monkeypatch.setattr("rulefeed.connectors.formats.limits.FREE_BYTES", 2**16)
+    for rows, is_refused in [(1, False), (300, True)]:
+        book = workbook(lambda sheet, _, rows=rows: sheet.write_column("G4", ["x" * 30_000] * rows))
+        assert ("the limit for a compressed file" in read.refusal(book, name="a.xlsx")) == is_refused
+    repeated = '</table:table-row><table:table-row table:number-rows-repeated="1000000">' + text_cell("S1")
+    assert "the limit for a compressed file" in read.refusal(open_document([repeated]), name="a.ods")

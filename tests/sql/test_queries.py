@@ -124,7 +124,12 @@ def test_no_error_quotes_a_record(shell, database, expression):
 )
 def test_a_password_on_the_command_line_is_refused(shell, given):
     assert "RULEFEED_DATABASE" in (message := shell.refusal(f"mine {given} {ALL}"))
-    assert "SECRET" not in message + shell.refusal("mine postgresql://ann:SECRET@127.0.0.1/sis")
+    assert "SECRET" not in message
+
+
+@pytest.mark.parametrize("command", ["mine", "export --state campus.db", "rules --state", "mine a.csv --top"])
+def test_a_url_in_the_wrong_place_is_not_repeated(shell, command):
+    assert "SECRET" not in shell.refusal(f"{command} postgresql://ann:SECRET@127.0.0.1/sis")
 
 
 @on_postgres
