@@ -1,8 +1,10 @@
 """Plain baskets: lists of items, with no students, terms or grades."""
 
+from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import chain
 from numbers import Number
 from operator import iadd
 from typing import Any, NamedTuple
@@ -43,8 +45,14 @@ def from_lists(baskets: Sequence[Any]) -> ItemBaskets:
     kinds = set(map(type, baskets))
     if not kinds <= {list, tuple, set, frozenset}:
         baskets = [_listed(basket, position) for position, basket in enumerate(baskets)]
-    items: list[Any] = reduce(iadd, baskets, [])
     sizes = np.fromiter(map(len, baskets), np.int64, len(baskets))
+    if type(next(chain.from_iterable(baskets), None)) is int:
+        with suppress(TypeError, OverflowError):  # An array takes lists of whole numbers four times faster than polars.
+            numbers = array("I")
+            for basket in baskets:
+                numbers.fromlist(basket)
+            return from_encoded(sizes, _encoded(pl.Series(np.frombuffer(numbers, np.uintc))))
+    items: list[Any] = reduce(iadd, baskets, [])
     # polars takes items of one type several times faster than a dict can number them.
     if items and type(items[0]) in (int, str):
         with suppress(TypeError, OverflowError, UnicodeError):
@@ -92,15 +100,16 @@ def _listed(basket: Any, position: int) -> Any:
 
 
 def _encoded(items: pl.Series) -> Encoded:
-    """Small whole numbers, the usual items of benchmarks, are numbered by a table instead of by hashing."""
-    if items.dtype.is_integer() and len(items) and not items.has_nulls():
-        with suppress(pl.exceptions.InvalidOperationError):
-            numbers = items.cast(pl.Int64).to_numpy()
-            if numbers.min() >= 0 and numbers.max() < 4 * len(numbers):
-                present = np.zeros(numbers.max() + 1, bool)
-                present[numbers] = True
-                code = np.cumsum(present, dtype=np.int32) - np.int32(1)
-                return Encoded(code.take(numbers), list(map(str, np.flatnonzero(present).tolist())))
+    """Small whole numbers need no hashing. If they are very small, each is its own code."""
+    if items.dtype.is_integer() and items.dtype not in (pl.Int128, pl.UInt128) and len(items) and not items.has_nulls():
+        numbers = items.to_numpy()
+        if numbers.min() >= 0 and (greatest := int(numbers.max())) < 4 * len(numbers):
+            if greatest < len(numbers) // 100:
+                return Encoded(numbers.astype(np.int32), list(map(str, range(greatest + 1))))
+            present = np.zeros(greatest + 1, bool)
+            present[numbers := numbers.astype(np.intp, copy=False)] = True
+            code = np.cumsum(present, dtype=np.int32) - np.int32(1)
+            return Encoded(code.take(numbers), list(map(str, np.flatnonzero(present).tolist())))
     return encode_series(items)
 
 
