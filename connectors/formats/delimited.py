@@ -110,13 +110,13 @@ def checked_quotes(text: bytes, separator: str, first_line: int = 1) -> bytes:
     if b'"' not in text:
         return text
     end, quoted = rf"\x{ord(separator):02x}\n", '"(?:[^"]|"")*"'
-    whole = pl.Series([text.decode() + "\n"])
-    if whole.str.contains(f'(?:^|[{end}]) +"').item():
+    field, whole = f'(?:{quoted}|[^"{end}][^{end}]*)?', pl.Series([text]).cast(pl.String)
+    if whole.str.contains(' "', literal=True).item() and whole.str.contains(f'(?:^|[{end}]) +"').item():
         whole = whole.str.replace_all(f"(^|[{end}]) *({quoted})", "${1}${2}")
-        text = whole.item()[:-1].encode()
-    sound = whole.str.extract_all(f'^(?:(?:{quoted}|[^"{end}][^{end}]*)?[{end}])*').list.first()
-    if sound.str.len_bytes().item() < whole.str.len_bytes().item():
-        line = first_line + sound.str.count_matches("\n", literal=True).item()
+        text = whole.cast(pl.Binary).item()
+    if not whole.str.contains(f"^(?:{field}[{end}])*{field}$").item():
+        sound = whole.str.extract_all(f"^(?:{field}[{end}])*").item()
+        line = first_line + sound[0].count("\n")
         raise InputError(
             f"A field on line {line:,} has a stray or unclosed quote. Was the file cut short? "
             'Inside quotes, write a quote as "".'
