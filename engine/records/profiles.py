@@ -65,11 +65,6 @@ class Profiles(RegisterTable):
         """Each student's value after the last term, or 0."""
         return self.at(name, students, np.full(len(students), term_ranks.max(), np.int32), term_ranks)
 
-    def values(self, name: str, students: Ints) -> list[str]:
-        """Each student's value in the last term to arrive, empty where there is none."""
-        terms = np.arange(-1, self.of(students).rows[:, TERM].max(initial=0), dtype=np.int32)
-        return [self.pairs.names[pair].partition("=")[2] for pair in self.latest(name, students, terms).tolist()]
-
 
 def attributes_of(pairs: Column) -> Column:
     return Column(pairs.codes, [pair.partition("=")[0] for pair in pairs.values])

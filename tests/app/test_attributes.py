@@ -35,6 +35,40 @@ def test_the_latest_terms_cell_counts_however_the_file_arrives(shell):
         assert sorted(shell.records(f"rules --state {state}"), key=str) == sorted(mined, key=str)
 
 
+def test_a_later_value_is_not_applied_to_an_earlier_course():
+    def left_of(course):
+        return {item for rule in engine.rules() if rule.consequent == [f"{course}=B"] for item in rule.antecedent}
+
+    rows = [ENROL | {"course": course, "term": term, "grade": "B"} for term, course in enumerate("XYZ", 1)]
+    with rulefeed.Engine(views="outcomes", attributes="mode", min_count=1, max_length=2, all_rules=True) as engine:
+        engine.apply([*rows, profile(mode="evening") | {"term": 2}])
+        assert (left_of("X"), left_of("Y"), left_of("Z")) == (
+            set(),
+            {"X=B", "mode=evening"},
+            {"X=B", "Y=B", "mode=evening"},
+        )
+        engine.apply([profile(mode="day"), profile(mode=None) | {"term": 3}])
+        assert (left_of("X"), left_of("Y"), left_of("Z")) == ({"mode=day"}, {"X=B", "mode=evening"}, {"X=B", "Y=B"})
+        engine.apply([profile(mode=None)])
+        assert (left_of("X"), left_of("Y")) == (set(), {"X=B"})
+
+
+def test_oulads_earlier_attempts_count_as_they_stood(data):
+    """Whoever fails and comes back has one earlier attempt afterwards. Applied backwards, that gives 37 DFWs of 41.
+
+    Of those 41 attempts, 18 were DFW, but only five were their student's first in the records.
+    """
+    options = {"view": "outcomes", "attributes": "num_of_prev_attempts", "min_count": 1, "all_rules": True}
+    columns = {"student": "id_student", "course": "code_module", "term": "code_presentation", "grade": "final_result"}
+    rows = pl.read_csv(data / "oulad_studentInfo.csv.gz").select("num_of_prev_attempts", **columns)
+    rules = rulefeed.mine(rows, grade_map="Distinction=A,Pass=B,Fail=DFW,Withdrawn=DFW", max_length=2, **options)
+    (rule,) = [each for each in rules if each.antecedent + each.consequent == ["num_of_prev_attempts=1", "AAA=DFW"]]
+    first = rows.filter(course="AAA").sort("term").unique("student", keep="first").filter(num_of_prev_attempts=1)
+    assert (
+        (rule.count, rule.antecedent_count) == (first["grade"].is_in(["Fail", "Withdrawn"]).sum(), len(first)) == (1, 5)
+    )
+
+
 def test_a_file_of_students_and_a_gradebook(shell):
     Path("students.csv").write_text("student,cohort,name\nS1,2024.0,Ann\nS9,2023,Bo\n")
     Path("book.csv").write_text("student,programme,MATH101,PHYS101\nS1,CS,A,B\n")
