@@ -1,20 +1,19 @@
 """The summaries, kept equal to a count from scratch as batches arrive, and what changed in them."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Flags, Longs, grown
-from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, LAST_TAKEN, NONE, WEAK, Attempts, AttemptTable
+from rulefeed.engine.kernels.arrays import Ints, Longs, grown
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.rules.counts import Keyed
-from rulefeed.engine.summaries.changes import Signs, both_sides, signs
-from rulefeed.engine.summaries.pairs import signed_pairs
-from rulefeed.engine.summaries.standing import STRATA, Sessions, sessions_of, standing_before
-from rulefeed.engine.summaries.tables import COLUMNS, progress
-from rulefeed.engine.summaries.tally import Tally, joined_key
+from rulefeed.engine.summaries.entries import ByTable, differences, entries_of
+from rulefeed.engine.summaries.pairs import changed_pairs
+from rulefeed.engine.summaries.tables import COLUMNS
+from rulefeed.engine.summaries.tally import Tally
+
+_ROWS_AT_A_TIME = 2**15  # Their entries stay in the processor's cache.
 
 
 class _Table:
@@ -24,15 +23,10 @@ class _Table:
         self.tally, self._least = Tally(len(COLUMNS[name])), least
         self._touched, self._shown = np.zeros((2, 0), bool)
 
-    def add(self, keys: Longs, amounts: Signs) -> None:
+    def add(self, keys: Longs, amounts: Ints) -> None:
         rows = self.tally.add(keys, amounts)
         self._touched = grown(self._touched, len(self.tally))
         self._touched[rows] = True
-
-    def count(self, keys: Longs, sign: Signs, *columns: Flags | Signs) -> None:
-        """Add each row's columns, times its sign."""
-        rows = np.flatnonzero(sign)
-        self.add(keys[rows], np.column_stack([column[rows] for column in columns]) * sign[rows, None])
 
     def changes(self, whole: bool) -> Keyed:
         rows = np.arange(len(self.tally)) if whole else np.flatnonzero(self._touched)
@@ -57,7 +51,7 @@ class Summaries:
         self._window = Window(settings, 0)
         self._window.count(everyone, 1)
         self._inside, self._reorderings = self._window.inside(table.ranks), table.reorderings
-        self._count(everyone, are_two_sides=False)
+        self._count(everyone.where(np.zeros(len(everyone.term), bool)), everyone)
         self._unsent = set(COLUMNS)
 
     def follow(self, before: Attempts, after: Attempts) -> None:
@@ -68,7 +62,7 @@ class Summaries:
         if self._reorderings != self._table.reorderings or not np.array_equal(old, self._inside[: len(old)]):
             self.start_over(self._table.everyone())
         else:
-            self._count(both_sides(before, after), are_two_sides=True)
+            self._count(before, after)
 
     def changes(self) -> dict[str, Keyed]:
         """The rows that have changed since the last call. The first call gives each table whole."""
@@ -87,53 +81,18 @@ class Summaries:
         tally = self._tables[name].tally
         return Keyed(tally.keys, tally.sums, True)
 
-    def _count(self, attempts: Attempts, *, are_two_sides: bool) -> None:
-        def sign(rows: Attempts, *traits: NDArray[Any]) -> Signs:
-            return signs(rows.starts, *traits) if are_two_sides else np.ones(len(rows.course), np.int8)
-
-        tables, sessions = self._tables, sessions_of(attempts)
-        standing = standing_before(attempts, sessions)
-        stratum = sessions.by_row(standing.strata())
-        is_first, is_dfw = attempts.marked(FIRST), attempts.band == self._table.dfw
-        is_retake, is_failure = (attempts.band != NONE) & ~is_first, is_first & is_dfw
-        is_dated, is_final = attempts.rank != NONE, sessions.by_row(sessions.is_last)
-
-        offering = joined_key(attempts.course, attempts.term)
-        tables["offerings"].count(
-            offering,
-            sign(attempts, offering, attempts.grade, attempts.marks, is_final),
-            *progress(self._table, attempts),
-            np.ones_like(is_first),
-            is_first,
-            is_failure,
-            is_failure & is_dated & ~attempts.marked(LAST_TAKEN),
-            is_failure & is_final,
-            attempts.marked(FIRST_TAKEN) & is_dated & ~is_final,
-            is_first & attempts.marked(WEAK),
-        )
-
-        cell = joined_key(attempts.course, attempts.term * STRATA + stratum)
-        short_results = is_first * sessions.by_row((standing.results * (standing.depth() == 0)).astype(np.int8))
-        columns = is_first, is_failure, is_retake, is_retake & is_dfw, short_results
-        tables["standings"].count(
-            cell, sign(attempts, cell, attempts.band, is_first, short_results) * (is_first | is_retake), *columns
-        )
-
-        opens_session = np.zeros(len(is_first), bool)
-        opens_session[sessions.starts[:-1]] = True
-        tables["terms"].count(joined_key(0, attempts.term), sign(attempts, attempts.term, opens_session), opens_session)
-
-        counts = attempts.marked(FIRST_TAKEN) & self._inside[attempts.term]
-        courses, (term, rank) = attempts.where(counts), (each[counts] for each in _previous(attempts, sessions))
-        for keys, amounts in signed_pairs(courses, rank, sign(courses, courses.course, courses.term, term)):
+    def _count(self, before: Attempts, after: Attempts) -> None:
+        """Both have the same students."""
+        table, tables, students = self._table, self._tables, len(after.starts) - 1
+        step = max(students * _ROWS_AT_A_TIME // (len(before.term) + len(after.term) + 1), 1)
+        for first in range(0, students, step):
+            old, new = (_students(each, first, min(first + step, students)) for each in (before, after))
+            for name, was, now in zip(ByTable._fields, entries_of(table, old), entries_of(table, new), strict=True):
+                tables[name].add(*differences(was, old.starts, now, new.starts, len(COLUMNS[name])))
+        for keys, amounts in changed_pairs(before, after, self._inside, len(table.courses)):
             tables["pairs"].add(keys, amounts)
-        has_any = (np.diff(courses.starts) > 0).astype(np.int8)
-        has_any[: len(has_any) // 2 * are_two_sides] *= -1
-        tables["pairs"].add(np.zeros(len(has_any), np.int64), has_any[:, None])
 
 
-def _previous(attempts: Attempts, sessions: Sessions) -> tuple[NDArray[Any], ...]:
-    """By row: the student's term before it, and that term's rank. Both are `NONE` in a first term."""
-    starts = sessions.starts[:-1]
-    has_past = starts > sessions.first
-    return tuple(sessions.by_row(np.where(has_past, each[starts - 1], NONE)) for each in (attempts.term, attempts.rank))
+def _students(attempts: Attempts, first: int, end: int) -> Attempts:
+    starts = attempts.starts[first : end + 1]
+    return Attempts(starts - starts[0], *(column[starts[0] : starts[-1]] for column in attempts[1:]))  # type: ignore[arg-type]

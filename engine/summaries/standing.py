@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Floats, Ints, Longs
+from rulefeed.engine.kernels.jit import inner_kernel
 from rulefeed.engine.records.attempts import NONE, Attempts
 
 DEPTHS = (5, 12)
@@ -49,6 +50,13 @@ class Sessions(NamedTuple):
         totals: NDArray[Any] = np.zeros(len(values) + 1, dtype)
         np.cumsum(values, dtype=dtype, out=totals[1:])
         return np.asarray(totals[self.starts[:-1]] - totals[self.first])
+
+
+@inner_kernel
+def stratum_of(points: int, results: int) -> int:
+    """`Standing.strata`, for a kernel."""
+    depth = (results > DEPTHS[0]) + (results > DEPTHS[1])
+    return 1 + depth * QUARTERS + 4 * points // (10 * results) if results else 0
 
 
 def sessions_of(attempts: Attempts) -> Sessions:

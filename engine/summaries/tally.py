@@ -63,7 +63,7 @@ class Tally:
                 return rows
             self._grow()
 
-    def add(self, keys: Longs, amounts: NDArray[np.int8]) -> Ints:
+    def add(self, keys: Longs, amounts: NDArray[np.int8] | Ints) -> Ints:
         """Add a row of `amounts` to the first sums of each key. Returns the keys' rows."""
         rows = self.rows(keys)
         _add(self._sums, rows, amounts)
@@ -115,7 +115,7 @@ def _place(index: _Index, size: int, keys: Longs, rows: Ints) -> tuple[int, int]
 
 
 @kernel
-def _add(sums: Ints, rows: Ints, amounts: NDArray[np.int8]) -> None:
+def _add(sums: Ints, rows: Ints, amounts: NDArray[np.int8] | Ints) -> None:
     for at, row in enumerate(rows):
         for column in range(amounts.shape[1]):
             sums[unsigned(row), column] += amounts[at, column]

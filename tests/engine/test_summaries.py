@@ -11,7 +11,7 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.summaries import changes
+from rulefeed.engine.summaries import changes, live
 from rulefeed.engine.summaries.live import Summaries
 from rulefeed.engine.summaries.standing import STRATA
 
@@ -72,6 +72,7 @@ def named(name, key, transcripts):
 @pytest.mark.parametrize("seed", range(4))
 def test_readers_hold_the_sums_of_the_records(seed, monkeypatch):
     monkeypatch.setattr(changes, "CHUNK", 200)
+    monkeypatch.setattr(live, "_ROWS_AT_A_TIME", 60)
     draw, settings, transcripts = random.Random(seed), Settings(min_count=3), Transcripts()
     table, held = AttemptTable(settings, transcripts), defaultdict(dict)
     summaries = Summaries(table, table.everyone())
