@@ -1,1 +1,1 @@
-"""What people ask of a state: advice, a course, the network and a report. The page and the commands share these."""
+"""What people ask of a state: what needs attention, a course, the network and a report."""

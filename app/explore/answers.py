@@ -5,8 +5,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from rulefeed.advising.adviser import Adviser
 from rulefeed.advising.catalogue import Catalogue
 from rulefeed.advising.courses import bottlenecks
+from rulefeed.advising.risks import Forecaster
 from rulefeed.engine.records.courses import folded
 from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.network import Network
@@ -30,6 +32,10 @@ class Answers:
     @cached_property
     def network(self) -> Network:
         return Network.of(self.catalogue)
+
+    @cached_property
+    def adviser(self) -> Adviser:
+        return Adviser(Forecaster(self.catalogue))
 
     def search(self, text: str) -> RuleTable:
         """The rules that have an item holding the text, as `math 101` does, or else one for each of its words."""

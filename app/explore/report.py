@@ -11,11 +11,12 @@ import polars as pl
 
 from rulefeed.advising.catalogue import Catalogue
 from rulefeed.advising.courses import CELLS, bottlenecks
+from rulefeed.advising.reasons import ASSOCIATIONS
 from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore.overview import attention, this_term
-from rulefeed.explore.wording import ASSOCIATIONS, statement
+from rulefeed.explore.wording import statement
 from rulefeed.results.display import RULE, Row, counted, percent, printable
 from rulefeed.results.sentences import finding_words
 from rulefeed.results.tables import RuleTable

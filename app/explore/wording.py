@@ -7,8 +7,6 @@ from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import Row, printable
 from rulefeed.results.sentences import finding_words, group_words
 
-ASSOCIATIONS = "These are associations among earlier students, not causes."
-
 
 def statement(rule: Row, attributes: Collection[str]) -> str:
     """`Students who got DFW in MATH101 later got DFW in PHYS201`."""
@@ -26,8 +24,6 @@ def claim(rule: Row, attributes: Collection[str]) -> list[str]:
         *opening, last = group_words(rule)
         return [*opening, f"{last}: DFW in ", rule["course"], ""]
     view = rule["view"]
-    if view == "next" and rule["antecedent"] == [f"{rule['consequent'][0]}=DFW"]:
-        return ["Students who got DFW in ", rule["consequent"][0], " later took it again"]
     pieces = ["Students who "]
     _append(pieces, view, rule["antecedent"], attributes)
     pieces[-1] += " later " if VIEWS[view].forward else " also "

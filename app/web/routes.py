@@ -16,17 +16,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from rulefeed.advising.adviser import TOP, Adviser
+from rulefeed.advising.advice import why_words
+from rulefeed.advising.adviser import TOP
+from rulefeed.advising.reasons import ASSOCIATIONS
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.rules.measures import measure
 from rulefeed.explore import course as about
 from rulefeed.explore import drawing
 from rulefeed.explore.answers import Answers
-from rulefeed.explore.catalogue import Catalogue
 from rulefeed.explore.network import STRENGTHS, Network
 from rulefeed.explore.overview import attention, of_kind, this_term
-from rulefeed.explore.wording import ASSOCIATIONS, claim, worded
+from rulefeed.explore.wording import claim, worded
 from rulefeed.results import exports, frames
+from rulefeed.results.sentences import finding_words
 from rulefeed.results.tables import RuleTable
 from rulefeed.web.changes import RecentChanges
 from rulefeed.web.paging import PAGING, Paging
@@ -154,7 +156,7 @@ class Api:
         async for chunk in request.stream():
             if len(body := body + chunk) > MOST_BODY:
                 raise HTTPException(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A body has {MOST_BODY:,} bytes at most.")
-        return json(await run_in_threadpool(_advised, self._watch, body))
+        return json(await run_in_threadpool(lambda: _advised(self._watch.current(), body)))
 
     def _narrowed(self, query: Query) -> Network:
         answers = self._watch.current()
@@ -212,7 +214,7 @@ def _thinned(table: RuleTable) -> RuleTable:
     return RuleTable([part.take(mask) for part, mask in zip(table.parts, masks, strict=False)])
 
 
-def _advised(watch: Watch, body: bytes) -> dict[str, Any]:
+def _advised(answers: Answers, body: bytes) -> dict[str, Any]:
     try:
         asked = orjson.loads(body)
     except orjson.JSONDecodeError:
@@ -222,14 +224,15 @@ def _advised(watch: Watch, body: bytes) -> dict[str, Any]:
             'Send JSON such as {"taken": "MATH101=B,CS101", "planned": "MATH102", "top": 5}. '
             "Advice for a stored student is given by `rulefeed advise` alone."
         )
-    adviser = Adviser(Catalogue.of(watch.state))
+    adviser = answers.adviser
     whom = adviser.typed(asked.get("taken", ()))
     advice = adviser.advise(whom, planned=asked.get("planned"), offered=asked.get("offered"), top=asked.get("top", TOP))
-    courses = [
-        row | {kind: [worded(rule, advice.attributes) for rule in row[kind]] for kind in ("rules", "risks")}
-        for row in advice.to_polars().iter_rows(named=True)
-    ]
-    return {"courses": courses, "unknown": advice.unknown, "caveat": ASSOCIATIONS}
+    courses = advice.to_polars().to_dicts()
+    for course in courses:
+        course["rules"] = [rule | {"words": why_words(rule)} for rule in course["rules"]]
+        course["risks"] = [rule | {"words": finding_words(rule)} for rule in course["risks"]]
+    understood = [entry._asdict() for entry in advice.understood]
+    return {"courses": courses, "understood": understood, "unknown": advice.unknown, "caveat": ASSOCIATIONS}
 
 
 def _download(content: bytes, name: str) -> Response:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 import uvicorn
 from starlette.applications import Starlette
@@ -22,6 +23,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rulefeed.advising.catalogue import UnknownCourse
+from rulefeed.advising.typed import UnreadTranscript
 from rulefeed.engine.errors import RulefeedError, SettingsError, StateError
 from rulefeed.engine.options import respelled
 from rulefeed.web.access import Access
@@ -115,7 +117,11 @@ def _refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, UnknownCourse):
         return json({"error": str(error)}, HTTPStatus.NOT_FOUND)
     message = _OPTION.sub(lambda found: (found[1] or "").replace("-", "_") or found[0], respelled(str(error), str))
-    return json({"error": message}, HTTPStatus.BAD_REQUEST)
+    refusal: dict[str, Any] = {"error": message}
+    if isinstance(error, UnreadTranscript):
+        refusal["understood"] = [entry._asdict() for entry in error.understood]
+        refusal["problems"] = [problem._asdict() for problem in error.problems]
+    return json(refusal, HTTPStatus.BAD_REQUEST)
 
 
 def _guarded(application: ASGIApp, access: Access) -> ASGIApp:

@@ -226,3 +226,36 @@ def test_histories_asked_for_at_once_are_those_of_the_state(client, engine, stat
     for rule, terms in zip(rules, answers, strict=True):
         assert [term["count"] for term in terms] == rulefeed.history(state, rule)["count"].to_list()
     assert len(rules) > 3
+
+
+def test_readers_load_no_kernel(campus_state, tmp_path):
+    script = """
+import sys
+from urllib.request import ProxyHandler, build_opener
+from rulefeed.cli import main
+from rulefeed.web.access import Access
+from rulefeed.web.server import serving
+
+for command in ("courses", "network", "report"):
+    assert main([command, "--state", sys.argv[1]]) == 0
+with serving(sys.argv[1], Access(port=0, token="")) as url:
+    for path in "overview rules plot courses course?name=MATH102 network network.svg changes health advice".split():
+        build_opener(ProxyHandler({})).open(f"{url}api/{path}", b'{"taken": "MATH101=C"}' if path == "advice" else None)
+assert "numba" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", script, campus_state[0]], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_an_answer_never_trails_a_commit_even_when_the_state_is_replaced(client, engine, state):
+    engine.apply(NEWCOMERS)
+    assert client.json("/api/course?name=NEW101")["students"] == 40
+    assert client.json("/api/history?view=next&antecedent=NEW101&consequent=NEW102")["terms"][-1]["count"] == 40
+    engine.close()
+    with rulefeed.Engine(other := state.with_name("other.db")) as replacement:
+        replacement.apply(NEWCOMERS[:50])
+    for path in state.parent.glob("school.db*"):
+        path.unlink()
+    other.rename(state)
+    eventually(lambda: client.json("/api/health")["students"] == 25)
+    assert client.json("/api/history?view=next&antecedent=NEW101&consequent=NEW102")["terms"][-1]["count"] == 25

@@ -96,10 +96,33 @@ def test_a_transcript_outlasts_back_and_reload_but_its_advice_not_an_edit(page):
     for way_back in (page.go_back, page.reload):
         way_back()
         expect(page.get_by_label("Courses taken")).to_have_value("MATH101=C")
-        expect(page.locator("h2").first).to_contain_text("1. MATH102")
+        expect(page.locator("main")).to_contain_text("1. MATH102")
     assert "MATH" not in page.url
     page.get_by_label("Courses taken").fill("MATH101=A")
     expect(page.locator("main")).not_to_contain_text("1. MATH102")
+
+
+def test_advice_shows_what_was_understood_and_is_never_on_half_a_transcript(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto("/#advice")
+    page.get_by_label("Courses taken").focus()
+    page.keyboard.type("math 101 c\nMTAH102: F")
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("alert")).to_contain_text("no course 'MTAH102'")
+    expect(page.locator(".understood li")).to_have_text(["MATH101 C"])
+    expect(page.locator(".reasons")).to_have_count(0)
+    page.get_by_role("button", name="Use MATH102").click()
+    expect(page.locator(".understood li")).to_have_text(["MATH101 C", "MATH102 F"])
+    expect(page.get_by_label("Courses taken")).to_have_value("math 101 c\nMATH102: F")
+
+    advise(page, "MATH101\tA\nART101\tB\nLONE100\tA\nOLD100\tB", "MATH101, MATH201, MATH202")
+    flags = ["passed already", "far ahead: nearly all of its takers first took MATH102", "no such course"]
+    for card, flag in zip(range(3), flags, strict=True):
+        expect(page.locator(".reasons").nth(card)).to_contain_text(flag)
+    page.emulate_media(media="print")
+    expect(page.get_by_label("Courses taken")).to_be_hidden()
+    assert [entry.is_visible() for entry in page.locator(".understood li").all()] == [True] * 4
 
 
 def test_the_network_from_a_course_on_a_narrow_screen(page):
@@ -155,4 +178,4 @@ def test_markup_in_a_name_stays_text(page):
     shows_it("h1")
     page.goto("/#advice")
     advise(page, "ART101=F")
-    shows_it("h2")
+    shows_it("h2:has(a)")
