@@ -4,10 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import rulefeed
 from benchmarks import peers
 from benchmarks.timing import RULEFEED, heading, process, row
 from benchmarks.workloads import WORKLOADS, baskets, campus, results
-from rulefeed.api.mining import stored_rules
 
 
 def main():
@@ -30,7 +30,7 @@ def main():
                 process([*RULEFEED, "replay", file, "--state", state, *workload.options]) for state in states
             )
             expected = peers.expected_rules(baskets(results(campus())).to_list(), workload)
-            assert peers.own_rules(stored_rules(states[0])) == expected, "rulefeed and pyfim disagree"
+            assert peers.own_rules(rulefeed.rules(states[0])) == expected, "rulefeed and pyfim disagree"
             process([*RULEFEED, "verify", "--state", states[0]])
             script, _ = process([sys.executable, "-m", "benchmarks.remine", file, name])
             top, _ = min(process([*RULEFEED, "rules", "--state", state, "--top", 20]) for state in states)

@@ -142,8 +142,6 @@ class DeadLetters:
         kind, written = np.array(kinds, np.uint8), np.array(times, np.int64)
         return Events(kind, student, course, term, grade, section, written), np.array(later, np.int64)
 
-    followers = later_writes
-
     def _store(self, letters: Sequence[Letter]) -> None:
         if not letters:
             return

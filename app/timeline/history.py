@@ -167,10 +167,6 @@ def compare(
     return Comparison(pl.concat(labelled, how="diagonal_relaxed"), earlier.name, later.name, measures)
 
 
-def identified(rule: Any, _: object) -> Any:
-    return rule
-
-
 def _written(rule: Any, now: Snapshot) -> _Written:
     """A rule as `history` takes it. An id is looked up among those that hold now."""
     if isinstance(rule, str) and _ID.fullmatch(rule):

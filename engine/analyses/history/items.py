@@ -81,7 +81,7 @@ class Glossary:
         items, taxonomy = list(items), Taxonomy(self._settings)
         is_wanted: Flags = np.isin(self._counted_as, [item.course for item in items if item.course])
         if taxonomy:
-            nodes = [name for item in items if not item.value for name in (item.name, course_of(item.name))]
+            nodes = [name for item in items if not item.value for name in (item.name, *_subjects(item.name))]
             roots = {folded(taxonomy.lineage(node)[0]) for node in nodes if node}
             is_wanted |= [bool(name) and folded(taxonomy.lineage(name)[0]) in roots for name in self._table.courses]
         return is_wanted
@@ -92,11 +92,17 @@ class Glossary:
         holders = np.bincount(distinct(place.astype(np.int64) * known + value) % known, minlength=1)
         return (np.flatnonzero(holders[1:] >= self._settings.min_count) + 1).tolist()
 
+    @cached_property
+    def _ancestors(self) -> "_Spellings":
+        taxonomy = Taxonomy(self._settings)
+        return _Spellings(node for course in self._courses.names if taxonomy for node in taxonomy.lineage(course)[:-1])
+
     def _item(self, view: str, text: str) -> Item:
-        course = self._courses.find(course_of(text) if VIEWS[view].graded else text)
+        subjects = _subjects(text) if VIEWS[view].graded else [text]
+        course = self._courses.find(*subjects)
         if not course and (value := self._value(text)):
             return value
-        if not VIEWS[view].forward and (course or Taxonomy(self._settings)):
+        if not VIEWS[view].forward and (course or self._ancestors.find(*subjects)):
             return Item(text, self._table.number(course) if course else 0)
         if course and not VIEWS[view].graded:
             return Item(course, self._table.number(course))
@@ -113,19 +119,14 @@ class Glossary:
 
     def _as_the_view_spells(self, rule: Rule) -> Rule:
         """Only a view of whole transcripts knows which intervals, regions and ancestors it has items for."""
-        items = [*rule.antecedent, *rule.consequent]
-        courses = self.courses_of(items)
-        is_common = np.isin(self._table.courses, self._courses.names)
-        records = Past(self._records, self._survey.ranks, courses & is_common, whole_transcripts=False).transcripts
+        courses = self.courses_of([*rule.antecedent, *rule.consequent])
+        records = Past(self._records, self._survey.ranks, courses, whole_transcripts=False).transcripts
         view = BASKET_VIEWS[rule.view](self._settings, records, Vocabulary())
         view.everyone()  # It learns its items.
-        subjects = {folded(course_of(item.name)) for item in items} | {folded(item.name) for item in items}
-        names = _Spellings(name for name in view.items.names if folded(course_of(name)) in subjects)
-        rare = {folded(name) for name in self._table.courses} - {folded(name) for name in self._courses.names}
+        names = _Spellings(view.items.names)
 
         def spelled(item: Item) -> Item:
-            name = item.name if item.value else names.find(item.name)
-            if not name or (not item.course and not rare.isdisjoint(map(folded, (name, course_of(name))))):
+            if not (name := item.name if item.value else names.find(item.name)):
                 raise _absent(rule.view, item.name)
             return item._replace(name=name)
 
@@ -134,12 +135,12 @@ class Glossary:
     def _finding(self, antecedent: Sequence[str], consequent: Sequence[str]) -> Rule:
         if len(antecedent) + len(consequent) > 2:
             raise SettingsError("A finding has one item on each side")
-        table, text, course = self._table, antecedent[0], self._courses.find(course_of(consequent[0]))
+        table, text, course = self._table, antecedent[0], self._courses.find(*_subjects(consequent[0]))
         if not course or folded(consequent[0]) != folded(f"{course}=DFW"):
             raise SettingsError(f"{FINDINGS} has no item {consequent[0]!r} for the right of a rule")
         result = [Item(f"{course}=DFW", table.number(course), table.dfw)]
-        for kind, other in (Kind.TOGETHER, text), (Kind.EARLIER, course_of(text)):
-            name = self._courses.find(other)
+        for kind, other in (Kind.TOGETHER, [text]), (Kind.EARLIER, _subjects(text)):
+            name = self._courses.find(*other)
             if (
                 name
                 and name != course
@@ -158,13 +159,19 @@ class _Spellings:
     def __init__(self, names: Iterable[str]) -> None:
         self.names = [name for name in names if name]
 
-    def find(self, text: str) -> str:
-        """The name as it is written, or else one that differs only in case and spaces; or the empty one."""
-        return text if text in self.names else self._by_folded.get(folded(text), "")
+    def find(self, *texts: str) -> str:
+        """The first of these that is a name as it is written, or but for case and spaces; or else the empty name."""
+        found = (text if text in self.names else self._by_folded.get(folded(text)) for text in texts)
+        return next(filter(None, found), "")
 
     @cached_property
     def _by_folded(self) -> dict[str, str]:
         return {folded(name): name for name in self.names}
+
+
+def _subjects(item: str) -> list[str]:
+    """What an item with a result may be about. In `X>=B`, the course's own name may end in `>`."""
+    return [item.rpartition("=")[0], course_of(item)]
 
 
 def _absent(view: str, text: str) -> SettingsError:
