@@ -10,6 +10,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from rulefeed.advising.alerts import Alerting
 from rulefeed.cli.options import Named, takes
 from rulefeed.cli.parameters import Viewing
 from rulefeed.cli.terminal import log_as_json
@@ -22,6 +23,7 @@ from rulefeed.service.loop import Orders, Service
 
 @takes(
     service=Running,
+    alerts=Alerting,
     this_run=Orders,
     kafka=Connection,
     registry=RegistryAccess,
@@ -33,6 +35,7 @@ def run(
     *,
     state: Annotated[Path, Parameter(help="The state: a SQLite file, made if it is missing.")],
     service: Named,
+    alerts: Named,
     this_run: Named,
     kafka: Named,
     registry: Named,
@@ -40,11 +43,12 @@ def run(
     reading: Named,
 ) -> None:
     connection, running, access = Connection.of(kafka), Running(**service), RegistryAccess.of(registry)
+    min_risk = Alerting(**alerts).min_risk
     log_as_json()
     with _stopping() as stop, Engine(state, settings.pop("view", None), **settings, **reading) as engine:
         gc.freeze()  # A full collection of all that is loaded by now would hold up a batch.
         gc.set_threshold(50_000)  # A chunk of messages is then gone before the collector looks at it.
-        Service(engine, state, connection, running, Orders(**this_run), access).run(stop)
+        Service(engine, state, connection, running, Orders(**this_run), access, min_risk).run(stop)
 
 
 @contextmanager

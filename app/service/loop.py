@@ -54,10 +54,12 @@ class Service:
         running: Running,
         orders: Orders,
         registry: RegistryAccess | None = None,
+        min_risk: float | None = None,
     ) -> None:
         messages.check(engine.settings, engine.reading)
         self._engine, self._state, self._connection, self._running = engine, state, connection, running
         self._orders, self._group = orders, running.group or running.identity
+        self._min_risk = min_risk
         self._monitor = Monitor(running, engine)
         schemas = (
             Registry(registry, connection, self._await_registry) if registry and registry.schema_registry else None
@@ -90,7 +92,7 @@ class Service:
         source = Source(cluster, running.inputs, engine.positions.get(INPUT), orders.accept_loss)
         compacted = [name for name in running.inputs if "compact" in cluster.settings(name).get("cleanup.policy", "")]
         guards = Guards(engine, log, running.inputs, compacted)
-        publisher = Publisher(cluster, running, engine, log, orders.resync)
+        publisher = Publisher(cluster, running, engine, log, orders.resync, self._min_risk)
         self._orders = replace(orders, resync=False, accept_loss=False)  # Consent holds for one connection.
         if orders.until_caught_up and self._goal is None:
             self._goal = source.ends()
@@ -109,8 +111,15 @@ class Service:
             purging = publisher.purge()
             if self._goal is not None and not purging and not any(source.lag(self._goal).values()):
                 break
-            if not self._batch(source, guards, publisher) and self._goal is not None:
-                next_round = 0  # Only transaction markers may be left.
+            if publisher.alerts and not source.behind:
+                publisher.alerts.review_some()  # What it finds goes with the next batch, if there is one.
+            if not self._batch(source, guards, publisher):
+                publisher.send_alerts()
+                if self._goal is not None:
+                    next_round = 0  # Only transaction markers may be left.
+        if publisher.alerts and not self._stop.is_set():
+            publisher.alerts.review_all()
+        publisher.send_alerts()
         engine.remember(publisher.position | self._progress(source))
         self._sign_off(source)
 
@@ -125,7 +134,10 @@ class Service:
         # 2. One SQLite transaction: records, deltas, dead letters, input offsets and the next checkpoint's stamp.
         positions = publisher.position | guards.position | self._progress(source)
         deltas = intake.commit(engine, positions, backfill=source.behind)
-        # 3. One Kafka transaction: deltas, dead letters and the checkpoint. 4. Mark the dead letters as sent.
+        # 3. Find the alerts that the batch raises or withdraws.
+        if publisher.alerts:
+            publisher.alerts.follow(intake.events, backfill=source.behind)
+        # 4. One Kafka transaction: deltas, dead letters, alerts and the checkpoint. 5. Mark the dead letters as sent.
         publisher.publish(deltas, checkpoint := engine.checkpoint, source.position)
         self._monitor.batch(checkpoint, intake, len(deltas), time.perf_counter() - began)
         self._stuck_since = None
@@ -176,6 +188,8 @@ class Service:
     def _retry(self, source: Source, publisher: Publisher) -> None:
         held = len(self._engine.dead_letters)
         if (deltas := retry(self._engine, publisher.position)) is not None:
+            if publisher.alerts:
+                publisher.alerts.review_all()
             publisher.publish(deltas, self._engine.checkpoint, source.position)
         left = len(self._engine.dead_letters)
         _log.info("Retried the dead letters.", extra={"fields": {"applied": held - left, "still_failing": left}})

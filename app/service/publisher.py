@@ -25,6 +25,8 @@ from rulefeed.live.topic_log import parsed
 from rulefeed.results import frames
 from rulefeed.results.exports import json_lines
 from rulefeed.results.tables import DeltaTable
+from rulefeed.service.alerts import AlertFeed
+from rulefeed.service.risks import LiveRisks
 from rulefeed.state.meta import DELIVERED
 from rulefeed.state.reader import Reader
 
@@ -37,7 +39,9 @@ _PURGE_SLICE = 1000  # records read between two batches, besides as many as the 
 class Publisher:
     """Making one fences any other, and publishes whatever the state has that the topic lacks."""
 
-    def __init__(self, cluster: Cluster, running: Running, engine: Engine, log: Reader, resync: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, running: Running, engine: Engine, log: Reader, resync: bool, min_risk: float | None
+    ) -> None:
         self._running, self._engine = running, engine
         prepare_topics(cluster, running)
         self._topic = OutputTopic(cluster, running.output_topic)
@@ -64,6 +68,9 @@ class Publisher:
             engine.dead_letters.mark_sent()
         if last and resync:
             self._resync(last, is_ours)
+        self.alerts: AlertFeed | None = None
+        if running.alerts_topic:
+            self.alerts = AlertFeed(cluster, running, engine, LiveRisks(engine, log, min_risk), resync)
         self._catch_up(log, last)
 
     @property
@@ -72,12 +79,17 @@ class Publisher:
         return {STAMPS: self._stamps, DELIVERED: self._delivered, PURGED: self._purged}
 
     def publish(self, deltas: DeltaTable, checkpoint: Checkpoint, source: Any, purged: Sequence[bytes] = ()) -> None:
-        """One transaction, with the unsent dead letters too. `source` is the input's position at that checkpoint."""
+        """One transaction, which has the unsent dead letters and alerts too.
+
+        `source` is the input's position at that checkpoint.
+        """
         output, letters = self._running.output_topic, self._engine.dead_letters.unsent()
         for part in deltas.parts:
             self._rules += int(np.sum(part.op == Op.ADDED) - np.sum(part.op > Op.CHANGED))
         offsets, views = source and source["offsets"], self._engine.views
         stamped = TopicCheckpoint(checkpoint, self._rules, self._horizon, self._stamps[-1], offsets, views)
+
+        alerts = self.alerts.outbox if self.alerts and checkpoint.batch == self._engine.checkpoint.batch else []
 
         def records() -> Iterator[Record]:
             for frame in deltas.to_polars().iter_slices() if len(deltas) else ():
@@ -87,13 +99,20 @@ class Publisher:
                     yield output, key, value
             yield from ((output, key, None) for key in purged)
             yield from (letter_record(self._running.letters, *letter) for letter in letters)
+            yield from alerts
             yield output, CHECKPOINT, stamped.encode()
 
         self._sink.publish(records())
         self._stamps, self._delivered = [*self._stamps[-2:], secrets.token_hex(8)], checkpoint.seq
         self._written = len(deltas)
+        alerts.clear()
         if letters:
             self._engine.dead_letters.mark_sent()
+
+    def send_alerts(self) -> None:
+        """Publish any alerts that no batch has taken along."""
+        if self.alerts and self.alerts.outbox:
+            self._stamp_and_publish(DeltaTable([]), self._engine.checkpoint)
 
     def purge(self) -> bool:
         """Take a step towards tombstones for the rules that were removed long ago. True if there is more to do.
@@ -111,16 +130,17 @@ class Publisher:
         removed, self._removed, self._purged = self._removed, None, time.time()
         if removed:
             self._horizon = max(self._horizon, *removed.values())
-            self._promise_and_publish(DeltaTable([]), self._engine.checkpoint, list(removed))
+            self._stamp_and_publish(DeltaTable([]), self._engine.checkpoint, list(removed))
         return False
 
     def _catch_up(self, log: Reader, last: TopicCheckpoint | None) -> None:
         """An empty topic gets the current rules. Any other gets the batches that it lacks."""
         reached = last and last.checkpoint
         for parts, reached in log.after(self._delivered) if last else [log.snapshot()]:
-            self._promise_and_publish(DeltaTable(parts), reached)
+            self._stamp_and_publish(DeltaTable(parts), reached)
         if reached != self._engine.checkpoint or self._engine.dead_letters.unsent():
-            self._promise_and_publish(DeltaTable([]), self._engine.checkpoint)
+            self._stamp_and_publish(DeltaTable([]), self._engine.checkpoint)
+        self.send_alerts()
 
     def _resync(self, last: TopicCheckpoint, is_ours: bool) -> None:
         """Take the topic's rules for those last published, so that the difference becomes an ordinary batch."""
@@ -135,7 +155,8 @@ class Publisher:
         deltas = self._engine.rebase(sent, last.checkpoint, self.position | {STAMPS: []})
         logging.getLogger("rulefeed").warning("Took over %s, with %d deltas.", self._topic.name, len(deltas))
 
-    def _promise_and_publish(self, deltas: DeltaTable, checkpoint: Checkpoint, purged: Sequence[bytes] = ()) -> None:
+    def _stamp_and_publish(self, deltas: DeltaTable, checkpoint: Checkpoint, purged: Sequence[bytes] = ()) -> None:
+        """A transaction that follows no batch. The state must first store its stamp."""
         engine = self._engine
         engine.remember(self.position)
         self.publish(

@@ -147,6 +147,7 @@ class Running(Options):
     topics: str = option("", "The topics of events, as A,B.")
     output_topic: str = option("", "The topic for deltas, made if it is missing.")
     dead_letter_topic: str = option("", "The topic for unusable messages. Default: the output's, plus .dead-letters.")
+    alerts_topic: str = option("", "A topic for alerts about students at risk, made if it is missing. They carry ids.")
     group: str = option("", "The consumer group that shows the lag. Default: rulefeed. plus the output topic.")
     batch_size: int = option(200_000, "Close a batch when it has this many events.", span=(1, 10**7))
     batch_ms: float = option(
@@ -163,12 +164,21 @@ class Running(Options):
             check_topic(topic, "--topics")
         check_topic(self.output_topic, "--output-topic")
         check_topic(self.letters, "--dead-letter-topic")
-        if len({*self.inputs, self.output_topic, self.letters}) < len(self.inputs) + 2:
-            raise SettingsError("--topics, --output-topic and --dead-letter-topic must name different topics.")
+        if self.alerts_topic:
+            check_topic(self.alerts_topic, "--alerts-topic")
+        if len({*self.inputs, *self.outputs}) < len(self.inputs) + len(self.outputs):
+            raise SettingsError(
+                "--topics, --output-topic, --dead-letter-topic and --alerts-topic must name different topics."
+            )
 
     @property
     def inputs(self) -> list[str]:
         return _split(self.topics)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The topics that the service writes."""
+        return [topic for topic in (self.output_topic, self.letters, self.alerts_topic) if topic]
 
     @property
     def letters(self) -> str:

@@ -39,13 +39,19 @@ def prepare_topics(cluster: Cluster, running: Running) -> None:
         "segment.ms": min(retention, _DAY_MS),
     }
     ensure_topic(cluster, letters, 1, preferred=expiring)
+    if alerts := running.alerts_topic:
+        # The longest lag bounds the time for which a withdrawn alert, with its student's id, stays on the topic.
+        lags = {"min.compaction.lag.ms": _HOUR_MS, "max.compaction.lag.ms": _DAY_MS, "segment.ms": _DAY_MS}
+        ensure_topic(cluster, alerts, 1, _COMPACTED, lags)
 
-    found = {topic: cluster.settings(topic) for topic in (output, letters)}
+    found = {topic: cluster.settings(topic) for topic in running.outputs}
     for topic, settings in found.items():
         if int(settings.get("max.message.bytes", _LEAST_MESSAGE_LIMIT)) < _LEAST_MESSAGE_LIMIT:
             raise TopicError(f"{topic} would refuse large records. Set max.message.bytes={_LEAST_MESSAGE_LIMIT} on it.")
     if found[output].get("cleanup.policy", "compact") != "compact":
         _log.warning("Retention will delete current rules from %s. Set cleanup.policy=compact on it.", output)
+    if alerts and found[alerts].get("cleanup.policy", "compact") != "compact":
+        _log.warning("Retention will delete current alerts from %s. Set cleanup.policy=compact on it.", alerts)
     if found[letters].get("retention.ms") == "-1" or found[letters].get("cleanup.policy") == "compact":
         _log.warning("%s keeps student data for ever. Set cleanup.policy=delete and retention.ms on it.", letters)
 

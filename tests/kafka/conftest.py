@@ -94,7 +94,7 @@ class Site:
         self.brokers, self.shell, self._fold = brokers, shell, fold
         self.input, self.output = (f"{name}-{secrets.token_hex(4)}" for name in ("events", "rules"))
         self.where = f"--brokers {brokers} --topics {self.input} --output-topic {self.output}"
-        self.mining, self._service = OPTIONS, None
+        self.mining, self.views, self._service = OPTIONS, VIEWS, None
         self.admin = KafkaAdminClient(bootstrap_servers=brokers)
         self.create(self.input, 2)
 
@@ -131,7 +131,7 @@ class Site:
                 producer.commit_transaction()
 
     def line(self, options="", state="campus.db"):
-        return f"run {self.where} --state {state} {OPTIONS} --until-caught-up {options}"
+        return f"run {self.where} --state {state} {self.mining} --until-caught-up {options}"
 
     def run(self, options="", state="campus.db"):
         """Catch up, and give the log."""
@@ -141,12 +141,12 @@ class Site:
         return self.shell.refusal(self.line(options, state)).splitlines()[-1]
 
     @contextmanager
-    def serving(self, state="campus.db", timeout=20, registry="", settings=SETTINGS, **options):
+    def serving(self, state="campus.db", timeout=20, registry="", settings=SETTINGS, min_risk=None, **options):
         """The service in a thread. Gives its future."""
         stop, running = Event(), Running(self.input, self.output, **options)
-        with rulefeed.Engine(state, VIEWS, **settings) as engine, ThreadPoolExecutor(1) as pool:
+        with rulefeed.Engine(state, self.views, **settings) as engine, ThreadPoolExecutor(1) as pool:
             connection = Connection(self.brokers, timeout)
-            service = Service(engine, state, connection, running, Orders(), RegistryAccess(registry))
+            service = Service(engine, state, connection, running, Orders(), RegistryAccess(registry), min_risk)
             try:
                 self._service = pool.submit(service.run, stop)
                 yield self._service

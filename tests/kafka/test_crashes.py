@@ -1,14 +1,8 @@
-"""A crash at each named step of the commit, and then a restart.
-
-The crash is an exception that nothing handles. On its way out the service closes its files and sockets, as the
-system would, and neither commits nor aborts anything. `test_failures` also kills a real process.
-"""
-
-from contextlib import contextmanager
-from itertools import count
+"""A crash at each named step of the commit, and then a restart. `test_failures` also kills a real process."""
 
 import polars as pl
 import pytest
+from crashing import crashing
 from kafka import KafkaProducer
 
 from rulefeed.connectors.kafka.sink import Sink
@@ -29,29 +23,6 @@ STEPS = {
     "marked": (DeadLetters, "mark_sent", 2, True),
 }
 BATCHES = "--batch-size 400"
-
-
-class Crash(BaseException):
-    pass
-
-
-@contextmanager
-def crashing(owner, name, call, after):
-    original, calls = getattr(owner, name), count(1)
-
-    def method(self, *arguments, **keywords):
-        is_due = next(calls) == call
-        if not is_due or after:
-            result = original(self, *arguments, **keywords)
-        if is_due:
-            if owner is KafkaProducer:
-                self.flush()
-            raise Crash
-        return result
-
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(Crash):
-        patch.setattr(owner, name, method)
-        yield
 
 
 @pytest.fixture

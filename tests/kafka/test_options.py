@@ -29,6 +29,7 @@ def offline(monkeypatch):
         (RUN.replace("--topics a", ""), "--topics"),
         (RUN.replace("topic b", "topic 'b c'"), "--output-topic"),
         (RUN.replace("topic b", "topic a"), "different topics"),
+        (f"{RUN} --alerts-topic b", "different topics"),
         (f"{RUN} --batch-size 0", "whole number from 1"),
         (f"{RUN} --batch-ms nan", "--batch-ms"),
         (f"{RUN} --sasl-username me", "RULEFEED_SASL_PASSWORD"),
