@@ -1,6 +1,7 @@
 """The service against a real broker: a backlog, the delay of live events and of alerts, and a long churn.
 
-All of it runs at the default settings. It uses the broker in RULEFEED_TEST_BROKERS, or else starts a local one. Sizes of processes are read from /proc.
+All of it runs at the default settings. It uses the broker in RULEFEED_TEST_BROKERS, or else starts a local
+one. Sizes of processes are read from /proc.
 """
 
 import os
