@@ -37,10 +37,13 @@ def test_every_format_has_the_rules_that_python_gives(shell, records):
 def test_the_screen_gives_counts_the_max_length_and_what_it_left_out(shell, records):
     rules = rulefeed.mine(records, view="courses")
     screen = shell.ok("mine records.csv --view courses").out
-    assert f"({rules[0].count}/{rules[0].antecedent_count})" in screen
+    assert f"({rules[0].count}/{min(rules[0].antecedent_count, rules[0].consequent_count)})" in screen
     assert "max length 2" in screen
-    assert f"{len(rules) - 15} more not shown" in screen
-    assert f"{len(rules) - 40} more not shown" in shell.ok("mine records.csv --view courses --top 40").out
+    for rows, option in ((15, ""), (40, "--top 40")):
+        _, _, _, *shown, left_out = shell.ok(f"mine records.csv --view courses {option}").out.strip().splitlines()
+        mirrored = sum(row.rstrip().endswith("%") for row in shown)
+        assert len(shown) == rows
+        assert left_out.startswith(f"{len(rules) - rows - mirrored} more not shown")
 
 
 def test_names_on_the_screen_are_neither_markup_nor_escapes(shell):
@@ -105,7 +108,7 @@ def test_an_empty_result_names_the_threshold_that_emptied_it(shell, options, thr
 def test_a_file_with_only_a_header(shell):
     Path("none.csv").write_text("student,course,term,grade\n")
     ran = shell.ok("mine none.csv")
-    assert "Confidence" in ran.out
+    assert "grades: 0 rules among 0 students" in ran.out
     assert "--min-count" in ran.err
     assert shell.ok("itemsets none.csv --format csv").out == "items,count,support\n"
     assert shell.records("replay none.csv") == []

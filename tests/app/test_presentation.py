@@ -1,13 +1,22 @@
-"""What forward and fuzzy views need of the tables and the screen."""
+"""What findings, and forward and fuzzy views, need of the tables and the screen."""
 
 import csv
 import json
 from pathlib import Path
 
+import jsonschema
+import numpy as np
 import polars as pl
 import pytest
 
 import rulefeed
+from rulefeed.demo.campus import campus, planted
+from rulefeed.engine.findings.fields import Kind
+from rulefeed.engine.results import Rules
+from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.live.topic_log import parsed
+from rulefeed.results import display, exports, frames
+from rulefeed.results.tables import DeltaTable, RuleTable
 
 BOTH = "records.csv --view grades --view fuzzy"
 
@@ -74,3 +83,101 @@ def test_a_course_finds_its_intervals(records):
     expected = [rule for rule in rules if any(item[:7] == "MATH101" for item in rule.antecedent + rule.consequent)]
     assert list(rules.filter(course="math 101")) == expected != []
     assert 0 < len(rules.filter(course="MATH101>=B")) < len(expected)
+
+
+@pytest.fixture(scope="module")
+def troubled():
+    """A campus with findings of every kind."""
+    return campus(1500, programmes=3, terms=8, effects=planted(programmes=3, terms=8)).drop("programme")
+
+
+@pytest.mark.parametrize(
+    ("kind", "item", "expected", "opening", "ending"),
+    [
+        (
+            Kind.EARLIER,
+            "MATH101<=C",
+            48.4,
+            "After a C or worse in MATH101",
+            "24% of similar students: 34 more than the 48",
+        ),
+        (Kind.EARLIER, "MATH101=DFW", 48.4, "After DFW in MATH101", "24% of similar students: 34 more than the 48"),
+        (
+            Kind.TOGETHER,
+            "CS101",
+            48.4,
+            "Taken in the same term as CS101",
+            "24% of similar students: 34 more than the 48",
+        ),
+        (Kind.ATTRIBUTE, "a=Y", 48.4, "Among students with a=Y", "24% of similar students: 34 more than the 48"),
+        (Kind.SHIFT, "term=FA26", 115.6, "In FA26", "58% in its previous offerings: 34 fewer than the 116"),
+    ],
+)
+def test_a_finding_reads_as_one_sentence(kind, item, expected, opening, ending):
+    counts = np.array([[82, 200, 300, 1000, kind, round(1000 * expected), 12_000]], np.int32)
+    table = RuleTable([Rules("findings", np.array([[-2, 1]], np.int32), counts, Vocabulary([item, "PHYS201=DFW"]))])
+    [finding] = table
+    assert display.sentence(vars(finding)) == (
+        f"{opening}, 41% (82/200) had DFW in PHYS201, against {ending} expected (95% interval 22 to 46)."
+    )
+    assert (finding.course, finding.kind, finding.expected) == ("PHYS201", kind.name.lower(), expected)
+    assert [finding.excess_low, finding.excess, finding.excess_high] == pytest.approx([70, 82, 94] - np.array(expected))
+    assert len(table.filter(risks=True)) == (expected < 82)
+    named = finding.factor if kind in (Kind.EARLIER, Kind.TOGETHER) else None
+    assert table.rule_items()["course"].to_list() == [named, "PHYS201"]
+
+
+def test_findings_come_first_by_the_size_of_their_excess(troubled):
+    table = rulefeed.mine(troubled, view=["grades", "findings", "outcomes"], attributes="first_gen")
+    rules = list(table)
+    assert rules == sorted(rules, key=lambda r: (not r.kind, -abs(r.excess or r.lift), -r.count, r.id))
+    assert {"earlier", "attribute", None} <= {rule.kind for rule in rules}
+    assert all(("excess" in vars(rule)) == (rule.view == "findings") for rule in rules)
+    assert list(table[:40]) == rules[:40]
+    assert list(table.filter(risks=True)) == [rule for rule in rules if rule.kind and rule.excess > 0]
+    assert {rule.view for rule in table.filter(view=["grades", "outcomes"]).filter(risks=True)} == {"outcomes"}
+    items = table.rule_items()
+    assert len(items) == sum(len(rule.antecedent + rule.consequent) for rule in rules)
+    assert set(items["course"].drop_nulls()) <= set(troubled["course"])
+    assert set(items.filter(pl.col("course").is_null())["item"].str.head(5)) <= {"first", "term="}
+
+
+def test_findings_go_to_json_and_back_beside_other_views(troubled):
+    with rulefeed.Engine(views=["findings", "grades", "fuzzy"], attributes="first_gen") as engine:
+        frame = engine.apply(troubled).to_polars()
+        assert engine.apply([]).to_polars().columns == frame.columns
+    lines = exports.json_lines(frame).splitlines()
+    assert list(map(json.loads, lines)) == list(frames.rows(frame))
+    assert DeltaTable(frames.deltas_of(parsed(lines))).to_polars().equals(frame)
+    schema = json.loads((Path(__file__).parents[2] / "docs/schemas/delta.schema.json").read_text())
+    for row in frames.rows(frame.unique(["view", "kind"])):
+        jsonschema.validate(row, schema)
+
+
+def test_the_screen_leads_with_findings_and_top_is_for_each_view(shell, troubled):
+    troubled.write_csv("troubled.csv")
+    views = "troubled.csv --view next --view findings --view outcomes"
+    tables = shell.ok(f"mine {views} --top 2").out.strip().split("\n\n")
+    assert [table.split(":")[0] for table in tables] == ["findings", "next", "outcomes"]
+    assert [len(table.splitlines()) for table in tables] == [4, 6, 6]  # with the headings, and what is left out
+    assert len(shell.records(f"mine {views} --top 2")) == 2
+    risks = shell.ok(f"mine {views} --risks").out
+    assert "similar students" in risks and "outcomes" not in risks
+
+
+def test_a_rule_and_its_mirror_image_share_a_row(shell):
+    Path("baskets.dat").write_text("a b\n" * 6 + "a\n" * 2 + "c d\n" * 2 + "d\n" * 6)
+    _, _, _, *rows = shell.ok("mine baskets.dat --min-count 2 --all-rules").out.strip().splitlines()
+    assert [row.split() for row in rows] == [
+        ["b", "a", "100%", "(6/6)", "50%", "(8/16)", "2.00", "75%"],
+        ["c", "d", "100%", "(2/2)", "50%", "(8/16)", "2.00"],
+    ]
+    assert len(shell.records("mine baskets.dat --min-count 2 --all-rules")) == 3
+
+
+def test_with_no_findings_it_says_why(shell):
+    rows = "".join(f"S{student},MATH101,Fall 2020,{'F' if student < 7 else 'A'}\n" for student in range(30))
+    Path("few.csv").write_text(f"student,course,term,grade\n{rows}")
+    assert "only 7 DFWs in these records" in shell.ok("mine few.csv --view findings").err
+    Path("few.csv").write_text("student,course,term,grade\n" + rows.replace(",F\n", ",B\n"))
+    assert "nobody has a D" in shell.ok("mine few.csv --view findings").err
