@@ -24,6 +24,7 @@ from rulefeed.connectors.sources import load
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.exports import WRITERS
+from rulefeed.results.tables import Table
 
 LIMIT = 90  # seconds for a cell
 PATIENCE = 0.3  # A call is repeated until this many seconds have gone.
@@ -47,6 +48,11 @@ COMMANDS = {
     "history RULE": lambda shape, _: ["history", " => ".join(shape.pair), "--view=next", *_state(shape)],
     "advise --student": lambda shape, _: ["advise", *_state(shape), "--student", shape.student],
     "advise --all": lambda shape, out: ["advise", *_state(shape), "--all", "--output", out / "advice.csv"],
+    "alerts": lambda shape, _: ["alerts", "--state", shape.file("enrolled.db")],
+    "backtest": lambda shape, _: ["backtest", *_state(shape)],
+    "courses": lambda shape, _: ["courses", *_state(shape)],
+    "digest": lambda shape, _: ["digest", *_state(shape), "--since", shape.terms[-2]],
+    "export": lambda shape, out: ["export", *_state(shape), "--database", f"sqlite:///{out}/results.db"],
     "network": lambda shape, out: ["network", *_state(shape), "--output", out / "network.svg"],
     "report": lambda shape, out: ["report", *_state(shape), "--output", out / "report.html"],
     "serve": lambda shape, _: ["serve", *_state(shape), "--port=0"],
@@ -88,7 +94,7 @@ def _batches(convert, view=None):
         engine, rows = _engine(shape.name, view), shape.rows()
         corrections = rows.sample(15_000, with_replacement=True).with_columns(pl.col("grade").shuffle())
         batches = iter([convert(batch) for batch in corrections.iter_slices(100)])
-        return lambda: [engine.apply(next(batches)) for _ in range(10)]
+        return lambda: [engine.apply(next(batches)).to_polars() for _ in range(10)]
 
     return prepare
 
@@ -130,6 +136,12 @@ FUNCTIONS = {
     "history": lambda shape, _: partial(rulefeed.history, shape.file("db"), " => ".join(shape.pair), view="next"),
     "compare": lambda shape, _: partial(rulefeed.compare, shape.file("db")),
     "advise": lambda shape, _: partial(rulefeed.advise, shape.file("db"), student=shape.student),
+    "rules": lambda shape, _: partial(rulefeed.rules, shape.file("db")),
+    "alerts": lambda shape, _: partial(rulefeed.alerts, shape.file("enrolled.db")),
+    "backtest": lambda shape, _: partial(rulefeed.backtest, shape.file("db")),
+    "courses": lambda shape, _: partial(rulefeed.courses, shape.file("db")),
+    "digest": lambda shape, _: partial(rulefeed.digest, shape.file("db"), since=shape.terms[-2]),
+    "export": lambda shape, out: partial(rulefeed.export, shape.file("db"), database=f"sqlite:///{out}/results.db"),
     "subscribe": lambda shape, _: lambda: deque(rulefeed.subscribe(state=shape.file("db"), until_caught_up=True), 0),
     "Engine(state)": _opening,
     "Engine.apply: 10 × 100 dicts": _batches(pl.DataFrame.to_dicts),
@@ -155,6 +167,8 @@ INPUTS = {
 OUTPUTS = {
     "to_polars": lambda shape, _: _table(shape.name).to_polars,
     "to_pandas": lambda shape, _: _table(shape.name).to_pandas,
+    "to_pandas, flat": lambda shape, _: partial(_table(shape.name).to_pandas, flat=True),
+    "rule_items": lambda shape, _: _table(shape.name).rule_items,
     "to_mlxtend": lambda shape, _: _table(shape.name).to_mlxtend,
     "iteration": lambda shape, _: partial(deque, _table(shape.name), 0),
     "repr": lambda shape, _: _table(shape.name).__repr__,
@@ -163,22 +177,24 @@ OUTPUTS = {
         for form in WRITERS
     },
 }
+_BUT_TENFOLD = [name for name in SHAPES if name != "tenfold"]  # Its commands and views tell as much.
 TABLES = {
-    "commands": ("Commands, as whole processes: seconds and peak GB", COMMANDS),
-    "functions": ("Python, on a frame or a state", FUNCTIONS),
-    "views": ("Views", BY_VIEW),
-    "inputs": ("Reading and checking an input", INPUTS),
-    "outputs": (f"A table of {TABLE_ROWS:,} rules", OUTPUTS),
+    "commands": ("Commands", COMMANDS, list(SHAPES)),
+    "functions": ("Python", FUNCTIONS, _BUT_TENFOLD),
+    "views": ("Every view", BY_VIEW, list(SHAPES)),
+    "inputs": ("Input formats", INPUTS, _BUT_TENFOLD),
+    "outputs": ("Output formats", OUTPUTS, _BUT_TENFOLD),
 }
+"""Each has a title, its rows, and the inputs of its columns."""
 
 
 def main(words=()):
-    shapes = [name for name in SHAPES if name in words] or list(SHAPES)
     wanted = [word for word in words if word not in (*SHAPES, *TABLES)] or [""]
     FOLDER.mkdir(parents=True, exist_ok=True)
     for table in [name for name in TABLES if name in words] or TABLES:
-        title, jobs = TABLES[table]
-        if names := [name for name in jobs if any(word in name for word in wanted)]:
+        title, jobs, shapes = TABLES[table]
+        shapes = [name for name in shapes if name in words or SHAPES.keys().isdisjoint(words)]
+        if shapes and (names := [name for name in jobs if any(word in name for word in wanted)]):
             # The first column only compiles and loads the kernels.
             _, *columns = (_column(table, names, shape) for shape in [WARM_UP.name, *shapes])
             heading(title, "", *shapes)
@@ -187,8 +203,8 @@ def main(words=()):
 
 
 def _column(table, names, shape):
-    if table == "functions":  # Making the state is no part of a cell's time limit.
-        SHAPES.get(shape, WARM_UP).file("db")
+    if table == "functions":  # Making the states is no part of a cell's time limit.
+        SHAPES.get(shape, WARM_UP).file("enrolled.db")
     return [_cell(table, name, shape) for name in names]
 
 
@@ -205,7 +221,7 @@ def _cell(table, name, shape):
 
 def _command(name, shape, out):
     if name in _WITHOUT_INPUT and shape != "tiny":
-        return ""
+        return "no input"
     arguments = COMMANDS[name](given := SHAPES.get(shape, WARM_UP), out)
     taken, peak = process([*RULEFEED, *arguments], limit=LIMIT, until="Ctrl-C stops" * (name == "serve"))
     if name == "replay":
@@ -232,7 +248,12 @@ _WORKER = _Worker()
 
 def _call(table, name, shape, out):
     call = TABLES[table][1][name](SHAPES.get(shape, WARM_UP), Path(out))
-    return ms(best(call, PATIENCE)[0]) if call else ""
+    return ms(best(lambda: _read(call()), PATIENCE)[0]) if call else "too many rows"
+
+
+def _read(result):
+    """A table is made into a frame inside the clock."""
+    return result.to_polars() if isinstance(result, Table) else result
 
 
 if __name__ == "__main__":

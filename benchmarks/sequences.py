@@ -1,11 +1,10 @@
 """`rulefeed.sequences` against rusket's PrefixSpan, and against SPMF if RULEFEED_SPMF names its jar.
 
 rusket's steps are single items, so it gets the campus with a step for each attempt. SPMF gets a step for each term too.
+Beside SPMF both sides are whole processes, which read the same file and write their patterns to another.
 """
 
 import os
-import re
-import subprocess
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +14,7 @@ import polars as pl
 import rusket
 
 import rulefeed
-from benchmarks.timing import best, heading, ms, row
+from benchmarks.timing import RULEFEED, best, heading, ms, process, row
 from benchmarks.workloads import campus, results
 
 # A step for each; the items; the least count; the most items in a pattern.
@@ -46,16 +45,18 @@ def with_rusket(series, count, length):
 
 
 def with_spmf(jar, series, count, length):
-    """The time is the one that SPMF reports, without the start of Java."""
+    """Its time, rulefeed's for the same job, and its patterns."""
     with TemporaryDirectory() as folder:
         given, found = Path(folder, "in.txt"), Path(folder, "out.txt")
         lines = ("".join(f"{' '.join(map(str, step))} -1 " for step in steps) + "-2\n" for steps in series.to_list())
         given.write_text("".join(lines))
         share = f"{(count - 0.5) / len(series):.12f}"
         command = ["java", "-jar", jar, "run", "PrefixSpan", given, found, share, str(length)]
-        said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        limits = "--min-support=0", f"--min-count={count}", f"--max-length={length}"
+        own = [*RULEFEED, "sequences", given, "--input-format=spmf", *limits, "--output", Path(folder, "own.csv")]
+        times = [min(process(each)[0] for _ in range(2)) for each in (command, own)]
         patterns = (line.split(" -1 ") for line in found.read_text().splitlines())
-        return int(re.search(r"Total time ~ (\d+)", said)[1]) / 1000, {
+        return *times, {
             tuple(tuple(sorted(map(int, step.split()))) for step in steps): int(support.removeprefix("#SUP:"))
             for *steps, support in patterns
         }
@@ -64,18 +65,24 @@ def with_spmf(jar, series, count, length):
 def main():
     jar = os.environ.get("RULEFEED_SPMF")
     rulefeed.sequences([[["a"]]], min_count=1).to_polars()  # Kernels are compiled or loaded outside the clock.
-    columns = "Count", "Length", "Patterns", "rusket", "SPMF", "rulefeed", "Ratio (target 2×)", "rulefeed, as a frame"
-    heading("Sequences", "Step", "Items", *columns)
+    in_memory, from_files = [], []
     for step, view, count, length in WORKLOADS:
         series = sequences(step, view)
         mine = partial(rulefeed.sequences, series, min_support=0, min_count=count, max_length=length)
-        own, table = best(mine)
-        spelling, frame = best(table.to_polars)
+        own, frame = best(lambda mine=mine: mine().to_polars())
         found = {tuple(tuple(sorted(map(int, step))) for step in steps): n for steps, n, _ in frame.iter_rows()}
-        peers = {"rusket": with_rusket(series, count, length)} if step == "attempt" else {}
-        peers |= {"SPMF": with_spmf(jar, series, count, length)} if jar else {}
-        for name, (_, expected) in peers.items():
-            assert found == expected, name
-        times = [ms(peers[name][0]) if name in peers else "" for name in ("rusket", "SPMF")]
-        ratio = f"**{min(taken for taken, _ in peers.values()) / own:.1f}×**" if peers else "set RULEFEED_SPMF"
-        row(step, view, f"{count:,}", length, f"{len(found):,}", *times, ms(own), ratio, ms(own + spelling))
+        case = step, view, f"{count:,}", length, f"{len(found):,}"
+        if step == "attempt":
+            theirs, expected = with_rusket(series, count, length)
+            assert found == expected, "rusket"
+            in_memory.append((case, theirs, own))
+        if jar:
+            theirs, own, expected = with_spmf(jar, series, count, length)
+            assert found == expected, "SPMF"
+            from_files.append((case, theirs, own))
+    for title, peer, timed in (("in memory", "rusket", in_memory), ("as whole processes", "SPMF", from_files)):
+        heading(
+            f"Sequences, {title}", "Step", "Items", "Count", "Length", "Patterns", peer, "rulefeed", "Ratio (target 2×)"
+        )
+        for case, theirs, own in timed:
+            row(*case, ms(theirs), ms(own), f"**{theirs / own:.1f}×**")

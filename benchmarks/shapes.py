@@ -2,6 +2,8 @@
 
 import gzip
 import os
+import re
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+import rulefeed
 from benchmarks.timing import RULEFEED, process
 from benchmarks.workloads import campus
 from examples.oulad import grade_events
@@ -47,7 +50,7 @@ class Shape:
 
     def keep_state(self, state):
         """Take this for the input's state, in the place of one that older code made."""
-        for path in FOLDER.glob(f"{self._path('db').name}*"):
+        for path in FOLDER.glob(f"{self.name}.*db*"):
             path.unlink()
         state.rename(self._path("db"))
 
@@ -57,6 +60,10 @@ class Shape:
     @cached_property
     def student(self):
         return self.rows()["student"][-1]
+
+    @cached_property
+    def terms(self):
+        return self.rows()["term"].unique(maintain_order=True).to_list()
 
     @cached_property
     def pair(self):
@@ -155,6 +162,14 @@ def _state(shape, path):
     process([*RULEFEED, "replay", shape.file("parquet"), "--state", path, *shape.options])
 
 
+def _enrolled(shape, path):
+    """The state, after the last term's students have enrolled in the same courses for a year later."""
+    shutil.copy(shape.file("db"), path)
+    later = re.sub(r"\d{4}", lambda year: str(int(year[0]) + 1), shape.terms[-1])
+    with rulefeed.Engine(path) as engine:
+        engine.apply(shape.rows().filter(term=shape.terms[-1]).with_columns(term=pl.lit(later), grade=pl.lit("")))
+
+
 FORMS = {
     "csv": lambda shape, path: shape.rows().write_csv(path),
     "quoted.csv": lambda shape, path: shape.rows().write_csv(path, quote_style="always", line_terminator="\r\n"),
@@ -171,4 +186,5 @@ FORMS = {
     "log": _access_log,
     "clicks.csv": lambda shape, path: _clicks(shape).write_csv(path),
     "db": _state,
+    "enrolled.db": _enrolled,
 }
