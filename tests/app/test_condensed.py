@@ -70,7 +70,9 @@ def test_random_baskets_against_the_definition(monkeypatch):
             monkeypatch.setattr(condensed, "DENSE", dense)
             monkeypatch.setattr(condensed, "HANDING", handing)
             limits = Limits(least, length, 10**6)
-            members, found = condensed.mine(limits, baskets, header, header.owners, maximal=kind == "maximal")
+            members, found = condensed.mine(
+                limits, header.shown, baskets, header, header.owners, maximal=kind == "maximal"
+            )
             ours = sorted((sorted(filter(None, row)), n) for row, n in zip(members.tolist(), found, strict=True))
             expected = ((sorted(each), count) for each, count in condense(large, kind).items())
             assert ours == sorted(pair for pair in expected if len(pair[0]) <= (length or items)), seed
