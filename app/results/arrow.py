@@ -49,7 +49,7 @@ def hexadecimal(words: Words) -> pl.Series:
     """Each number as 16 digits."""
     if len(words) > (most := 2**31 // _DIGITS - 1):  # A view's offset has 31 bits.
         return hexadecimal(words[:most]).append(hexadecimal(words[most:]))
-    digits = memoryview(words.astype(">u8")).hex().encode()
+    digits = words.astype(">u8").data.hex().encode()
     views = np.zeros(len(words), _LONG)
     views["length"], views["offset"] = _DIGITS, np.arange(0, len(digits), _DIGITS, dtype=np.int32)
     views["prefix"].view(np.int32)[:] = np.frombuffer(digits, np.int32)[:: _DIGITS // 4]

@@ -138,7 +138,7 @@ def _sides(parts: Sequence[Rules]) -> Sides:
 
 def _figures(counts: Counts, measures: Sequence[str]) -> Columns:
     columns, has_degrees = {}, not isinstance(counts.scale, int)
-    for name, values in zip(COUNTS, counts[: len(COUNTS)], strict=True):
+    for name, values in zip(COUNTS, (counts.both, counts.antecedent, counts.consequent, counts.total), strict=True):
         values = values / counts.scale if has_degrees else values
         columns[name] = pl.Series(values if has_degrees and name != "total" else values.astype(np.int64))
     for name in (*USUAL, *measures):

@@ -14,7 +14,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from rulefeed.engine.errors import RulefeedError
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _REMEDY = 'Start the process with multiprocessing.get_context("spawn") or get_context("forkserver").'
 _first_user: int | None = None  # the id of the process in which polars' threads were started

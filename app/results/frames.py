@@ -85,7 +85,8 @@ def degrees(frame: pl.DataFrame) -> list[str]:
 
 def rows(frame: pl.DataFrame) -> Iterator[dict[str, Any]]:
     """The rows as JSON objects."""
-    parts, source = [], np.zeros(len(frame), np.uint8)
+    parts: list[Iterator[dict[str, Any]]] = []
+    source = np.zeros(len(frame), np.uint8)
     for numbers, part in uniform_parts(frame):
         source[numbers] = len(parts)
         parts.append(part.iter_rows(named=True))

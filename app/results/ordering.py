@@ -47,7 +47,7 @@ def ascending(*keys: NDArray[Any]) -> Longs:
             np.not_equal(packed[1:], packed[:-1], out=opens[1:-1])
             kept = np.flatnonzero(~(opens[:-1] & opens[1:]))
             tied, rows, run = tied[kept], rows[kept], opens[kept].cumsum(dtype=np.uint64)
-            unread = unread[moves[kept]] & (1 << left_over) - 1
+            unread = unread[moves[kept]] & np.uint64((1 << left_over) - 1)
     return order
 
 
