@@ -102,7 +102,7 @@ def compared(everyone, factor, rival=None):
     if gap > TINY and variance > TINY:
         error = sqrt(variance + (0.5 * weight) ** 2)
         z, skew = gap / error, third / error**3
-        z = 6 / skew * ((1 + skew * z / 2) ** (1 / 3) - 1) + skew / 6 if skew > TINY else z
+        z = min(6 / skew * ((1 + skew * z / 2) ** (1 / 3) - 1) + skew / 6, z) if skew > TINY else z
         p = erfc(z / sqrt(2)) / 2
     return Comparison(size, dfw, z, p, gap / size, noise / size**2, excess, excess_variance)
 
@@ -198,6 +198,7 @@ def shifted(courses, groups, rank, least, alpha, least_gain):
                 )
             series[course][factor] = own
     usual = max(sorted(steps)[(len(steps) - 1) // 2] / 2, 0) if steps else 0
+    usual = (round(sqrt(usual) / 0.2) * 0.2) ** 2
     judged = {(course, factor): rest for course in series for factor, *rest in against_baselines(series[course], usual)}
     chances = {
         key: erfc(abs(z) / sqrt(2)) for key, (z, _) in judged.items() if abs(z) > 1e-9 and groups[key].dfw >= least

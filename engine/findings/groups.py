@@ -1,152 +1,156 @@
-"""The findings' sums. Every group has its size and its DFWs. One that could make a finding has sums by stratum too."""
+"""The findings' sums, for every group.
+
+Nearly all groups are a handful of takers, so a group only lists its members' results until it could make a finding. It
+is *tracked* from then on: its results go into a block of sums by stratum. That is once it has `least` DFWs, and for an
+offering once it has as many takers.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_result, empty_blocks
 from rulefeed.engine.findings.fields import Kind
-from rulefeed.engine.findings.takers import Members, Takers, kinds
-from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown
+from rulefeed.engine.findings.takers import Members, kind_of, kinds, unpacked
+from rulefeed.engine.kernels.arrays import Floats, Ints, Longs, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
-from rulefeed.engine.summaries.changes import Signs
-from rulefeed.engine.summaries.standing import STRATA
-from rulefeed.engine.summaries.tally import ABSENT, Tally, joined_key
+from rulefeed.engine.records.attempts import Shorts
+from rulefeed.engine.summaries.tally import ABSENT, Tally
 
-SIZE, DFW, POINTS, SQUARES = range(4)
-"""The sums of a stratum's takers. Points are in tenths, so the squares of a million takers fit."""
-
-_TRACKED = 2  # The census has this flag after a group's size and its DFWs.
+_PLACE = 2  # After a group's size and DFWs comes the first node of its list, or else -1 - its block.
+_END = 0  # No list uses node 0.
 _PARTS = 2**20
 
 
-class Census:
-    """Counts every group, and says when one is due to be tracked by stratum.
+class _Store(NamedTuple):
+    """Each node is in one group's list or in the list of free nodes, or else has never been used."""
 
-    A group is due once it has `least` DFWs, and an offering once it has as many takers. None is due twice.
-    """
+    result: Shorts  # by node
+    next: Ints  # by node
+    cells: Ints  # by block
+    keys: Longs  # by block: its group
+    members: Longs  # by course and kind, with `EVERYONE` last: the members of its groups of `least` or more
 
+
+class _Use(NamedTuple):
+    nodes: int = 1
+    first_free: int = _END
+    blocks: int = 0
+    dfw: int = 0  # of all takers
+
+
+class Groups:
     def __init__(self, least: int) -> None:
-        self.tally, self._least = Tally(3), least
-        self.dfw = 0  # of all takers
-        self._members = np.zeros((0, len(Kind) + 1), np.int64)  # of groups of `least` or more, by course and kind
+        self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
+        members = np.zeros((0, len(Kind) + 1), np.int64)
+        self._store = _Store(
+            np.zeros(0, np.int16), np.zeros(0, np.int32), empty_blocks(0), np.zeros(0, np.int64), members
+        )
+
+    @property
+    def keys(self) -> Longs:
+        """By block."""
+        return self._store.keys[: self._use.blocks]
+
+    @property
+    def cells(self) -> Ints:
+        return self._store.cells
+
+    @property
+    def dfw(self) -> int:
+        return self._use.dfw
+
+    def blocks(self, groups: Longs) -> Ints:
+        """`ABSENT` for one that is not tracked."""
+        rows = self._census.find(groups)
+        places = self._census.sums[rows, _PLACE] * (rows != ABSENT) if len(self._census) else np.zeros_like(rows)
+        return np.where(places < 0, -1 - places, ABSENT)
 
     def shares(self) -> Floats:
         """By kind: the sum, over the groups of `least` takers or more, of their shares of their courses.
 
         Results have no say in it, so it can weigh their tests. It is summed in integers, so order has none either.
         """
-        members = self._members[self._members[:, -1] > 0]
+        members = self._store.members[np.flatnonzero(self._store.members[:, -1])]
         return np.asarray((members[:, :-1] * _PARTS // members[:, -1:]).sum(axis=0) / _PARTS)
 
-    def count(self, members: Members, takers: Takers, sign: Signs) -> Longs:
-        """Returns the groups that have come due."""
-        taker = members.taker
-        return self.add(members.group, sign[taker], (sign * takers.is_dfw)[taker])
+    def count(self, members: Members) -> None:
+        rows, blocks, done = self._census.rows(members.group), np.empty(len(members.group), np.int32), 0
+        while done < len(rows):
+            self._make_room(members.group, nodes=len(rows), blocks=1)
+            done, self._use = _count(
+                self._store, self._use, self._census.sums, self._least, members, rows, done, blocks
+            )
+        self.overlaps.count(members, blocks)
 
-    def add(self, groups: Longs, sizes: Signs | Ints, failures: Signs | Ints) -> Longs:
-        rows, due = self.tally.rows(groups), np.empty(len(groups), np.int64)
-        news = _News(groups, rows, kinds(groups), sizes.astype(np.int32), failures.astype(np.int32))
-        self._members = grown(self._members, (groups.max(initial=0) >> 32) + 1)
-        dues, failed = _add_to_census(self.tally.sums, news, self._least, self._members, due)
-        self.dfw += failed
-        return due[:dues].copy()
+    def load(self, groups: Longs, sums: Ints) -> Longs:
+        """Begin from distinct groups whose sizes and DFWs were counted elsewhere. No batch can follow.
+
+        Returns those that are tracked, whose blocks are yet to be filled.
+        """
+        rows, kind = self._census.rows(groups), kinds(groups)
+        tracked = np.flatnonzero(np.where(kind == Kind.SHIFT, sums[:, SIZE], sums[:, DFW]) >= self._least)
+        self._make_room(groups, nodes=0, blocks=len(tracked))
+        np.add.at(self._store.members, (groups >> 32, kind), sums[:, SIZE] * (sums[:, SIZE] >= self._least))
+        self._census.sums[rows[tracked], _PLACE] = -1 - np.arange(len(tracked))
+        self._store.keys[: len(tracked)] = groups[tracked]
+        self._use = _Use(blocks=len(tracked), dfw=int(sums[kind < 0, DFW].sum()))
+        return self.keys
+
+    def _make_room(self, groups: Longs, *, nodes: int, blocks: int) -> None:
+        (result, following, cells, keys, members), use = self._store, self._use
+        nodes, blocks, courses = use.nodes + nodes, use.blocks + blocks, (groups.max(initial=0) >> 32) + 1
+        by_node, by_block = (grown(result, nodes), grown(following, nodes)), (grown(cells, blocks), grown(keys, blocks))
+        self._store = _Store(*by_node, *by_block, grown(members, courses))
 
 
-class Strata:
-    """Sums by stratum for the groups that are tracked, and for the overlaps of some pairs of them.
+@kernel
+def _count(
+    store: _Store, use: _Use, sums: Ints, least: int, members: Members, rows: Ints, start: int, blocks: Ints
+) -> tuple[int, _Use]:
+    """Count the members from `start` on, until there is no room for a block. Returns how far it got.
 
-    A tracked group has a row of `groups` and of `cells`. An overlap, whose key joins two such rows in rising order,
-    has a row of `overlaps` and of `shared`.
+    `rows` has each member's row of `sums`, and `blocks` gets its group's block, or `ABSENT`.
     """
+    nodes, first_free, used_blocks, all_dfw = use
+    at = start
+    while at < len(rows) and used_blocks < len(store.keys):
+        own, group, result = sums[unsigned(rows[at])], members.group[at], members.result[at]
+        (sign, _, _, dfw), kind, was = unpacked(result), kind_of(group), own[SIZE]
+        own[SIZE] += sign
+        own[DFW] += sign * dfw
+        all_dfw += sign * dfw * (kind < 0)
+        store.members[unsigned(group >> 32), kind] += own[SIZE] * (own[SIZE] >= least) - was * (was >= least)
 
-    def __init__(self) -> None:
-        self.groups, self.overlaps = Tally(1), Tally(0)  # A group's one sum flags it as part of some overlap.
-        self.cells, self.shared = np.zeros((2, 0, STRATA, 4), np.int32)
+        if own[_PLACE] >= 0 and own[SIZE if kind == Kind.SHIFT.value else DFW] >= least:
+            while own[_PLACE] != _END:
+                add_result(store.cells, used_blocks, store.result[own[_PLACE]])
+                first_free = _unlink(store, own, store.result[own[_PLACE]], first_free)
+            own[_PLACE], store.keys[used_blocks] = -1 - used_blocks, group
+            used_blocks += 1
 
-    def track(self, groups: Longs) -> Ints:
-        """Returns their rows. Those that are new start empty."""
-        rows = self.groups.rows(groups)
-        self.cells = grown(self.cells, len(self.groups))
-        return rows
-
-    def track_overlaps(self, one: Ints, other: Ints) -> Ints:
-        self.groups.sums[one] = self.groups.sums[other] = 1
-        rows = self.overlaps.rows(overlap_keys(one, other))
-        self.shared = grown(self.shared, len(self.overlaps))
-        return rows
-
-    def count(self, members: Members, takers: Takers, sign: Signs) -> None:
-        rows = self.groups.find(members.group)
-        results = _Results(takers.stratum, takers.points, takers.is_dfw, sign)
-        _add_to_cells(self.cells, rows, members.taker, results)
-        if len(self.overlaps):
-            takes_part = np.append(self.groups.sums[:, 0] > 0, False)[rows]
-            rows, taker = rows[takes_part], members.taker[takes_part]
-            keys, taker = _pairs(rows, taker)
-            _add_to_cells(self.shared, self.overlaps.find(keys), taker, results)
-
-
-def overlap_keys(one: Ints, other: Ints) -> Longs:
-    return joined_key(np.minimum(one, other), np.maximum(one, other))
-
-
-def _pairs(rows: Ints, taker: Ints) -> tuple[Longs, Ints]:
-    """The overlap of each two rows that have one taker, and that taker. A taker's rows are side by side."""
-    keys, takers, gap = [np.zeros(0, np.int64)], [taker[:0]], 1
-    while len(places := np.flatnonzero(taker[gap:] == taker[:-gap])):
-        keys.append(overlap_keys(rows[places], rows[places + gap]))
-        takers.append(taker[places])
-        gap += 1
-    return np.concatenate(keys), np.concatenate(takers)
-
-
-class _News(NamedTuple):
-    """What to add to the census. A group may come any number of times."""
-
-    group: Longs
-    row: Ints
-    kind: Ints
-    size: Ints
-    dfw: Ints
-
-
-class _Results(NamedTuple):
-    """By taker."""
-
-    stratum: Ints
-    points: np.ndarray
-    is_dfw: Flags
-    sign: Signs
-
-
-@kernel
-def _add_to_census(sums: Ints, news: _News, least: int, members: Longs, due: Longs) -> tuple[int, int]:
-    """Returns the number of groups that it has put in `due`, and the DFWs that it has added to whole courses."""
-    dues = failed = 0
-    for at in range(len(news.row)):
-        row, kind = unsigned(news.row[at]), news.kind[at]
-        was = sums[row, SIZE]
-        sums[row, SIZE] += news.size[at]
-        sums[row, DFW] += news.dfw[at]
-        failed += news.dfw[at] * (kind < 0)
-        members[news.group[at] >> 32, kind] += sums[row, SIZE] * (sums[row, SIZE] >= least) - was * (was >= least)
-        if not sums[row, _TRACKED] and sums[row, SIZE if kind == Kind.SHIFT.value else DFW] >= least:
-            sums[row, _TRACKED], due[dues] = 1, news.group[at]
-            dues += 1
-    return dues, failed
-
-
-@kernel
-def _add_to_cells(cells: Ints, rows: Ints, takers: Ints, results: _Results) -> None:
-    for at, row in enumerate(rows):
-        if row != ABSENT:
-            _add_result(cells, unsigned(row), unsigned(takers[at]), results)
+        blocks[at] = max(-1 - own[_PLACE], ABSENT)
+        if own[_PLACE] < 0:
+            add_result(store.cells, blocks[at], result)
+        elif sign < 0:
+            first_free = _unlink(store, own, -result, first_free)
+        else:
+            node = first_free or nodes
+            first_free, nodes = (store.next[node], nodes) if first_free else (_END, nodes + 1)
+            store.result[node], store.next[node], own[_PLACE] = result, own[_PLACE], node
+        at += 1
+    return at, _Use(nodes, first_free, used_blocks, all_dfw)
 
 
 @inner_kernel
-def _add_result(cells: Ints, row: int, taker: int, results: _Results) -> None:
-    stratum, sign, points = unsigned(results.stratum[taker]), results.sign[taker], results.points[taker]
-    cells[row, stratum, SIZE] += sign
-    cells[row, stratum, DFW] += sign * results.is_dfw[taker]
-    cells[row, stratum, POINTS] += sign * points
-    cells[row, stratum, SQUARES] += sign * points * points
+def _unlink(store: _Store, sums: Ints, result: int, first_free: int) -> int:
+    """Move a node with this result from a group's list to the front of the free list. Returns that node."""
+    previous, node = _END, sums[_PLACE]
+    while store.result[node] != result:
+        previous, node = node, store.next[node]
+    if previous == _END:
+        sums[_PLACE] = store.next[node]
+    else:
+        store.next[previous] = store.next[node]
+    store.next[node] = first_free
+    return int(node)

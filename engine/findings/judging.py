@@ -1,4 +1,4 @@
-"""Which groups make findings. The answer depends on the current sums alone."""
+"""Which groups make findings. The answer depends on the current sums alone. Here a group is known by its block."""
 
 from collections.abc import Callable
 from statistics import NormalDist
@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.findings import shifts
+from rulefeed.engine.findings.cells import Recount
 from rulefeed.engine.findings.comparisons import COMPARISON, Comparisons, Overlapping, compare, compare_beside
 from rulefeed.engine.findings.fields import PARTS, Kind
-from rulefeed.engine.findings.groups import Census, Strata, overlap_keys
+from rulefeed.engine.findings.groups import Groups
+from rulefeed.engine.findings.shifts import Series, Shifts
 from rulefeed.engine.findings.takers import kinds, subjects
 from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown, where
+from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.summaries.standing import STRATA
 from rulefeed.engine.summaries.tally import ABSENT, joined_key
 
 RIVALS = 8
@@ -31,56 +32,67 @@ class Found(NamedTuple):
 
 
 class _Tracked(NamedTuple):
-    """Arrays by row of the strata's groups."""
+    """Arrays by block."""
 
     course: Ints
     kind: Ints
-    whole: Ints  # the row of all the course's takers, or `ABSENT` while they have too few DFWs to be tracked
+    whole: Ints  # the block of all the course's takers. While they have too few DFWs for one, an offering has its own.
+
+
+class _Candidates(NamedTuple):
+    """The groups that are large enough, and whose chance is `alpha` at most before any correction."""
+
+    block: Ints
+    kind: Ints
+    p: Floats
+    weight: Floats
 
 
 class Judge:
-    """Holds the sums, and each tracked group's comparison as of the last call of `findings`.
+    """Holds each tracked group's comparison as of the last call of `findings`.
 
-    `recount` counts, into new strata, every taker who is in one of their groups.
+    `recount` is to count every taker who may be in one of the given groups.
     """
 
-    def __init__(self, settings: Settings, recount: Callable[[Strata], None]) -> None:
-        self.census, self.strata, self._recount = Census(settings.min_count), Strata(), recount
-        self._least = settings.min_count
-        self._alpha, self._least_gain = (1, 0) if settings.all_rules else (settings.alpha, settings.min_improvement)
-        self._tracked = _Tracked(*np.zeros((3, 0), np.int32))
+    def __init__(self, settings: Settings, groups: Groups, recount: Callable[[Recount], None]) -> None:
+        self._groups, self._recount, self._least = groups, recount, settings.min_count
+        self._alpha, self._least_gain = (1.0, 0.0) if settings.all_rules else (settings.alpha, settings.min_improvement)
+        self._shifts, nothing = Shifts(self._least, self._alpha), np.zeros(0, np.int32)
+        self._tracked, self._series = _Tracked(nothing, nothing, nothing), Series(nothing, nothing, nothing)
         self._comparisons: Comparisons = np.zeros(0, COMPARISON)
-        self._unlikely: Ints = np.zeros(0, np.int32)  # the groups that chance does not explain, whatever their size
-
-    def track(self, groups: Longs) -> None:
-        """Start to keep the strata of groups that have come due."""
-        if len(groups):
-            (fresh := Strata()).track(groups)
-            self._recount(fresh)
-            rows = self.strata.track(groups)
-            self.strata.cells[rows] = fresh.cells[: len(groups)]
+        self._unlikely = nothing  # the groups that chance does not explain, whatever their size
 
     def findings(self, changed: Flags, ranks: Ints, name: Callable[[int], str]) -> Found:
         """`changed` flags the courses whose sums have moved. `ranks` is by term. A group's `name` settles ties."""
-        self._compare(changed)
-        rows, limits = self._significant()
-        rows = rows if self._alpha == 1 else self._standing_alone(rows, limits, name)
-        shifted, against_baselines = self._shifted(ranks)
-        rows, own = np.append(rows, shifted), np.append(self._comparisons[rows], against_baselines)
+        # 1. Compare each group of those courses with the course's other takers, and each offering with its baseline.
+        self._meet_new_groups(ranks)
+        (course, kind, whole), cells = self._tracked, self._groups.cells
+        blocks = where(changed.take(course))
+        compare(cells, blocks, whole[blocks], self._alpha, self._comparisons)
+        self._shifts.judge(self._series, cells, self._comparisons, changed)
 
-        whole = self._comparisons[self._tracked.whole[rows]]
+        # 2. Keep those that chance does not explain, that matter, and that stand beside their course's stronger ones.
+        self._unlikely, limits = self._significant()
+        matters = self._matters(self._comparisons[self._unlikely])
+        blocks, limits = self._unlikely[matters], limits[matters]
+        if self._alpha < 1:
+            is_shift = kind[blocks] == Kind.SHIFT
+            blocks = np.append(blocks[is_shift], self._standing_alone(blocks[~is_shift], limits[~is_shift], name))
+
+        blocks = np.sort(blocks)
+        own, everyone = self._comparisons[blocks], self._comparisons[whole[blocks]]
         expected, margin = np.rint(PARTS * np.array([own["dfw"] - own["excess"], _Z * np.sqrt(own["variance"])]))
-        columns = own["dfw"], own["size"], whole["dfw"], whole["size"], self._tracked.kind[rows], expected, margin
-        return Found(self.strata.groups.keys[rows], np.column_stack(columns).astype(np.int32))
+        columns = own["dfw"], own["size"], everyone["dfw"], everyone["size"], kind[blocks], expected, margin
+        return Found(self._groups.keys[blocks], np.array(columns).T.astype(np.int32, order="C"))
 
     def failed_tests(self, groups: Longs) -> list[Op]:
         """For groups that made no finding in the last call, the first test that each fails."""
         failed = []
-        for row in self.strata.groups.find(groups).tolist():
-            if row == ABSENT or self._comparisons["dfw"][row] < self._least:
+        for block in self._groups.blocks(groups).tolist():
+            if block == ABSENT or self._comparisons["dfw"][block] < self._least:
                 failed.append(Op.SUPPORT)
             else:
-                failed.append(Op.IMPROVEMENT if row in self._unlikely else Op.SIGNIFICANCE)
+                failed.append(Op.IMPROVEMENT if block in self._unlikely else Op.SIGNIFICANCE)
         return failed
 
     def emptied_by(self) -> Op:
@@ -90,115 +102,112 @@ class Judge:
             return Op.SUPPORT
         return Op.IMPROVEMENT if len(self._unlikely) else Op.SIGNIFICANCE
 
-    def _compare(self, changed: Flags) -> None:
-        groups, known = self.strata.groups, len(self._tracked.course)
-        if len(new := groups.keys[known:]):
-            course, kind, whole = self._tracked
-            course, kind = np.append(course, new >> 32).astype(np.int32), np.append(kind, kinds(new))
-            whole = np.append(whole, np.full(len(new), ABSENT, np.int32))
-            whole[whole == ABSENT] = groups.find(course[whole == ABSENT].astype(np.int64) << 32)
-            self._tracked, self._comparisons = _Tracked(course, kind, whole), grown(self._comparisons, len(course))
-        course, _, whole = self._tracked
-        rows = where(changed[course])  # An offering whose course is not tracked is compared with itself.
-        compare(
-            self.strata.cells,
-            rows,
-            np.where(whole[rows] == ABSENT, rows, whole[rows]),
-            float(self._alpha),
-            self._comparisons,
-        )
+    def _meet_new_groups(self, ranks: Ints) -> None:
+        keys, known = self._groups.keys, len(self._tracked.course)
+        if known == len(keys):
+            return
+        new, blocks = keys[known:], np.arange(known, len(keys), dtype=np.int32)
+        added = (new >> 32).astype(np.int32), kinds(new), blocks
+        self._tracked = course, kind, whole = _Tracked(*map(np.append, self._tracked, added))
+        self._comparisons = grown(self._comparisons, len(keys))
+        lacking = where(kind.take(whole) >= 0) if (kind[blocks] < 0).any() else blocks
+        found = self._groups.blocks(joined_key(course[lacking], 0))
+        whole[lacking[found != ABSENT]] = found[found != ABSENT]
+
+        def moments(offerings: Ints) -> Longs:
+            return joined_key(course[offerings], ranks[subjects(keys[offerings])])
+
+        offerings = self._series.block
+        if len(later := blocks[kind[blocks] == Kind.SHIFT]):
+            later = later[np.argsort(moments(later))]
+            offerings = np.insert(offerings, np.searchsorted(moments(offerings), moments(later)), later)
+        self._series = Series(offerings, course.take(offerings), whole.take(offerings))
 
     def _significant(self) -> tuple[Ints, Floats]:
-        """The groups that raise the risk by enough, and beside each the largest p-value at which it would pass.
+        """The groups that chance does not explain, and beside each the largest p-value at which that would be so.
 
-        A group weighs its share of its course's takers. Nearly all of the groups are a handful who happen to share two
-        courses, and they should not make a prerequisite harder to see.
+        Each kind is corrected on its own, by the method of Benjamini and Hochberg (1995), with weights. A group weighs
+        its share of its course's takers: nearly all are a handful who happen to share two courses, and they should not
+        make a prerequisite harder to see. An offering weighs its size.
         """
-        (_, kind, whole), every = self._tracked, self._comparisons
-        rows = where((every["p"][: len(kind)] <= self._alpha) & (kind != Kind.SHIFT) & (kind >= 0))
-        rows = rows[np.minimum(every["dfw"][rows], every["size"][whole[rows]] - every["size"][rows]) >= self._least]
-        own, kind, limits = every[rows], kind[rows], np.ones(len(rows))
-        shares, all_shares = own["size"] / every["size"][whole[rows]], self.census.shares()
-        for each in (Kind.EARLIER, Kind.TOGETHER, Kind.ATTRIBUTE):
-            limits[kind == each] = self._limits(own["p"][kind == each], shares[kind == each] / (all_shares[each] or 1))
-        self._unlikely = rows[own["p"] <= limits]
-        passes = (own["p"] <= limits) & self._matters(own, 1)
-        return rows[passes], limits[passes]
-
-    def _limits(self, chances: Floats, weights: Floats) -> Floats:
-        """The method of Benjamini and Hochberg (1995), with weights. Those of all that are tested add up to 1."""
+        size = len(self._tracked.kind)
+        found = _Candidates(*np.empty((2, size), np.int32), *np.empty((2, size)))
+        size = _list_candidates(self._tracked, self._comparisons, self._least, self._alpha, found)
+        block, kind, p, weight = (column[:size] for column in found)
         if self._alpha == 1:
-            return np.ones(len(chances))
-        passing = np.flatnonzero(np.sort(chances / weights) <= self._alpha * np.arange(1, len(chances) + 1))
-        return np.minimum(weights * (passing[-1] + 1), 1) * self._alpha if len(passing) else np.full(len(chances), -1.0)
+            return block, np.ones(size)
+        totals, passing = self._groups.shares(), np.zeros(len(Kind))
+        totals[Kind.SHIFT] = self._shifts.takers
+        ratios, steps = p / (weight := weight / totals[kind]), self._alpha * np.arange(1, size + 1)
+        for each in Kind:
+            own = np.sort(ratios[kind == each])
+            passing[each] = np.flatnonzero(own <= steps[: len(own)]).max(initial=-1) + 1
+        limits = self._alpha * np.minimum(weight * passing[kind], 1)
+        passes = (p <= limits) & (limits > 0)
+        return block[passes], limits[passes]
 
-    def _matters(self, comparisons: Comparisons, direction: Floats | int) -> Flags:
+    def _matters(self, comparisons: Comparisons) -> Flags:
         """The DFWs must bear out what the grade points say: by enough, and with an interval that does not reach 0."""
-        excess, margin = direction * comparisons["excess"], (self._alpha < 1) * _Z * np.sqrt(comparisons["variance"])
+        excess = np.where(comparisons["z"] < 0, -comparisons["excess"], comparisons["excess"])
+        margin = (self._alpha < 1) * _Z * np.sqrt(comparisons["variance"])
         least = self._least_gain * np.minimum(comparisons["size"], (comparisons["dfw"] - comparisons["excess"]) / _RARE)
         return np.asarray((excess >= margin + 1 / PARTS) & (excess >= least))
 
-    def _standing_alone(self, rows: Ints, limits: Floats, name: Callable[[int], str]) -> Ints:
+    def _standing_alone(self, blocks: Ints, limits: Floats, name: Callable[[int], str]) -> Ints:
         """Without the groups that only keep company with a stronger one, as a prerequisite's prerequisite does."""
-        course, _, whole = self._tracked
-        order = self._strongest_first(rows, name)
-        rows, limits = rows[order], limits[order]
-        places = np.arange(len(rows))
-        firsts = np.maximum.accumulate(places * (np.diff(course[rows], prepend=-1) != 0))
+        (course, kind, whole), keys = self._tracked, self._groups.keys
+        order = self._strongest_first(blocks, name)
+        blocks, limits, places = blocks[order], limits[order], np.arange(len(blocks))
+        firsts = np.searchsorted(course[blocks], course[blocks])
         weaker, ahead = np.nonzero(np.arange(RIVALS) < (places - firsts)[:, None])
-        group, rival = rows[weaker], rows[firsts[weaker] + ahead]
+        group, rival, stands = blocks[weaker], blocks[firsts[weaker] + ahead], np.ones(len(blocks), bool)
 
+        # An earlier course that is itself found to raise the risk in the rival's course is folded under the rival.
+        is_found = np.zeros(len(keys) + 1, bool)
+        is_found[blocks] = True
+        steps = self._groups.blocks(joined_key(subjects(keys[rival]), keys[group].astype(np.int32)))
+        stands[weaker[is_found[steps] & (kind[group] == Kind.EARLIER) & (kind[rival] == Kind.EARLIER)]] = False
+
+        # The others are compared again, among takers who are alike in the rival too.
+        weaker, group, rival = (each[stands[weaker]] for each in (weaker, group, rival))
         overlapping = Overlapping(group, rival, whole[group], self._overlaps(group, rival))
-        beside, split = np.empty(len(group), COMPARISON), np.empty((2, 2 * STRATA, 4), np.int32)
-        compare_beside(self.strata.cells, self.strata.shared, overlapping, split, beside)
-        stands = (beside["p"] <= limits[weaker]) & self._matters(beside, 1)
-        stands &= ~self._leads_to(group, rival, rows)
-        stands &= beside["excess"] >= _OWN_SHARE * self._comparisons["excess"][group]
-        return np.delete(rows, weaker[~stands])
+        beside = compare_beside(self._groups.cells, self._groups.overlaps.cells, overlapping)
+        is_left = beside["excess"] >= _OWN_SHARE * self._comparisons["excess"][group]
+        stands[weaker[~((beside["p"] <= limits[weaker]) & self._matters(beside) & is_left)]] = False
+        return blocks[stands]
 
-    def _leads_to(self, group: Ints, rival: Ints, found: Ints) -> Flags:
-        """Whether each group's earlier course is itself `found` to raise the risk in its rival's earlier course."""
-        keys, kind = self.strata.groups.keys, self._tracked.kind
-        steps = joined_key(subjects(keys[rival]), keys[group].astype(np.int32))
-        return np.asarray((kind[group] == Kind.EARLIER) & (kind[rival] == Kind.EARLIER) & np.isin(steps, keys[found]))
-
-    def _strongest_first(self, rows: Ints, name: Callable[[int], str]) -> Longs:
+    def _strongest_first(self, blocks: Ints, name: Callable[[int], str]) -> Longs:
         """Their order, course by course. Courses that always go together tie, and arrival must not decide."""
-        keys = [-self._comparisons["z"][rows], self._tracked.course[rows]]
-        ordered = np.array(keys)[:, np.lexsort(keys)]
-        if (ordered[:, 1:] == ordered[:, :-1]).all(axis=0).any():
-            keys.insert(0, np.array(list(map(name, self.strata.groups.keys[rows].tolist()))))
-        return np.lexsort(keys)
+        weakness, course = -self._comparisons["z"][blocks], self._tracked.course[blocks]
+        order = np.lexsort([weakness, course])
+        if ((np.diff(weakness[order]) == 0) & (np.diff(course[order]) == 0)).any():
+            return np.lexsort([np.array(list(map(name, self._groups.keys[blocks].tolist()))), weakness, course])
+        return order
 
     def _overlaps(self, one: Ints, other: Ints) -> Ints:
-        """The rows of these overlaps. Any that is not tracked yet is counted first."""
-        strata = self.strata
-        rows = strata.overlaps.find(overlap_keys(one, other))
-        if (is_new := rows == ABSENT).any():
-            one, other, fresh = one[is_new], other[is_new], Strata()
-            places = fresh.track_overlaps(fresh.track(strata.groups.keys[one]), fresh.track(strata.groups.keys[other]))
+        """The blocks of these overlaps. Any that is not tracked yet is counted first."""
+        overlaps = self._groups.overlaps
+        blocks = overlaps.find(one, other)
+        if (is_new := blocks == ABSENT).any():
+            one, other = one[is_new], other[is_new]
+            fresh = Recount(self._groups.keys[np.append(one, other)])
+            places = fresh.overlaps.track(*fresh.blocks.reshape(2, -1))
             self._recount(fresh)
-            rows[is_new] = strata.track_overlaps(one, other)
-            strata.shared[rows[is_new]] = fresh.shared[places]
-        return rows
+            blocks[is_new] = overlaps.track(one, other)
+            overlaps.cells[blocks[is_new]] = fresh.overlaps.cells[places]
+        return blocks
 
-    def _shifted(self, ranks: Ints) -> tuple[Ints, Comparisons]:
-        """The offerings that are shifts, each compared with its baseline. An offering weighs its size."""
-        (course, kind, whole), every, cells = self._tracked, self._comparisons, self.strata.cells
-        rows = where((kind == Kind.SHIFT) & (whole != ABSENT) & (every["size"][: len(kind)] >= self._least))
-        rows = rows[every["dfw"][whole[rows]] >= self._least]
-        time = ranks[subjects(self.strata.groups.keys[rows])]
-        rows = rows[np.argsort(course[rows].astype(np.int64) * len(ranks) + time, kind="stable")]
 
-        offerings = shifts.Offerings(course[rows], every["shortfall"][rows], every["noise"][rows])
-        z, chances, baselines = shifts.shifts_of(offerings)
-        sizes, places = every["size"][rows], where((chances <= self._alpha) & (z != 0))
-        places = places[every["dfw"][rows[places]] >= self._least]
-        places = places[chances[places] <= self._limits(chances[places], sizes[places] / max(sizes.sum(), 1))]
-
-        own, baselines = cells[rows[places]], baselines[places]
-        previous = (cells[rows[baselines]] * (baselines >= 0)[:, :, None, None]).sum(axis=1, dtype=np.int32)
-        found, numbers = np.empty(len(own), COMPARISON), np.arange(len(own), dtype=np.int32)
-        compare(np.concatenate([own, own + previous]), numbers, numbers + np.int32(len(own)), 1.0, found)
-        self._unlikely, matters = np.append(self._unlikely, rows[places]), self._matters(found, np.sign(z[places]))
-        return rows[places][matters], found[matters]
+@kernel
+def _list_candidates(tracked: _Tracked, comparisons: Comparisons, least: int, alpha: float, out: _Candidates) -> int:
+    """Returns their number. Each needs `least` DFWs, and but for an offering as many other takers."""
+    size = 0
+    for block, kind in enumerate(tracked.kind):
+        own = comparisons[block]
+        if own["p"] <= alpha and own["dfw"] >= least and kind >= 0:
+            takers, is_shift = comparisons[tracked.whole[block]]["size"], kind == Kind.SHIFT.value
+            if own["z"] != 0 if is_shift else takers - own["size"] >= least:
+                out.block[size], out.kind[size], out.p[size] = block, kind, own["p"]
+                out.weight[size] = own["size"] if is_shift else own["size"] / takers
+                size += 1
+    return size

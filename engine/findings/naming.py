@@ -18,6 +18,8 @@ class Names:
     def __init__(self, table: AttemptTable, items: Vocabulary) -> None:
         self._table, self._items, self.thresholds = table, items, VIEWS[NAME].thresholds(table.settings)
         self._patterns = Patterns(table.settings.antecedents), Patterns(table.settings.consequents)
+        limits = self.thresholds.support, self.thresholds.confidence, self.thresholds.length == 1
+        self._is_choosy = any([*self._patterns, *limits])
         self._sides = Tally(2)  # by group that has made a finding
 
     def factor(self, group: int) -> str:
@@ -46,6 +48,8 @@ class Names:
 
     def objections(self, rules: Rules) -> Bytes:
         """For each finding, the `Op` of a setting that bars it, or 0."""
+        if not self._is_choosy:
+            return np.zeros(len(rules), np.uint8)
         count, size, _, total = rules.counts[:, :4].T.astype(np.int64)
         support, confidence, length = self.thresholds.support, self.thresholds.confidence, self.thresholds.length
         left, right = (

@@ -1,18 +1,14 @@
-"""Which offerings' results count, and who has an attempt in each."""
-
-from collections import defaultdict
+"""Which offerings' results count."""
 
 import numpy as np
 
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct, grown
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, grown
 from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.summaries.changes import Signs
 from rulefeed.engine.summaries.tables import is_complete, progress
-from rulefeed.engine.summaries.tally import Tally, joined_key, split_key
-
-_MOST_PARTS = 32
+from rulefeed.engine.summaries.tally import Tally, joined_key
 
 
 class Offerings:
@@ -34,9 +30,10 @@ class Offerings:
         self.window.holders[: len(holders)] += holders
 
     def add(self, table: AttemptTable, attempts: Attempts, sign: Signs) -> None:
-        rows = np.flatnonzero(sign)
-        amounts = np.column_stack([flags[rows] for flags in progress(table, attempts)]) * sign[rows, None]
-        self.tally.add(joined_key(attempts.course[rows], attempts.term[rows]), amounts)
+        if not sign.all():
+            attempts, sign = attempts.where(sign != 0), sign[sign != 0]
+        amounts = np.column_stack([flags * sign for flags in progress(table, attempts)])
+        self.tally.add(joined_key(attempts.course, attempts.term), amounts)
 
     def count(self, offerings: Longs) -> Flags:
         """Whether each counted when `settle` was last called."""
@@ -47,36 +44,8 @@ class Offerings:
         """Judge every offering by what has been added. Returns those that have begun or ceased to count."""
         keys, old = self.tally.keys, np.zeros(len(self.tally), bool)
         old[: len(self._counts) - 1] = self._counts[:-1]
-        new = is_complete(*self.tally.sums.T) & self.window.inside(ranks)[keys.astype(np.int32)]
+        new = is_complete(*self.tally.sums.T)
+        if not (inside := self.window.inside(ranks)).all():
+            new &= inside[keys.astype(np.int32)]
         self._counts = np.append(new, False)
         return keys[old != new]
-
-
-class Rosters:
-    """By course, the term and the student of each attempt. Those that are gone stay listed, which only costs time."""
-
-    def __init__(self) -> None:
-        self._parts: defaultdict[int, list[Longs]] = defaultdict(list)
-
-    def add(self, course: Ints, term: Ints, student: Ints) -> None:
-        order = np.argsort(course.astype(np.min_scalar_type(course.max(initial=0))), kind="stable")
-        firsts = np.flatnonzero(np.diff(course[order], prepend=-1)).tolist()
-        entries = joined_key(term, student)[order]
-        for each, start, end in zip(course[order[firsts]].tolist(), firsts, [*firsts[1:], len(order)], strict=False):
-            self._parts[each].append(entries[start:end])
-            if len(self._parts[each]) > _MOST_PARTS:
-                self._parts[each] = [distinct(self._entries(each))]
-
-    def of_course(self, course: int) -> Ints:
-        """A student may come more than once."""
-        return self._entries(course).astype(np.int32)
-
-    def of_offering(self, course: int, term: int) -> Ints:
-        terms, students = split_key(self._entries(course))
-        return students[terms == term]
-
-    def _entries(self, course: int) -> Longs:
-        parts = self._parts[course]
-        if len(parts) != 1:
-            parts[:] = [np.concatenate([np.zeros(0, np.int64), *parts])]
-        return parts[0]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rulefeed.engine.findings.cells import Recount
 from rulefeed.engine.findings.fields import NAME
-from rulefeed.engine.findings.groups import Strata
+from rulefeed.engine.findings.groups import Groups
 from rulefeed.engine.findings.judging import Found, Judge
 from rulefeed.engine.findings.naming import Names
 from rulefeed.engine.findings.offerings import Offerings
@@ -11,6 +12,8 @@ from rulefeed.engine.findings.takers import Takers, attributes_of, members, take
 from rulefeed.engine.kernels.arrays import Bytes, Flags
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Op, Rules, Summary
+from rulefeed.engine.summaries.changes import Signs
+from rulefeed.engine.summaries.tally import joined_key
 from rulefeed.engine.vocabulary import Vocabulary
 
 
@@ -26,41 +29,45 @@ class Findings:
         objections = self._names.objections(rules)
         return rules.take(objections == 0), self._summary(objections)
 
+    def add(self, takers: Takers, sign: Signs) -> None:
+        """Count the takers whose sign is 1, and take away those whose sign is -1."""
+        for chunk in members(takers, sign):
+            self._groups.count(chunk)
+
     def _count_everyone(self, everyone: Attempts) -> None:
-        self._judge, self._offerings = Judge(self._table.settings, self._recount), Offerings(self._table.settings)
+        settings = self._table.settings
+        self._groups, self._offerings = Groups(settings.min_count), Offerings(settings)
+        self._judge = Judge(settings, self._groups, self._recount)
         self._offerings.add_students(self._table, everyone)
         self._offerings.settle(self._table.ranks)
         takers = all_takers(self._table, everyone)
         self._everyone: Takers | None = takers
         self._students = int(np.count_nonzero(np.diff(takers.starts)))
-        sign = self._offerings.count(takers.offerings()).view(np.int8)
-        for chunk in members(takers, sign):  # A chunk has whole courses, so a group is tracked from its first taker on.
-            self._judge.strata.track(self._judge.census.count(chunk, takers, sign))
-            self._judge.strata.count(chunk, takers, sign)
+        self.add(takers, self._offerings.count(takers.offerings()).view(np.int8))
 
-    def _recount(self, strata: Strata) -> None:
+    def _recount(self, fresh: Recount) -> None:
         assert self._everyone
-        fill(strata, self._everyone, self._offerings)
+        fill(fresh, self._everyone, self._offerings)
 
     def _found(self, changed: Flags) -> Found:
         return self._judge.findings(changed, self._table.ranks, self._names.factor)
 
     def _summary(self, objections: Bytes) -> Summary:
         """`objections` has the `Op` of a setting that bars each finding, or 0."""
-        least, census, emptied_by = self._table.settings.min_count, self._judge.census, None
+        least, emptied_by = self._table.settings.min_count, None
         if objections.all():
             emptied_by = Op(objections.max()) if len(objections) else self._judge.emptied_by()
-        return Summary(NAME, self._students, least, self._names.thresholds, emptied_by, dfw=census.dfw)
+        return Summary(NAME, self._students, least, self._names.thresholds, emptied_by, dfw=self._groups.dfw)
 
 
 def all_takers(table: AttemptTable, everyone: Attempts) -> Takers:
     return takers_of(table, everyone, attributes_of(table, table.transcripts.everyone(), everyone))
 
 
-def fill(strata: Strata, takers: Takers, offerings: Offerings) -> None:
-    """Count these takers into the groups of `strata`."""
-    sign = np.isin(takers.course, strata.groups.keys >> 32, kind="table").view(np.int8)
-    rows = np.flatnonzero(sign)
-    sign[rows] = offerings.count(takers.offerings()[rows])
+def fill(fresh: Recount, takers: Takers, offerings: Offerings) -> None:
+    """Count these takers into the groups of `fresh`."""
+    course, sign = takers.rows["course"], np.zeros(len(takers.rows), np.int8)
+    rows = np.flatnonzero(np.isin(course, fresh.groups.keys >> 32, kind="table"))
+    sign[rows] = offerings.count(joined_key(course[rows], takers.rows["term"][rows]))
     for chunk in members(takers, sign):
-        strata.count(chunk, takers, sign)
+        fresh.count(chunk)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from rulefeed.engine.findings.groups import DFW, SIZE, Census, Strata
+from rulefeed.engine.findings.cells import Recount
 from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.scratch import Findings, all_takers, fill
-from rulefeed.engine.findings.takers import members
+from rulefeed.engine.findings.takers import are_dfw, members
 from rulefeed.engine.kernels.arrays import Ints, Longs
 from rulefeed.engine.records.attempts import AttemptTable
+from rulefeed.engine.summaries.tally import Tally
 from rulefeed.engine.vocabulary import Vocabulary
 
 Ask = Callable[[Callable[[AttemptTable], Any]], Iterable[Any]]
@@ -28,16 +29,18 @@ class ShardedFindings(Findings):
         for offerings in ask(_offerings):
             self._offerings.absorb(offerings)
         self._offerings.settle(table.ranks)
-        due = [np.zeros(0, np.int64)]
+        census = Tally(2)
         for groups, sums, students in ask(partial(_census, self._offerings)):
-            due.append(self._judge.census.add(groups, sums[:, SIZE], sums[:, DFW]))
+            rows = census.rows(groups)
+            census.sums[rows] += sums
             self._students += students
-        self._judge.track(np.concatenate(due))
+        self._recount(fresh := Recount(self._groups.load(census.keys, census.sums)))
+        self._groups.cells[: len(fresh.cells)] = fresh.cells
 
-    def _recount(self, strata: Strata) -> None:
-        for filled in self._ask(partial(_strata, self._offerings, deepcopy(strata))):
-            strata.cells += filled.cells
-            strata.shared += filled.shared
+    def _recount(self, fresh: Recount) -> None:
+        for filled in self._ask(partial(_filled, self._offerings, deepcopy(fresh))):
+            fresh.cells += filled.cells
+            fresh.overlaps.cells += filled.overlaps.cells
 
 
 def _offerings(table: AttemptTable) -> Offerings:
@@ -46,13 +49,13 @@ def _offerings(table: AttemptTable) -> Offerings:
 
 
 def _census(offerings: Offerings, table: AttemptTable) -> tuple[Longs, Ints, int]:
-    takers, census = all_takers(table, table.everyone()), Census(table.settings.min_count)
-    sign = offerings.count(takers.offerings()).view(np.int8)
-    for chunk in members(takers, sign):
-        census.count(chunk, takers, sign)
-    return census.tally.keys, census.tally.sums, int(np.count_nonzero(np.diff(takers.starts)))
+    """Every group with its size and its DFWs, and the number of students."""
+    takers, census = all_takers(table, table.everyone()), Tally(2)
+    for groups, results in members(takers, offerings.count(takers.offerings()).view(np.int8)):
+        census.add(groups, np.column_stack([results > 0, are_dfw(results)]).view(np.int8))
+    return census.keys, census.sums, int(np.count_nonzero(np.diff(takers.starts)))
 
 
-def _strata(offerings: Offerings, empty: Strata, table: AttemptTable) -> Strata:
-    fill(strata := deepcopy(empty), all_takers(table, table.everyone()), offerings)
-    return strata
+def _filled(offerings: Offerings, empty: Recount, table: AttemptTable) -> Recount:
+    fill(fresh := deepcopy(empty), all_takers(table, table.everyone()), offerings)
+    return fresh
