@@ -8,8 +8,7 @@ import numpy as np
 
 from rulefeed.api.keywords import split
 from rulefeed.api.loading import State, records
-from rulefeed.api.stored import Views, among
-from rulefeed.api.stored import rules as stored_rules
+from rulefeed.api.stored import Views
 from rulefeed.connectors.spark import is_spark_frame
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.transcripts import Transcripts
@@ -21,8 +20,6 @@ from rulefeed.engine.views import DEFAULT_VIEWS, VIEWS, view_names
 from rulefeed.extras import require
 from rulefeed.results.tables import ItemsetTable, RuleTable
 from rulefeed.state.reader import Reader
-
-__all__ = ["Views", "among", "itemsets", "mine", "rules_of", "stored_rules", "verify"]  # until their users have moved
 
 
 class Verified(NamedTuple):

@@ -176,11 +176,11 @@ def follow(
     """Each batch after a `seq`, with its checkpoint. With no `seq`, the current rules come first."""
     if after is None:
         parts, checkpoint = log.snapshot()
-        yield DeltaTable(parts, views=getattr(log, "views", ())), checkpoint
+        yield DeltaTable(parts, views=log.views), checkpoint
         after = checkpoint.seq
     while True:
         for parts, checkpoint in log.after(after):
-            yield DeltaTable(parts, views=getattr(log, "views", ())), checkpoint
+            yield DeltaTable(parts, views=log.views), checkpoint
             after = checkpoint.seq
         if until_caught_up:
             return

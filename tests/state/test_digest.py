@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import rulefeed
-from rulefeed.delivery.digest import digest
 from rulefeed.demo.campus import campus, planted
 
 SHAPE = {"programmes": 3, "terms": 8}
@@ -63,7 +62,7 @@ def test_a_seq_a_time_and_a_term_give_the_difference_of_two_mines(state, terms):
     expected = {id: (before.get(id), after.get(id)) for id in before | after if before.get(id) != after.get(id)}
     then = checkpoints[-3]
     for since in (then.seq, f"seq:{then.seq}", then.time, datetime.fromisoformat(then.time), then.term.lower()):
-        changes = digest(path, since)
+        changes = rulefeed.digest(path, since)
         assert {change.op for change in changes} >= {"added", "changed"}
         assert expected == {
             change.id: (
@@ -77,20 +76,23 @@ def test_a_seq_a_time_and_a_term_give_the_difference_of_two_mines(state, terms):
 
 
 def test_the_latest_term_means_its_start(shifted):
-    assert digest("small.db", "Fall 2024").title == "Findings since the start of Fall 2024: 1 new, 0 changed, 0 gone"
+    assert (
+        rulefeed.digest("small.db", "Fall 2024").title
+        == "Findings since the start of Fall 2024: 1 new, 0 changed, 0 gone"
+    )
 
 
 def test_a_finding_that_came_and_went_is_left_out_and_a_change_shows_both_figures(shifted):
-    [found] = digest("small.db", timedelta(hours=1))
+    [found] = rulefeed.digest("small.db", timedelta(hours=1))
     seen = shifted.checkpoint.seq
-    assert (found.op, found.kind, len(digest("small.db", seen))) == ("added", "shift", 0)
+    assert (found.op, found.kind, len(rulefeed.digest("small.db", seen))) == ("added", "shift", 0)
     shifted.apply(offering("Fall 2024", 150))
-    [line] = [line for line in digest("small.db", seen).text().splitlines() if line.startswith("- ")]
+    [line] = [line for line in rulefeed.digest("small.db", seen).text().splitlines() if line.startswith("- ")]
     assert ("(120/200)" in line, "(150/200)" in line) == (True, True)
     shifted.apply(offering("Fall 2024", 20))
-    assert [change.op for change in digest("small.db", seen)] == ["removed"]
-    assert digest("small.db", 0).text().startswith("Findings since seq 0: no change")
-    assert len(digest("small.db", datetime.now(UTC))) == 0
+    assert [change.op for change in rulefeed.digest("small.db", seen)] == ["removed"]
+    assert rulefeed.digest("small.db", 0).text().startswith("Findings since seq 0: no change")
+    assert len(rulefeed.digest("small.db", datetime.now(UTC))) == 0
 
 
 def test_its_forms(shell, shifted):
@@ -129,7 +131,7 @@ def test_it_is_sent_through_apprise(shell, shifted, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        url, made = f"json://127.0.0.1:{server.server_port}", digest("small.db", 0)
+        url, made = f"json://127.0.0.1:{server.server_port}", rulefeed.digest("small.db", 0)
         try:
             shell.ok(f"digest --state small.db --since 0 --notify {url}/text")
             monkeypatch.setenv("RULEFEED_NOTIFY", f"{url}/SECRET {url}/page?format=html")

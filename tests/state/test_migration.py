@@ -81,7 +81,7 @@ def test_dead_letters_are_kept_with_the_later_writes_of_their_students(path, hel
         letters = engine.dead_letters
         assert (letters.unsent(), letters.held()) == ([(b'{"reason":"unknown grade"}', value)], [(0, value)])
         revived = to_events([{"student": "LATE", "course": "C1", "grade": "A"}], engine.settings, engine.reading)
-        later, _ = letters.followers(revived, np.array([0]))
+        later, _ = letters.later_writes(revived, np.array([0]))
         assert [later.grade.values[code] for code in later.grade.codes] == ["B"]
         engine.apply([{"type": "erase", "student": "LATE"}])
         assert b"LATE" not in on_disk()

@@ -8,7 +8,6 @@ import pytest
 import rulefeed
 from rulefeed.api.mining import verify
 from rulefeed.api.stored import rule_table
-from rulefeed.api.stored import rules as stored_rules
 from rulefeed.state import log
 from rulefeed.state.meta import DELIVERED
 from rulefeed.state.reader import Reader
@@ -26,7 +25,7 @@ def test_there_is_one_writer_and_any_number_of_readers(path, events):
         engine.apply(events)
         with pytest.raises(rulefeed.StateError, match="Another rulefeed is writing"):
             rulefeed.Engine(path)
-        assert stored_rules(path).to_polars().equals(engine.rules().to_polars())
+        assert rulefeed.rules(path).to_polars().equals(engine.rules().to_polars())
     rulefeed.Engine(path).close()
 
 
