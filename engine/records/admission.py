@@ -87,7 +87,7 @@ def _in_odd_terms(events: Events, transcripts: Transcripts, settings: Settings) 
 def _odd_among_new(given: Column, transcripts: Transcripts, settings: Settings) -> frozenset[str]:
     """The batch's terms weigh as much as their events, which never outweigh a term that many students hold."""
     order = settings.term_order
-    stored = list(compress(transcripts.terms.names, transcripts.name_uses()[TERM].any(axis=1)))
+    stored = list(compress(transcripts.terms.names, transcripts.name_uses()[TERM].sum(axis=1).tolist()))
     weights = Counter(stored)
     for name, events in zip(given.values, np.bincount(given.codes, minlength=len(given.values)).tolist(), strict=True):
         weights[name] += events

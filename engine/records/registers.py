@@ -150,7 +150,7 @@ class RegisterTable:
         places = _stretches(start, size)
         has_it = rows[places, column] == old
         rows[places[has_it], column] = new
-        students = distinct(np.arange(len(size), dtype=np.int32).repeat(size)[has_it])
+        students: Ints = distinct(np.arange(len(size), dtype=np.int32).repeat(size)[has_it])
         self._kept[students], self._uses = 0, None
         return students
 

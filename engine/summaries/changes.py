@@ -39,7 +39,7 @@ def fingerprints(*traits: NDArray[Any]) -> Words:
     return words
 
 
-def by_course(course: Ints, rows: Longs, work: Longs) -> Iterator[Longs]:
+def by_course(course: Ints, rows: Longs, work: Longs | Ints) -> Iterator[Longs]:
     """These rows in chunks of whole courses. `work` has by row the most keys that it makes.
 
     A course's keys come again and again, so in this order they are found in the processor's cache.

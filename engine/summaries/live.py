@@ -32,7 +32,7 @@ class _Table:
         rows = np.arange(len(self.tally)) if whole else np.flatnonzero(self._touched)
         self._shown = grown(self._shown, len(self.tally))
         sums = self.tally.sums.take(rows, axis=0)
-        is_shown = sums[:, 0] >= self._least if self._least else sums.any(axis=1)
+        is_shown = (sums[:, 0] if self._least else np.bitwise_or.reduce(sums, axis=1)) >= max(self._least, 1)
         is_news = is_shown if whole else is_shown | self._shown[rows]
         self._shown[rows], self._touched[rows] = is_shown, False
         return Keyed(self.tally.keys[rows[is_news]], sums[is_news] * is_shown[is_news, None], whole)

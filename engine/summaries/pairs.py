@@ -44,10 +44,10 @@ class _Partners(NamedTuple):
 def changed_pairs(before: Attempts, after: Attempts, inside: Flags, known: int) -> Iterator[tuple[Longs, Ints]]:
     """`inside` is by term, and `known` is the number of courses."""
     most, columns = len(before.course) + len(after.course), len(COLUMNS["pairs"])
-    courses = _Courses(*np.empty((4, most), np.int32), np.zeros(most, np.int8))  # type: ignore[call-arg, arg-type]
+    courses = _Courses(*np.empty((4, most), np.int32), np.zeros(most, np.int8))  # type: ignore[call-arg]
     if students := _list_courses(before, after, inside, courses):
         yield np.zeros(1, np.int64), np.array([[students]], np.int32)
-    partners = _Partners(*np.zeros((3, known), np.int32), np.zeros(known, bool), np.empty(known, np.int32))  # type: ignore[call-arg, arg-type]
+    partners = _Partners(*np.zeros((3, known), np.int32), np.zeros(known, bool), np.empty(known, np.int32))  # type: ignore[call-arg]
     for rows in by_course(courses.course, np.flatnonzero(courses.sign), courses.place):
         if len(rows):
             room = courses.place[rows].sum() + len(rows)

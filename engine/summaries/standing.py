@@ -27,7 +27,7 @@ class Standing(NamedTuple):
         return np.where(self.results, 1 + self.depth() * QUARTERS + quarter, 0).astype(np.int32)
 
     def depth(self) -> Ints:
-        return sum((self.results > most for most in DEPTHS), np.zeros(len(self.results), np.int32))
+        return np.searchsorted(DEPTHS, self.results).astype(np.int32)
 
     def mean(self) -> Floats:
         """In grade points; 0 with no results."""

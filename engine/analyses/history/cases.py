@@ -125,7 +125,8 @@ class _WholeTranscripts:
         (items, starts, ends), layers = view.everyone(), view.roles.layers
 
         def baskets_with(side: list[Item]) -> Flags:
-            found = offsets(np.isin(view.roles.shown, [view.items.get(item.name, -1) for item in side])[items])
+            is_wanted = np.isin(view.roles.shown, [view.items.get(item.name, -1) for item in side])
+            found = offsets(is_wanted.view(np.int8)[items])
             return np.asarray(found[ends] - found[starts] == len(side)).reshape(-1, layers)
 
         left, right = baskets_with(rule.antecedent), baskets_with(rule.consequent)

@@ -64,7 +64,8 @@ class Glossary:
         """Raises `SettingsError` if the view can have no such rule."""
         if view == FINDINGS:
             return self._finding(antecedent, consequent)
-        rule = Rule(view, *([self._item(view, text) for text in side] for side in (antecedent, consequent)))
+        left, right = ([self._item(view, text) for text in side] for side in (antecedent, consequent))
+        rule = Rule(view, left, right)
         if VIEWS[view].forward:
             if len(consequent) > 1:
                 raise SettingsError(f"A rule of {view} has one item on the right")
