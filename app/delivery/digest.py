@@ -129,7 +129,8 @@ def _changes(comparison: Comparison) -> pl.DataFrame:
     # A finding's excess grows with every term in which it holds. What is news is how far it has left that course.
     foreseen = pl.col("excess_before") * pl.col("antecedent_count") / pl.col("antecedent_count_before")
     size = (pl.col("excess") - pl.when(op="changed").then(foreseen).otherwise(0)).abs()
-    return rows.select("op", pl.exclude("op")).sort(_section(), -size, "id")
+    ordered: pl.DataFrame = rows.select("op", pl.exclude("op")).sort(_section(), -size, "id")
+    return ordered
 
 
 def _frame(findings: Rules) -> pl.DataFrame:

@@ -39,16 +39,16 @@ def compared(reader: Reader, since: Since) -> Comparison:
 
     # The log follows the order of arrival, in which terms may be mixed. So a term's findings come from the records.
     from rulefeed.api.mining import rules_of  # Only this needs the miner, which is slow to import.
-    from rulefeed.engine.analyses.past import Past
+    from rulefeed.engine.analyses.past import Past, Survey
 
-    past = Past(transcripts, now.settings.term_order)
-    term = past.term(since)
-    point, last = f"the end of {term}", [term]
-    if term == past.terms[-1]:
-        point, last = f"the start of {term}", past.terms[-2:-1]
+    survey = Survey(transcripts, now.settings)
+    term = survey.term(since)
+    point, last = f"the end of {term.name}", [term]
+    if term == survey.terms[-1]:
+        point, last = f"the start of {term.name}", survey.terms[-2:-1]
     if not last:
         return Comparison(now, point, now.rules(NAME).take(slice(0)), now.rules(NAME))
-    past.go_to(*last)
+    (past := Past(transcripts, survey.ranks)).go_back_to(*last)
     return Comparison(now, point, rules_of(past.transcripts, [NAME], now.settings).parts[0], now.rules(NAME))
 
 
