@@ -118,7 +118,7 @@ def rows_of(record: Row | Keyed, reading: Reading) -> list[Row]:
         return _tombstone(key, reading) if key else []
     if not isinstance(value, dict):
         raise BadValue(*(value if isinstance(value, Fault) else NOT_AN_OBJECT))
-    if not (_is_envelope(value) or is_flattened(value)):
+    if not (_is_envelope(value) or is_flattened(value) or (key and _is_whole_row(key, value, reading))):
         row = _decoded(value, schema) or {}
         if schema is None:
             _refuse_base64(row, _layout(row, reading))
@@ -136,6 +136,16 @@ def rows_of(record: Row | Keyed, reading: Reading) -> list[Row]:
         rows.append({**current, CHANGE_TYPE: ""})
     time = _time(change, current, layout)
     return rows if time is None else [{**row, CHANGE_TIME: time} for row in rows]
+
+
+def _is_whole_row(key: Row, value: Row, reading: Reading) -> bool:
+    """A row with no type replaces the last one of its key, if that key is its attempt. Compaction would see to it."""
+    layout, _ = _layout_by_names(tuple(name for name in value if isinstance(name, str)), reading)
+    return "course" in layout.columns and "type" not in layout.columns and key.keys() >= set(_attempt(layout))
+
+
+def _attempt(layout: Layout) -> list[str]:
+    return [name for role in ("student", "course", "term") for name in layout.columns.get(role, ())]
 
 
 def _change(value: Row, schema: Any) -> _Change:
@@ -159,7 +169,7 @@ def _undoing(change: _Change, key: set[str], layout: Layout, reading: Reading) -
     """The events that take back the old row. `key` has the columns of the primary key, if the message has one."""
     row = {**dict.fromkeys(change.after or ()), **(change.before or change.after or {})}
     grade, section = layout.columns.get("grade", ()), layout.columns.get("section", ())
-    attempt = [name for role in ("student", "course", "term") for name in layout.columns.get(role, ())]
+    attempt = _attempt(layout)
     has_grade = change.before is not None and not all(_is_filler(row.get(name)) for name in grade)
     is_whole = has_grade or (change.op == "u" and change.before is not None)
     is_natural = key.issuperset(attempt)
@@ -178,6 +188,8 @@ def _undoing(change: _Change, key: set[str], layout: Layout, reading: Reading) -
         name: cell if name in needed and (name in attempt or not is_hidden(name)) else None
         for name, cell in row.items()
     }
+    if change.after:  # An update that loses on its own time must undo nothing.
+        known |= {name: change.after.get(name) for name in layout.columns.get("time", ())}
     if any(map(is_hidden, filters)) or (is_natural and fitted_to(tuple(row), reading) != reading):
         known[UNFILTERED] = None
     if has_grade:

@@ -51,6 +51,13 @@ def test_flattened_changes_in_a_table(read):
     assert "neither true nor false" in read.refusal(text.replace("true", "1"))
 
 
+def test_a_row_replaces_the_last_one_of_its_key_if_that_key_is_its_attempt():
+    graded, blank = GRADED | {"time": 5}, GOOD | {"grade": None, "time": 6}
+    assert records_after([Keyed(GOOD, graded), Keyed(GOOD, blank)]) == [("M", "", "", True)]
+    for key, value in [(GOOD, blank | {"time": 4}), (GOOD, blank | {"type": "enrol"}), ({"student": 1}, blank)]:
+        assert records_after([Keyed(key, graded), Keyed(key, value)]) == [("M", "", "A", True)]
+
+
 def test_a_tombstone_deletes_the_row_that_its_key_names():
     keyed = [Keyed(GOOD, GRADED | {"section": 1}), Keyed(GOOD | {"student": 2}, GRADED | {"student": 2})]
     assert records_after(keyed, [Keyed({"schema": None, "payload": GOOD}, None)], fields="student") == [("2",)]
