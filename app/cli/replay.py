@@ -45,6 +45,8 @@ def replay(
     if how.dry_run:
         changes = history.rehearse()
         announce(f"Dry run: {_told(changes)} Nothing was changed.", destination)
+        if history.doubt:
+            announce(f"{history.doubt} It will be refused without --force.", destination)
         _warn_of_outdated(changes, "would be")
         if not destination.is_table:
             destination.write([pl.DataFrame([changes._asdict()])])

@@ -87,6 +87,8 @@ class Replay:
         self._digest: str | None = None
         self.changes = Changes()
         """What the steps have done to the records, once the last has been taken."""
+        self.doubt: str | None = None
+        """In a dry run, why the input would be refused."""
         if isinstance(loaded, ItemBaskets):
             check_options(reading, self._views)
             if batching.replace_terms:
@@ -97,10 +99,9 @@ class Replay:
         elif batching.replace_terms:
             # This keeps no place: what still differs from the state is what remains to be done.
             events, doubt = replacing(self._stored_records().frame(), loaded.events, settings.min_count)
-            if doubt and not batching.force:
-                if not batching.dry_run:
-                    raise InputError(f"{doubt} Nothing was applied. If it is right, add --force.")
-                _log.warning(f"{doubt} It will be refused without --force.")
+            self.doubt = None if batching.force else doubt
+            if self.doubt and not batching.dry_run:
+                raise InputError(f"{doubt} Nothing was applied. If it is right, add --force.")
             self._plan = _plan_terms(events, size, settings)
         else:
             self._digest = loaded.digest() if state else None

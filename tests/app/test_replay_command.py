@@ -187,7 +187,7 @@ def test_a_truncated_extract_is_refused_unless_forced(shell, records):
     before = Path("campus.db").read_bytes()
     assert "--force" in shell.refusal("replay cut.csv --state campus.db --replace-terms --min-count 5")
     ran = shell.ok("replay cut.csv --state campus.db --replace-terms --dry-run")
-    assert "0 attempts added, 0 regraded, 1,000 removed" in ran.out and "refused without --force" in ran.err
+    assert "0 attempts added, 0 regraded, 1,000 removed" in ran.out and "refused without --force" in ran.out
     assert Path("campus.db").read_bytes() == before
     shell.ok("replay cut.csv --state campus.db --replace-terms --force")
     assert shell.records("rules --state campus.db") == shell.records("mine cut.csv")

@@ -11,7 +11,7 @@ from rulefeed.engine.findings.comparisons import COMPARISON, compare
 from rulefeed.engine.findings.fields import PARTS, Kind
 from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.shifts import BASELINE
-from rulefeed.engine.findings.takers import Span, takers_of
+from rulefeed.engine.findings.takers import takers_of
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct, offsets, where
 from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, RETAKES, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
@@ -158,25 +158,30 @@ def _of_finding(rule: Rule, table: AttemptTable) -> Cases:
     offerings.window.count(attempts, 1)
     offerings.settle(table.ranks)
     takers = takers_of(table, attempts, np.zeros((0, 0), np.int32))
-    rows = np.flatnonzero(takers.course == result.course)
+    rows = np.flatnonzero(takers.rows["course"] == result.course)
     rows = rows[offerings.count(takers.offerings()[rows])]
+    own = takers.rows[rows]
     student, rank = (
         (np.searchsorted(takers.starts, rows, side="right") - 1).astype(np.int32),
-        table.ranks[takers.term[rows]],
+        table.ranks[own["term"]],
     )
 
-    def have_course(span: Span) -> Flags:
-        found = offsets(span.courses == factor.course)
-        return np.asarray(found[span.end[rows]] > found[span.start[rows]])
+    def have_course(courses: Ints, start: Longs, end: Longs) -> Flags:
+        found = offsets(courses == factor.course)
+        return np.asarray(found[end] > found[start])
 
     if rule.kind == Kind.ATTRIBUTE:
         is_member = table.transcripts.profiles.at(factor.attribute, student, rank, table.ranks) == factor.value
     elif rule.kind == Kind.SHIFT:
         is_member = rank == factor.rank
+    elif rule.kind == Kind.EARLIER:
+        is_member = have_course(takers.earlier, own["earlier_start"], own["earlier_end"])
     else:
-        is_member = have_course(takers.earlier if rule.kind == Kind.EARLIER else takers.together)
-    left, right = is_member.astype(np.int32), takers.is_dfw[rows].astype(np.int32)
-    return Cases(student, rank, left, right, left & right, takers.stratum[rows], takers.points[rows].astype(np.int32))
+        is_member = have_course(takers.together, own["together_start"], own["together_end"])
+    left, right = is_member.astype(np.int32), own["is_dfw"].astype(np.int32)
+    return Cases(
+        student, rank, left, right, left & right, own["stratum"].astype(np.int32), own["points"].astype(np.int32)
+    )
 
 
 def _with_previous_offerings(cases: Cases) -> Flags:

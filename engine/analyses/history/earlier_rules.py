@@ -7,7 +7,6 @@ import numpy as np
 
 from rulefeed.engine.analyses.past import Past, Survey, Term
 from rulefeed.engine.findings.scratch import Findings
-from rulefeed.engine.findings.takers import members
 from rulefeed.engine.records.attempts import NONE, Attempts, AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
@@ -59,14 +58,10 @@ class _Receding(Findings):
         self._offering = self._offerings.tally.find(self._takers.offerings())  # by taker: its row
 
     def recede_to(self, rank: int) -> None:
-        offerings, judge, takers = self._offerings, self._judge, self._takers
+        offerings, takers = self._offerings, self._takers
         keys, is_later = offerings.tally.keys, self._table.ranks > rank
         counted = offerings.count(keys).view(np.int8)
         offerings.tally.sums[is_later[keys.astype(np.int32)]] = 0
         offerings.window.holders[is_later[: len(offerings.window.holders)].nonzero()] = 0
         offerings.settle(self._table.ranks)
-        sign, due = (offerings.count(keys).view(np.int8) - counted)[self._offering], [np.zeros(0, np.int64)]
-        for chunk in members(takers, sign):
-            due.append(judge.census.count(chunk, takers, sign))
-            judge.strata.count(chunk, takers, sign)
-        judge.track(np.concatenate(due))
+        self.add(takers, (offerings.count(keys).view(np.int8) - counted)[self._offering])
