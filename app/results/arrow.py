@@ -1,4 +1,4 @@
-"""Columns of text made straight from NumPy arrays, in Arrow's layout, which polars takes without a copy.
+"""Frames made straight from NumPy arrays, in Arrow's layout, which polars takes without a copy.
 
 A cell of text is a *view* of 16 bytes. A column of names is then one `take` from a small table of views, which is
 several times quicker than any operation on strings.
@@ -19,6 +19,12 @@ _INLINE = 12  # A text of up to so many bytes lies in its view. Of a longer one,
 _SHORT = np.dtype([("length", "<i4"), ("text", f"S{_INLINE}")])
 _LONG = np.dtype([("length", "<i4"), ("prefix", "S4"), ("buffer", "<i4"), ("offset", "<i4")])
 _DIGITS = 16  # of an id
+_BUFFER_BITS = 30  # A view's offset has 31 bits, so very long columns of ids have several buffers.
+_BUFFER = 1 << _BUFFER_BITS
+_TEXTS = pa.string_view()
+_LISTS = pa.large_list(_TEXTS)
+
+Columns = dict[str, pa.Array]
 
 
 class Names:
@@ -35,41 +41,42 @@ class Names:
             pointers["buffer"][long], pointers["offset"][long] = 0, offsets(views["length"][long])[:-1]
         self.views: Words = views.view(np.uint64).reshape(-1, 2)
 
-    def column(self, places: NDArray[np.integer[Any]], present: Flags | None = None) -> pl.Series:
+    def column(self, places: NDArray[np.integer[Any]], present: Flags | None = None) -> pa.Array:
         """The name at each place, and null where it is not `present`."""
-        return _series(_texts(self.views.take(places, axis=0), self._data, present))
+        return _texts(self.views.take(places, axis=0), self._data, present)
 
-    def lists(self, views: Words, bounds: Longs) -> pl.Series:
+    def lists(self, views: Words, bounds: Longs) -> pa.Array:
         """Row `k` is the names from `bounds[k]` to `bounds[k + 1]` of `views`, which are rows of `self.views`."""
         buffers, texts = [None, pa.py_buffer(bounds)], _texts(views, self._data)
-        return _series(pa.Array.from_buffers(pa.large_list(texts.type), len(bounds) - 1, buffers, children=[texts]))
+        return pa.Array.from_buffers(_LISTS, len(bounds) - 1, buffers, children=[texts])
 
 
-def hexadecimal(words: Words) -> pl.Series:
+def hexadecimal(words: Words) -> pa.Array:
     """Each number as 16 digits."""
-    if len(words) > (most := 2**31 // _DIGITS - 1):  # A view's offset has 31 bits.
-        return hexadecimal(words[:most]).append(hexadecimal(words[most:]))
-    digits = words.astype(">u8").data.hex().encode()
-    views = np.zeros(len(words), _LONG)
-    views["length"], views["offset"] = _DIGITS, np.arange(0, len(digits), _DIGITS, dtype=np.int32)
+    digits = memoryview(words.astype(">u8").data.hex().encode())
+    starts, views = np.arange(0, len(digits), _DIGITS), np.empty(len(words), _LONG)
+    views["length"], views["buffer"], views["offset"] = _DIGITS, starts >> _BUFFER_BITS, starts & _BUFFER - 1
     views["prefix"].view(np.int32)[:] = np.frombuffer(digits, np.int32)[:: _DIGITS // 4]
-    return _series(_texts(views, digits))
+    buffers = (pa.py_buffer(digits[start : start + _BUFFER]) for start in range(0, len(digits) + 1, _BUFFER))
+    return pa.Array.from_buffers(_TEXTS, len(words), [None, pa.py_buffer(views), *buffers])
 
 
-def decimals(values: Floats, present: Flags) -> pl.Series:
-    """The values, and null where they are not `present`."""
-    return _series(pa.Array.from_buffers(pa.float64(), len(values), [_validity(present), pa.py_buffer(values)]))
+def numbers(values: Floats | Longs, present: Flags | None = None) -> pa.Array:
+    """The values, which must be contiguous, and null where they are not `present`."""
+    kind = pa.float64() if values.dtype.kind == "f" else pa.int64()
+    return pa.Array.from_buffers(kind, len(values), [_validity(present), pa.py_buffer(values)])
+
+
+def frame(columns: Columns) -> pl.DataFrame:
+    """All the columns go over in one call of Arrow's C interface. Given a batch itself, polars would look it over."""
+    batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+    return pl.DataFrame(SimpleNamespace(__arrow_c_array__=batch.__arrow_c_array__))
 
 
 def _texts(views: NDArray[Any], data: bytes, present: Flags | None = None) -> pa.Array:
     buffers = [_validity(present), pa.py_buffer(views), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string_view(), len(views), buffers)
+    return pa.Array.from_buffers(_TEXTS, len(views), buffers)
 
 
 def _validity(present: Flags | None) -> pa.Buffer | None:
     return None if present is None or present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
-
-
-def _series(array: pa.Array) -> pl.Series:
-    """Through Arrow's C interface. Given the array itself, polars would look it over first."""
-    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))

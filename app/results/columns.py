@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulefeed.engine.findings import fields
@@ -20,9 +21,7 @@ from rulefeed.engine.results import Rules, scale
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, USUAL, Counts, counts_of
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results import arrow
-from rulefeed.results.arrow import Names
-
-Columns = dict[str, pl.Series]
+from rulefeed.results.arrow import Columns, Names
 
 SIDES = ("antecedent", "consequent")
 FINDING_FIELDS = pl.Schema(
@@ -84,7 +83,8 @@ class Joined(NamedTuple):
     def finding_columns(self, rows: Longs) -> Columns:
         """The further fields of findings. They are null in other views."""
         if fields.NAME not in self.views:
-            return {name: nothing.new_from_index(0, len(rows)) for name, nothing in _NULLS.items()}
+            text, number = pa.nulls(len(rows), pa.string_view()), pa.nulls(len(rows), pa.float64())
+            return {name: text if kind == pl.String else number for name, kind in FINDING_FIELDS.items()}
         is_finding, counts = self.view.take(rows) == self.views.index(fields.NAME), self.counts.take(rows, axis=0)
         names, kinds, courses, factors = self.sides.names, counts[:, KIND], [], []
         items = self.sides.keys[rows[is_finding], :2].tolist()
@@ -95,7 +95,7 @@ class Joined(NamedTuple):
         texts = (words.column(each, is_finding) for each in (places, kinds, places + len(courses)))
         excess, margin = excess_parts(counts), counts[:, MARGIN]
         numbers = (counts[:, EXPECTED], excess, excess - margin, excess + margin)
-        figures = (arrow.decimals(each / PARTS, is_finding) for each in numbers)
+        figures = (arrow.numbers(each / PARTS, is_finding) for each in numbers)
         return dict(zip(FINDING_FIELDS, [*texts, *figures], strict=True))
 
     def _scales(self, view: Bytes) -> int | Longs:
@@ -140,10 +140,10 @@ def _figures(counts: Counts, measures: Sequence[str]) -> Columns:
     columns, has_degrees = {}, not isinstance(counts.scale, int)
     for name, values in zip(COUNTS, (counts.both, counts.antecedent, counts.consequent, counts.total), strict=True):
         values = values / counts.scale if has_degrees else values
-        columns[name] = pl.Series(values if has_degrees and name != "total" else values.astype(np.int64))
+        columns[name] = arrow.numbers(values if has_degrees and name != "total" else values.astype(np.int64))
     for name in (*USUAL, *measures):
         if name not in columns:
-            columns[name] = arrow.decimals(values := MEASURES[name](counts), np.isfinite(values))
+            columns[name] = arrow.numbers(values := MEASURES[name](counts), np.isfinite(values))
     return columns
 
 
@@ -157,9 +157,6 @@ def is_finding(frame: pl.DataFrame) -> Flags | None:
     if not {"view", *FINDING_FIELDS} <= set(frame.columns):
         return None
     return (frame["view"] == fields.NAME).fill_null(False).to_numpy()
-
-
-_NULLS = {name: pl.Series([None], dtype=kind) for name, kind in FINDING_FIELDS.items()}
 
 
 @cache

@@ -13,6 +13,7 @@ from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Rules, scale
 from rulefeed.engine.rules.measures import COUNTS
 from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.results import arrow
 from rulefeed.results.arrow import Names
 from rulefeed.results.columns import FINDING_FIELDS, KINDS, Joined, is_finding, joined
 from rulefeed.results.columns import SIDES as SIDES
@@ -29,20 +30,20 @@ def rule_frame(rules: Rules, measures: Sequence[str] = ()) -> pl.DataFrame:
 
 
 def joined_frame(rules: Joined, order: Longs, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
-    return _frame(rules.columns(order, measures) | (rules.finding_columns(order) if with_findings else {}))
+    return arrow.frame(rules.columns(order, measures) | (rules.finding_columns(order) if with_findings else {}))
 
 
 def delta_frame(parts: Sequence[Deltas], rules: Joined, order: Longs, measures: Sequence[str]) -> pl.DataFrame:
     """Deltas and their joined rules, in that order. Every batch has the same columns, those of findings included."""
     part = np.arange(len(parts)).repeat(np.array(list(map(len, parts)), np.int64)).take(order)
     op = np.concatenate([np.zeros(0, np.uint8), *(each.op for each in parts)]).take(order)
-    seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)]).take(order)
+    seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)], dtype=np.int64).take(order)
     has_term = np.array([each.term is not None for each in parts], bool)
-    return _frame(
+    return arrow.frame(
         {
             "op": _OP_NAMES.column(op),
-            "seq": pl.Series(seq),
-            "batch": pl.Series(np.array([each.batch for each in parts], np.int64).take(part)),
+            "seq": arrow.numbers(seq),
+            "batch": arrow.numbers(np.array([each.batch for each in parts], np.int64).take(part)),
             "term": Names([each.term or "" for each in parts]).column(part, has_term.take(part)),
             **rules.columns(order, measures),
             "reason": _REASONS.column(op, op > Op.CHANGED.value),
@@ -120,11 +121,6 @@ def snapshot_of(frame: pl.DataFrame, now: Checkpoint) -> list[Deltas]:
     """The last deltas of the current rules as one batch of additions, with a part for each view."""
     added = frame.with_columns(op=pl.lit("added"), batch=now.batch, term=pl.lit(now.term, pl.String))
     return deltas_of(added.sort("view", "seq"))
-
-
-def _frame(columns: dict[str, pl.Series]) -> pl.DataFrame:
-    """polars takes a list of columns several times faster than a dict."""
-    return pl.DataFrame([column.alias(name) for name, column in columns.items()])
 
 
 def whole_rows(frame: pl.DataFrame) -> Flags | None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulefeed.engine.kernels.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.kernels.jit import allocating_kernel, claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.results import Itemsets
-from rulefeed.results.arrow import Names
+from rulefeed.results import arrow
 
 Members = NDArray[Any]
 
@@ -53,14 +53,14 @@ def in_order(members: Members, counts: Ints) -> Sorted:
 def itemset_frame(itemsets: Itemsets) -> pl.DataFrame:
     """Every itemset, in order."""
     rows, count, lengths = in_order(itemsets.members, itemsets.count)
-    names, bounds = Names(itemsets.items.names), offsets(lengths)
+    names, bounds = arrow.Names(itemsets.items.names), offsets(lengths)
     views = np.empty((bounds[-1], 2), np.uint64)
     in_parallel(_write_names, itemsets.members, rows, bounds, names.views, views, worth_it=len(rows) > _MANY)
-    return pl.DataFrame(
+    return arrow.frame(
         {
             "items": names.lists(views, bounds),
-            "count": pl.Series(count if itemsets.scale == 1 else count / itemsets.scale),
-            "support": pl.Series(count / max(itemsets.total, 1)),
+            "count": arrow.numbers(count if itemsets.scale == 1 else count / itemsets.scale),
+            "support": arrow.numbers(count / max(itemsets.total, 1)),
         }
     )
 
