@@ -1,12 +1,12 @@
 """How many planted effects the findings bring out, and how many false ones come with them, on two kinds of campus."""
 
-import sys
 from collections import Counter
 
 import numpy as np
 import polars as pl
 
 import rulefeed
+from benchmarks.timing import heading, row
 from rulefeed.demo.campus import Effect, campus, planted, prerequisites
 
 LETTERS = np.array(["F", "D", "C", "B", "A"])
@@ -20,7 +20,7 @@ def strands(students, seed, effects):
     return campus(students, seed, effects=planted(seed)), truth | set(planted(seed))
 
 
-def levels(students, seed, effects, carry_over=0.4):
+def levels(students, seed, effects, carry_over=0.6):
     """A campus with free choice, whole letters, and offerings that vary anyway.
 
     Each of 40 subjects has 8 levels of 4 courses. A student takes a level a term: two courses in a major, one in a
@@ -79,7 +79,7 @@ def levels(students, seed, effects, carry_over=0.4):
 
 def findings(records):
     found = rulefeed.mine(records, view="findings", attributes="first_gen" * ("first_gen" in records))
-    return {Effect(*row) for row in found.to_polars().select(Effect._fields).iter_rows()}
+    return {Effect(*each) for each in found.to_polars().select(Effect._fields).iter_rows()}
 
 
 def named_by_outcomes(records):
@@ -90,9 +90,16 @@ def named_by_outcomes(records):
     }
 
 
-def main(seeds=(101, 102, 103), students=50_000):
-    print("| Campus | Seed | `earlier` | True | True in `outcomes` | Of 13 others | False others | No effect |")
-    print("|---|---|---|---|---|---|---|---|")
+def main(seeds=(101, 102), students=50_000):
+    columns = (
+        "`earlier` findings",
+        "True",
+        "True pairs in `outcomes`",
+        "Of the 13 others",
+        "False others",
+        "With no effect",
+    )
+    heading("Planted effects", "Campus", "Seed", *columns)
     for make in (strands, levels):
         for seed in seeds:
             records, truth = make(students, seed, effects=True)
@@ -102,8 +109,4 @@ def main(seeds=(101, 102, 103), students=50_000):
             cells = [make.__name__, seed, earlier, f"{tally[True, True]} ({tally[True, True] / earlier:.0%})"]
             cells += [len(named_by_outcomes(records) & truth), tally[False, True], tally[False, False]]
             cells += [len(findings(make(students, seed, effects=False)[0]))]
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main(*([list(map(int, sys.argv[1:]))] if sys.argv[1:] else []))
+            row(*cells)

@@ -1,8 +1,6 @@
 """The risks on a held-out term, beside a logistic regression on GPA and the course's rate; and the time of `alerts`."""
 
-import subprocess
-import sys
-import time
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -11,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import rulefeed
+from benchmarks.timing import RULEFEED, heading, process, row
 from rulefeed.demo.campus import campus
 
 POINTS = {
@@ -57,38 +56,34 @@ def regression(records, term):
 def compare(name, records, state):
     with rulefeed.Engine(state, "findings") as engine:
         engine.apply(records)
-    for row in rulefeed.backtest(state, last=2):
-        aucs = f"{row.auc:.4f} | {regression(records, row.term):.4f} | {row.base_auc:.4f}"
-        rest = f"{100 * row.calibration_error:.1f} | {row.precision:.0%} | {row.base_precision:.0%}"
-        print(f"| {name} | {row.term} | {aucs} | {rest} |")
+    for term in rulefeed.backtest(state, last=2):
+        aucs = (f"{auc:.4f}" for auc in (term.auc, regression(records, term.term), term.base_auc))
+        row(
+            name,
+            term.term,
+            *aucs,
+            f"{100 * term.calibration_error:.1f}",
+            f"{term.precision:.0%}",
+            f"{term.base_precision:.0%}",
+        )
 
 
 def time_alerts(records, state):
     last = records.filter(term=records["term"][-1])
     with rulefeed.Engine(state) as engine:
         engine.apply(last.with_columns(type=pl.lit("grade"), grade=pl.lit("")))
-    for options in ([], ["--min-risk", "0", "--format", "csv"]):
-        seconds = []
-        for _ in range(3):
-            began = time.perf_counter()
-            subprocess.run(
-                [sys.executable, "-m", "rulefeed", "alerts", "--state", state, *options],
-                capture_output=True,
-                check=True,
-            )
-            seconds.append(time.perf_counter() - began)
-        print(f"`{' '.join(['alerts', *options])}` ranks {len(last):,} enrolments in {sorted(seconds)[1]:.2f} s")
+    heading("Alerts", "Command", "Enrolments", "Seconds", "Target")
+    for options in (["alerts"], ["alerts", "--min-risk", "0", "--format", "csv"]):
+        taken = sorted(process([*RULEFEED, *options, "--state", state])[0] for _ in range(3))[1]
+        row(f"`{' '.join(options)}`", f"{len(last):,}", f"{taken:.2f}", 2)
 
 
-def main(student_info=None):
-    print("| Records | Term | AUC | Regression | Course's rate | Worst tenth | Precision | Course's rate |")
-    print("|---|---|---|---|---|---|---|---|")
+def main():
+    """OULAD is included if RULEFEED_OULAD names its table of students."""
+    aucs = "AUC", "AUC of the regression", "AUC of the course's rate"
+    heading("Risks", "Records", "Term", *aucs, "Worst tenth, points", "Right of 200", "By the course's rate")
     with TemporaryDirectory() as folder:
         compare("Campus", records := campus(seed=104).drop("programme"), state := Path(folder, "campus.db"))
-        if student_info:
+        if student_info := os.environ.get("RULEFEED_OULAD"):
             compare("OULAD", oulad(student_info), Path(folder, "oulad.db"))
         time_alerts(records, state)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

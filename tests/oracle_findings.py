@@ -42,7 +42,10 @@ def takers(attempts, rank, attributes, inside):
         pending[course, term] += not grade
         marked[course, term] += grade not in ("", "W")
         transcripts[student].append((rank(term) is None, rank(term), course, term, grade))
-    found = defaultdict(list)
+    found, last_graded = defaultdict(list), defaultdict(lambda: -1)
+    for (course, term), results in marked.items():
+        if results > pending[course, term] and rank(term) is not None:
+            last_graded[course] = max(last_graded[course], rank(term))
     for student, own in transcripts.items():
         taken, firsts = {}, {}
         for _, time, course, term, grade in sorted(own):
@@ -50,7 +53,8 @@ def takers(attempts, rank, attributes, inside):
             if grade in POINTS:
                 firsts.setdefault(course, (time, term, POINTS[grade]))
         for course, (time, term, points) in firsts.items():
-            if marked[course, term] <= pending[course, term] or not inside(term):
+            is_over = not pending[course, term] and (-1 if time is None else time) < last_graded[course]
+            if not (marked[course, term] > pending[course, term] or is_over) or not inside(term):
                 continue
             past, factors = [], {("attribute", item) for item in attributes(student, term)}
             if time is not None:

@@ -46,7 +46,10 @@ class RiskModel:
         # Row 0 stays empty. It serves the courses that are new, or that too few have taken for them to be shown.
         self._rows = np.cumsum(is_known := (catalogue.takers > 0) & (np.arange(len(catalogue.takers)) > 0)) * is_known
         cells, size = self._rows[course] * STRATA + stratum, (int(is_known.sum()) + 1) * STRATA
-        sums = {name: np.bincount(cells, weight * each, size).reshape(-1, STRATA) for name, each in columns.items()}
+        sums = {
+            name: np.bincount(cells, weight * each, size).astype(float).reshape(-1, STRATA)
+            for name, each in columns.items()
+        }
 
         start = _Fit(np.zeros(size // STRATA), np.append(_WITHOUT_RECORDS, np.zeros(len(_SPREADS) - 1)))
         first = _fitted(sums["graded"], sums["dfw"], start, _COURSE_SPREAD)

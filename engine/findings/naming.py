@@ -25,7 +25,7 @@ class Names:
     def factor(self, group: int) -> str:
         """The name of a group's antecedent."""
         table, records, key = self._table, self._table.transcripts, np.array([group])
-        kind, subject = Kind(kinds(key)[0]), subjects(key)[0]
+        kind, subject = Kind(kinds(key)[0]), int(subjects(key)[0])
         if kind == Kind.ATTRIBUTE:
             return records.profiles.pairs.names[subject]
         names = records.terms.names if kind == Kind.SHIFT else table.courses

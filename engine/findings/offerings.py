@@ -3,12 +3,22 @@
 import numpy as np
 
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, grown
-from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
+from rulefeed.engine.records.attempts import FIRST, NONE, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.summaries.changes import Signs
 from rulefeed.engine.summaries.tables import is_complete, progress
-from rulefeed.engine.summaries.tally import Tally, joined_key
+from rulefeed.engine.summaries.tally import Tally, joined_key, split_key
+
+
+def are_complete(course: Ints, term: Ints, pending: Ints, marked: Ints, ranks: Ints) -> Flags:
+    """By offering. One whose few takers all withdrew is known to be over once its course has been graded again."""
+    complete = is_complete(pending, marked)
+    if len(withdrawn := np.flatnonzero(~complete & (pending == 0))):
+        rank, last = ranks.take(term), np.full(course.max() + 1, NONE, np.int32)
+        np.maximum.at(last, course, np.where(complete, rank, NONE))
+        complete[withdrawn] = rank[withdrawn] < last[course[withdrawn]]
+    return complete
 
 
 class Offerings:
@@ -44,8 +54,8 @@ class Offerings:
         """Judge every offering by what has been added. Returns those that have begun or ceased to count."""
         keys, old = self.tally.keys, np.zeros(len(self.tally), bool)
         old[: len(self._counts) - 1] = self._counts[:-1]
-        new = is_complete(*self.tally.sums.T)
+        new = are_complete(*split_key(keys), *self.tally.sums.T, ranks)
         if not (inside := self.window.inside(ranks)).all():
             new &= inside[keys.astype(np.int32)]
         self._counts = np.append(new, False)
-        return keys[old != new]
+        return keys.compress(old != new)

@@ -56,7 +56,7 @@ class Attempts(NamedTuple):
         return np.arange(len(self.starts) - 1, dtype=np.int32).repeat(np.diff(self.starts))
 
     def marked(self, mark: int) -> Flags:
-        return (self.marks & mark) != 0
+        return np.not_equal(self.marks & mark, 0)
 
     def where(self, kept: Flags) -> "Attempts":
         """The same students with only these rows. Marks stay as they were."""
