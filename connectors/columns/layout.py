@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rulefeed.connectors.columns.names import TIERS, catalogue, known_names, matching
-from rulefeed.connectors.columns.names import plain as plain
+from rulefeed.connectors.columns.names import TIERS, catalogue, known_names, matching, plain
 from rulefeed.connectors.formats.table import Table
 from rulefeed.connectors.reading import ROLES, Reading, split
 from rulefeed.connectors.values import cells
@@ -135,6 +134,8 @@ def _by_names(names: tuple[str, ...], reading: Reading, records: bool, attribute
     """The layout as far as the header decides it: first what the user named, then the preset's and the usual names."""
     preset_name, preset = _preset(names, reading)
     columns = _chosen(names, reading, records)
+    if reading.has_records():
+        _refuse_other_columns(names, reading, columns, preset)
     where, unseen = _filters(names, reading)
     role_columns = [column for name in preset.get("role_columns", ()) for column in matching([name], names)]
     role_column = None
@@ -237,15 +238,37 @@ def _chosen(names: tuple[str, ...], reading: Reading, records: bool) -> dict[str
                 f"This state's records were read with {was}, and another column would count them twice. "
                 f"Leave out --column {role}=, or replay everything into a new state."
             )
-    if reading.has_records() and "student" in columns and "student" not in dict(split(reading.recalled("column"))):
-        usual = set(matching(catalogue()["usual"]["student"], names)).difference(matching(reading.ignore, names))
-        if len(usual) == 1 and usual != set(columns["student"]):
-            raise InputError(
-                f"This state's students were read from their usual column, here {min(usual)!r}, and another would "
-                f"count them twice. If that one holds no ids, add --ignore {shlex.quote(min(usual))}. Otherwise leave "
-                "out --column student=, or replay everything into a new state."
-            )
     return columns | {role: (name,) for role, name in [("type", CHANGE_TYPE), ("time", CHANGE_TIME)] if name in names}
+
+
+def _refuse_other_columns(
+    names: tuple[str, ...], reading: Reading, columns: dict[str, tuple[str, ...]], preset: dict[str, Any]
+) -> None:
+    """A state that has found its students, courses or terms by their usual names cannot take them from elsewhere."""
+    ignored = matching(reading.ignore, names)
+    for role in ("student", "course", "term"):
+        if role not in columns or role in dict(split(reading.recalled("column"))):
+            continue
+        others = {name for other, group in columns.items() if other != role for name in group}
+        try:
+            usual = _discovered(
+                role, [name for name in names if name not in {*ignored, *others}], preset.get("columns", {})
+            )
+        except InputError:  # It could never have been read without a choice.
+            continue
+        # A subject or a year completes the usual column by itself.
+        is_completed = (
+            role != "student"
+            and columns[role][-1:] == usual
+            and all(plain(name) in known_names() for name in columns[role])
+        )
+        if usual and usual != columns[role] and not is_completed:
+            raise InputError(
+                f"This state has read each {role} from its usual column, here {'+'.join(usual)!r}, and another choice "
+                f"would count its records twice. If that column holds something else, add "
+                f"--ignore {shlex.quote(usual[-1])}. Otherwise leave out --column {role}=, or replay everything into a "
+                "new state."
+            )
 
 
 def _filters(names: tuple[str, ...], reading: Reading) -> tuple[dict[str, set[str]], list[str]]:

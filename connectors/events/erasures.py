@@ -1,16 +1,19 @@
 """Erasures that could mean more than one thing. What is erased cannot be brought back, so they are refused."""
 
+import re
 from collections.abc import Iterator
+from shlex import quote
 
 import numpy as np
 
-from rulefeed.connectors.columns.layout import Layout
-from rulefeed.connectors.columns.names import catalogue, matching
+from rulefeed.connectors.columns.layout import COURSE_CODE, Layout
+from rulefeed.connectors.columns.names import plain
 from rulefeed.connectors.formats.table import Table
 from rulefeed.connectors.values.cells import Fault, is_blank, rows_where
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.kernels.arrays import Flags
 
+_OF_AN_ATTEMPT = re.compile("cours|crs|kurs|class|modul|subj|catalog|^unit|term|semest|sect|grade")
 _ONE_OR_ALL = "Name the course to erase one attempt. To erase the student, give no course, term, section or grade."
 _PARTIAL = Fault("the erase has a term, a section or a grade, but no course", _ONE_OR_ALL)
 _LOST_COURSE = Fault("the erase has a course that reads as empty", _ONE_OR_ALL)
@@ -32,12 +35,18 @@ def ambiguous(table: Table, layout: Layout, events: Events) -> Iterator[tuple[Fl
     yield of_student & (events.term.given() | events.section.given() | events.grade.given()), _PARTIAL
     for name in layout.columns.get("course", ()):
         yield of_student & rows_where(table.column(name), is_written), _LOST_COURSE
-    for name in matching([*catalogue()["usual"]["subject"], *catalogue()["usual"]["number"]], layout.unread):
-        yield of_student & ~blank(name), _LOST_COURSE
+    for name in layout.unread:
+        is_telling = ~blank(name) if _OF_AN_ATTEMPT.search(plain(name)) else rows_where(table.column(name), _is_course)
+        remedy = f"If it is the course or the term, name it with --column. If not, add --ignore {quote(name)}."
+        yield of_student & is_telling, Fault("the erase has no course, but an unread field that may be one", remedy)
     for name in layout.columns["student"]:
         yield is_erasure & blank(name), _HALF_A_STUDENT
     for name in sorted(layout.scope):
         yield is_erasure & blank(name), unscoped(name)
+
+
+def _is_course(cell: object) -> bool:
+    return isinstance(cell, str) and bool(COURSE_CODE.fullmatch(cell.strip()))
 
 
 def unscoped(column: str) -> Fault:

@@ -12,7 +12,6 @@ from rulefeed.connectors.values import cells
 from rulefeed.connectors.values.cells import BadValue
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.records.profiles import MAX_ATTRIBUTES
-from rulefeed.engine.settings import Settings
 
 _REMEDY = 'Write them as {"programme": "CS", "cohort": 2024}; null clears one.'
 
@@ -38,10 +37,6 @@ def from_cell(name: str, value: Any) -> tuple[str, ...]:
     """The same for a cell of the attribute's own column. An empty one says nothing."""
     text = cells.code(value, "attribute")
     return (f"{name}={text}",) if text else ()
-
-
-def in_term_order(events: Events, _: Settings) -> Events:
-    return without_repeats(events)
 
 
 def without_repeats(events: Events) -> Events:

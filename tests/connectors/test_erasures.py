@@ -12,7 +12,7 @@ ERASE = {"type": "erase", "student": "S1"}
     [
         *(({name: value}, "but no course") for name, value in [("term", "FA24"), ("section", 2), ("grade", "A")]),
         *(({"course": blank}, "reads as empty") for blank in ["", " ", "NA", "N/A", "NULL", "None"]),
-        ({"catalog_nbr": "101"}, "reads as empty"),
+        *((field, "unread field") for field in [{"catalog_nbr": "101"}, {"crs": "M1"}, {"what": "MATH101"}]),
     ],
     ids=str,
 )

@@ -38,6 +38,8 @@ def test_options_that_are_left_out_still_hold(replay, options):
         ("--ignore institution", "--column student=institution+student"),
         ("--column student=login", "--column student=student"),
         ("--ignore institution", "--column student=login"),
+        ("--ignore institution", "--column course=login"),
+        ("--ignore institution", "--column term="),
         ("--where institution=North", "--where institution=South"),
     ],
 )
