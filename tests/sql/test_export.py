@@ -137,7 +137,7 @@ def test_a_schema_and_exports_at_once(shell, database, state):
     ("options", "remedy"),
     [
         ("", "RULEFEED_DATABASE"),
-        ("--database postgresql://ann:SECRET@127.0.0.1/sis", "RULEFEED_DATABASE"),
+        ("--database nodriver://ann:SECRET@host/sis", "RULEFEED_DATABASE"),
         ("--database sqlite:///campus.db", "campus.db is a rulefeed state"),
         ("--database sqlite://", "in memory"),
         ("--database sqlite:///absent/results.db", "Cannot connect"),

@@ -117,9 +117,9 @@ def test_no_error_quotes_a_record(shell, database, expression):
 @pytest.mark.parametrize(
     "given",
     [
-        "--database postgresql://ann:SECRET@127.0.0.1/sis",
-        "--database 'postgresql://ann@127.0.0.1/sis?password=SECRET'",
-        "--database 'mssql+pyodbc:///?odbc_connect=UID%3Dann%3BPWD%3DSECRET'",
+        "--database nodriver://ann:SECRET@host/sis",
+        "--database 'nodriver://ann@host/sis?password=SECRET'",
+        "--database 'nodriver:///?odbc_connect=UID%3Dann%3BPWD%3DSECRET'",
     ],
 )
 def test_a_password_on_the_command_line_is_refused(shell, given):
@@ -129,7 +129,7 @@ def test_a_password_on_the_command_line_is_refused(shell, given):
 
 @pytest.mark.parametrize("command", ["mine", "export --state campus.db", "rules --state", "mine a.csv --top"])
 def test_a_url_in_the_wrong_place_is_not_repeated(shell, command):
-    assert "SECRET" not in shell.refusal(f"{command} postgresql://ann:SECRET@127.0.0.1/sis")
+    assert "SECRET" not in shell.refusal(f"{command} nodriver://ann:SECRET@host/sis")
 
 
 @on_postgres
@@ -140,7 +140,7 @@ def test_no_failure_shows_the_password(shell, database, postgres, monkeypatch):
             "password authentication failed": database.url.replace(PASSWORD, f"{PASSWORD}x"),
             "does not exist": postgres.url("absent"),
             "Connection refused": database.url.replace(str(postgres.port), str(deaf.getsockname()[1])),
-            "%40": database.url.replace(PASSWORD, f"x@{PASSWORD}"),
+            "%40": f"nodriver://ann:x@{PASSWORD}@host/sis",
             "cannot be read": database.url.replace("://", " "),
             "cannot use this nosuch URL": database.url.replace("postgresql", "nosuch"),
         }
