@@ -1,7 +1,8 @@
 """`python -m benchmarks.refresh OUTPUT...` copies the tables that the benchmarks printed into the manual.
 
-A page marks the place of a table with its title, in a line such as `<!-- benchmark: Replay -->`. Targets are left out.
-A table whose first column has no heading is a matrix, and only the cells that were measured change.
+A page marks the place of a table with its title, in a line such as `<!-- benchmark: Replay of N terms -->`, where
+N stands for any number. Targets are left out. A table whose first column has no heading is a matrix, and only the
+cells that were measured change.
 """
 
 import re
@@ -33,17 +34,22 @@ def merged(old, new):
     return [["", *columns], *([name, *(row.get(column, "") for column in columns)] for name, row in matrix.items())]
 
 
+def _numberless(title):
+    return re.sub(r"\d[\d,]*", "N", title)
+
+
 def refresh(page, title, rows):
     """Whether the page has a place for this table."""
 
     def replaced(marked):
-        if marked[1] != title:
+        if _numberless(marked[1]) != _numberless(title):
             return marked[0]
         headings, *body = merged(cells(marked[2]), rows) if marked[2] and not rows[0][0] else rows
         lines = (f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *body))
-        return f"<!-- benchmark: {title} -->\n{''.join(lines)}"
+        return f"<!-- benchmark: {marked[1]} -->\n{''.join(lines)}"
 
-    if f"<!-- benchmark: {title} -->" not in (text := page.read_text()):
+    text = page.read_text()
+    if _numberless(title) not in [_numberless(marked) for marked, _ in _MARKED.findall(text)]:
         return False
     page.write_text(_MARKED.sub(replaced, text))
     return True

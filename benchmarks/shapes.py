@@ -111,7 +111,7 @@ SHAPES = {
     for shape in [
         Shape("tiny", lambda: _transcripts(20, 8, 5, 4), {"min_count": 3}),
         Shape("campus", campus),
-        Shape("tenfold", lambda: campus(500_000), {"min_count": 100}),
+        Shape("tenfold", lambda: campus(500_000)),
         Shape("crowded", lambda: _transcripts(150_000, 12, 6, 8)),
         Shape("long", lambda: _transcripts(5000, 2000, 150, 40)),
         *[Shape("oulad", _oulad, {"scale": "percent"})] * bool(OULAD),
