@@ -19,8 +19,29 @@ _STANDING_OF_STRATUM = np.append(0, 1 + np.digitize(np.arange(STRATA - 1) % QUAR
 
 
 def by_term(catalogue: Catalogue, course: str) -> pl.DataFrame:
-    """The rows of `course_terms` for one course."""
-    return course_terms(catalogue, catalogue.offerings.rows_of(catalogue.numbers[course])).drop("course")
+    """The rows of `course_terms` for one course. A term with too few DFWs to show may have a `pooled_rate`."""
+    rows = catalogue.offerings.rows_of(catalogue.numbers[course])
+    _, term, sums = catalogue.offerings
+    names = [catalogue.term_names[number] for number in term[rows]]
+    results = dict(zip(names, np.column_stack([sums["dfw"][rows], sums["graded"][rows]]).tolist(), strict=True))
+    terms = course_terms(catalogue, rows).drop("course")
+    pooled = _pooled({name: results[name] for name in terms.filter(~pl.col("under_way"))["term"]}, catalogue.least)
+    return terms.with_columns(pooled_rate=pl.Series([pooled.get(name) for name in terms["term"]], dtype=pl.Float64))
+
+
+def _pooled(results: dict[str, list[int]], least: int) -> dict[str, float]:
+    """The rate of each term that has too few DFWs, together with enough such terms just before or after it.
+
+    `results` has the DFWs and the graded attempts of each term, in order of time. Pools are filled from the latest.
+    """
+    rates: dict[str, float] = {}
+    pool, dfw, graded = list[str](), 0, 0
+    for term, (own_dfw, own_graded) in reversed(results.items()):
+        pool, dfw, graded = [*pool, term], dfw + own_dfw, graded + own_graded
+        if dfw >= least:
+            rates |= dict.fromkeys(pool if own_dfw < least else (), dfw / graded)
+            pool, dfw, graded = [], 0, 0
+    return rates
 
 
 def course_terms(catalogue: Catalogue, rows: slice = slice(None)) -> pl.DataFrame:
@@ -48,8 +69,8 @@ def by_standing(catalogue: Catalogue, course: str) -> pl.DataFrame:
     standings, number = catalogue.standings, catalogue.numbers[course]
     rows = slice(*np.searchsorted(standings.course, [number, number + 1]))
     stratum, graded = standings.stratum[rows], standings.graded[rows]
-    sums = {"graded": graded, "dfw": standings.dfw[rows], "expected": graded * standings.rates[stratum]}
-    totals = {name: np.bincount(_STANDING_OF_STRATUM[stratum], each, len(_STANDINGS)) for name, each in sums.items()}
+    sums = pl.DataFrame({"graded": graded, "dfw": standings.dfw[rows], "expected": graded * standings.rates[stratum]})
+    totals = {each.name: np.bincount(_STANDING_OF_STRATUM[stratum], each, len(_STANDINGS)) for each in sums}
     return _rates(catalogue, pl.DataFrame({"standing": _STANDINGS, **totals})).drop_nulls("graded")
 
 

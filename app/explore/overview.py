@@ -22,7 +22,7 @@ def attention(catalogue: Catalogue) -> dict[str, RuleTable]:
     recent = terms[terms.index(term) :] if (term := this_term(catalogue)) else terms
     items = [item_of(Kind.SHIFT, term, "") for term in recent]
     shifts = [
-        part.take(np.isin(part.sides, [part.items[item] for item in items if item in part.items]).any(axis=1))
+        part.take(np.nonzero(np.isin(part.sides, [part.items[item] for item in items if item in part.items]))[0])
         for part in findings["shift"].parts
     ]
     return findings | {"shift": RuleTable(shifts).sort("excess")}

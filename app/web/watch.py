@@ -28,8 +28,9 @@ class Watch:
 
     def close(self) -> None:
         with self._lock:
-            for opened in filter(None, (self._reader, self._timeline)):
-                opened.close()
+            for opened in (self._reader, self._timeline):
+                if opened:
+                    opened.close()
             self._reader = self._timeline = None
 
     def timeline(self) -> Timeline:

@@ -76,6 +76,17 @@ def test_early_withdrawals_do_not_count_until_most_have_a_grade(tmp_path):
     assert by_term(Catalogue.of(state), "MATH101").select("students", "graded", "under_way").row(-1) == (55, None, True)
 
 
+def test_terms_with_too_few_failures_are_pooled(tmp_path):
+    rows = []
+    for before, failures in enumerate([4, 12, 3, 8]):
+        rows += group(f"failed{before}", failures, *[[]] * before, ["ART101=F"])
+        rows += group(f"passed{before}", 50 - failures, *[[]] * before, ["ART101=A"])
+    with rulefeed.Engine(state := tmp_path / "school.db") as engine:
+        engine.apply(rows)
+    rates = by_term(Catalogue.of(state), "ART101").select("dfw_rate", "pooled_rate").rows()
+    assert rates == [(None, None), (0.24, None), (None, 0.11), (None, 0.11)]
+
+
 def test_the_command(shell):
     with rulefeed.Engine("school.db") as engine:
         engine.apply(ROWS)

@@ -60,6 +60,7 @@ def test_a_course_has_its_terms_findings_split_and_feeders(page, campus_state):
     risks = section(page, "What raises the risk")
     expect(risks.locator("tbody tr").first).to_contain_text("After a C or worse in MATH101")
     expect(risks.get_by_role("img", name="95% interval").first).to_be_visible()
+    risks.get_by_role("button", name="first_gen").first.click()
     split = rulefeed.history(state, "MATH101<=C => MATH102=DFW", by="first_gen")
     shares = [f"{row.count} of {row.antecedent_count}" for row in split]
     expect(risks.locator(".part tbody td:nth-child(2) small")).to_have_text(shares)

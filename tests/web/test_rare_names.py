@@ -15,7 +15,9 @@ STRAYS = [
     {"student": "PUPIL-able-0", "course": "MATH201", "term": IN_TERM, "grade": "A"},
 ]
 PATHS = (
-    "courses network network.svg network.graphml health rules?limit=1000 rules.csv plot course?name=MATH201 overview changes courses?q=S0 "
+    "courses network network.svg network.graphml health rules?limit=1000 rules.csv plot "
+    "course?name=MATH201 overview changes courses?q=S0 "
+    ""
     "history?view=next&antecedent=MATH102&consequent=MATH201"
 )
 
@@ -47,7 +49,9 @@ def test_no_answer_has_a_rare_name(client):
     assert is_discreet(client("/api/advice", orjson.dumps({"taken": "S0048214=A, TINY101"}))[1].decode())
 
 
-@pytest.mark.parametrize("path", ["course?name=", "network?course=", "rules?risks_of=", "history?view=next&consequent=MATH102&antecedent="])
+@pytest.mark.parametrize(
+    "path", ["course?name=", "network?course=", "rules?risks_of=", "history?view=next&consequent=MATH102&antecedent="]
+)
 def test_a_rare_course_is_refused_as_an_absent_one_is(client, path):
     (status, rare), absent = client(f"/api/{path}{IN_COURSE}"), client(f"/api/{path}S0048214")
     assert status >= 400 and (status, rare.replace(IN_COURSE.encode(), b"S0048214")) == absent

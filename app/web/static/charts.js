@@ -84,7 +84,7 @@ export function scatter(points, onpick) {
 /**
  * A rate term by term, with its interval, against a dashed line to compare it with.
  * A row has `term`, `rate`, `low`, `high` and `usual`. Where too few hold the rate for it to be shown, it may have
- * a `bound` instead. The terms whose rows are `marked` are shaded.
+ * a `pooled` one instead. The terms whose rows are `marked` are shaded.
  */
 export function trend(rows, names) {
   const [x, column] = [rows.map((row) => literal(row.term)), (key) => rows.map((row) => row[key] ?? null)];
@@ -96,10 +96,10 @@ export function trend(rows, names) {
     traces: [
       { name: names.rate, x, y: column("rate"), error_y, mode: "lines+markers", line: { color: BLUE, width: 2.5 }, cliponaxis: false },
       { name: names.usual, x, y: column("usual"), mode: "lines", line: { color: GREY, dash: "dash" } },
-      rows.some((row) => row.bound) && { name: "Too few to show: under", x, y: column("bound"), mode: "markers", marker: { color: BLUE, symbol: "triangle-down-open", size: 9 } },
+      rows.some((row) => row.pooled) && { name: "Small terms pooled", x, y: column("pooled"), mode: "markers", marker: { color: BLUE, symbol: "circle-open" } },
     ].filter(Boolean),
     shapes: marked.map((place, nth) => ({ ...shade, x0: place - 0.5, x1: place + 0.5, showlegend: !nth })),
-    xaxis: { type: "category", showgrid: false, range: [-0.5, rows.length - 0.5] },
+    xaxis: { type: "category", showgrid: false, tickangle: 0, nticks: innerWidth < 640 ? 3 : 6, range: [-0.5, rows.length - 0.5] },
     yaxis: { rangemode: "tozero" },
     hovermode: "x unified",
     legend: { orientation: "h", y: 1.02, yanchor: "bottom" },

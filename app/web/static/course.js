@@ -3,7 +3,7 @@ import { trend } from "./charts.js";
 import { AGAINST_EXPECTED, FINDING, RULE, amount, courseLink, gauge, link, percent, ruleQuery, share } from "./format.js";
 import { split } from "./history.js";
 import { html } from "./lit-html.js";
-import { answered, card, choice, empty, figures, heading, pagedList, table, tag, when } from "./parts.js";
+import { answered, card, empty, figures, heading, pagedList, table, tag, when } from "./parts.js";
 import { amend, ask, parameter, state } from "./store.js";
 
 const FEEDERS = [
@@ -37,8 +37,8 @@ function listed(name, part, { columns, sort, noun, none = "None.", after = () =>
 }
 
 function byTerm({ terms }) {
-  const graded = terms.filter((row) => row.graded);
-  const points = graded.map((row) => ({ ...pointOf(row), bound: row.dfw == null ? state.health?.min_count / row.graded : null }));
+  const graded = terms.filter((row) => row.graded || row.pooled_rate);
+  const points = graded.map((row) => ({ ...pointOf(row), pooled: row.pooled_rate }));
   return card("Term by term", "The rate of DFW with its 95% interval, against the campus's rate for students of the same standing.", html`
     ${graded.length ? trend(points, { rate: "DFW", usual: "Expected" }) : empty("No term has enough results yet.")}
     ${when(terms.length, () => html`<details><summary>The figures</summary>${table(TERMS, terms.toReversed())}</details>`)}`);
@@ -48,16 +48,14 @@ const byStanding = ({ standings }) =>
   card("Risk by standing", "Its takers by their mean grade points in earlier terms. Expected is the whole campus's rate for them.",
     standings.length ? table(STANDINGS, standings) : empty("No standing has enough results yet."));
 
-/** One finding at a time is split by an attribute: the first, until another is chosen. */
+/** One finding at a time may be split by an attribute. */
 function findings(name) {
   const attributes = state.health?.attributes ?? [];
-  const chosen = (rules) => rules.find((rule) => rule.id === parameter("split")) ?? rules[0];
-  const splitting = { title: "Split", cell: (rule) => html`<button @click=${() => amend({ split: rule.id })}>Split</button>` };
-  const after = (rules) => when(attributes.length && rules.length, () => html`
-    <div class="part">
-      ${choice("Split by", "by", Object.fromEntries(attributes.map((each) => [each, each])), attributes[0])}
-      ${split(ruleQuery(chosen(rules)), parameter("by", attributes[0]))}
-    </div>`);
+  const button = (rule, by) => html`
+    <button aria-pressed=${rule.id === parameter("split") && by === parameter("by")} @click=${() => amend({ split: rule.id, by })}>${by}</button>`;
+  const splitting = { title: "Split by", cell: (rule) => attributes.map((by) => button(rule, by)) };
+  const after = (rules) => rules.filter((rule) => rule.id === parameter("split"))
+    .map((rule) => html`<div class="part">${split(ruleQuery(rule), parameter("by"))}</div>`);
   const none = "Nothing raises the risk beyond the students' general standing. The risk by standing is above.";
   const columns = attributes.length ? [...FINDING, splitting] : FINDING;
   return card("What raises the risk", "Findings about its results, beyond what the takers' standing explains.",
@@ -73,7 +71,7 @@ function sections(course) {
       Students: amount(course.students),
       "DFW at first attempt": share(course.dfw, course.graded),
       "Expected of its takers": course.expected == null ? "–" : percent(course.expected / course.graded),
-      "Had DFW and never came back": amount(course.lost),
+      "DFW and never came back": amount(course.lost),
       "Still offered": course.offered ? "Yes" : "No",
     })}
     <div class="pair">${byTerm(course)}${byStanding(course)}</div>

@@ -2,7 +2,7 @@
 //
 // A request for `health?after=BATCH` waits up to a second for a later batch. A browser opens only six connections to
 // one server, so only its oldest tab asks, and passes each answer on. When that tab goes quiet, the next takes over.
-import { fetched, heard, state, update } from "./store.js";
+import { fetched, heard, lost, state } from "./store.js";
 
 const PATIENCE_MS = 4000; // for an answer, after which the server counts as hanging
 const TAKEOVER_MS = 2500;
@@ -16,7 +16,7 @@ let quietUntil = 0;
 
 function take(health) {
   if (health) heard(health);
-  else update({ isReachable: false });
+  else lost();
 }
 
 tabs.onmessage = ({ data }) => {

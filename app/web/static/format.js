@@ -36,7 +36,9 @@ export const sentence = (rule) => rule.words.map((piece, place) => (place % 2 ? 
 /** The address spells the rule out, since an id means nothing once the rule has stopped holding. */
 export const ruleQuery = (rule) =>
   [["view", rule.view], ...["antecedent", "consequent"].flatMap((side) => rule[side].map((item) => [side, item]))];
-export const historyOf = (rule) => addressOf("rule", ruleQuery(rule));
+
+/** A shift is about one term, so its history is that of its course. */
+export const historyOf = (rule) => (rule.kind === "shift" ? addressOf("course", { name: rule.course }) : addressOf("rule", ruleQuery(rule)));
 
 export const historyLink = (rule) => html`<a class="quiet" href=${historyOf(rule)}>History</a>`;
 
@@ -61,7 +63,7 @@ export function gauge({ rate, low, high, usual }) {
   const at = (ratio) => `${100 * Math.min(Math.max(ratio, 0), 1)}%`;
   const label = `${percent(rate)}, with a 95% interval from ${percent(Math.max(low, 0))} to ${percent(Math.min(high, 1))}, against ${percent(usual)}`;
   return html`
-    <svg class="gauge ${rate > usual ? "worse" : "better"}" role="img" aria-label=${label}>
+    <svg class="gauge ${low > usual ? "higher" : high < usual ? "lower" : ""}" role="img" aria-label=${label}>
       <title>${label}</title>
       <line class="scale" x2="100%" y1="50%" y2="50%"></line>
       <line class="usual" x1=${at(usual)} x2=${at(usual)} y2="100%"></line>

@@ -10,8 +10,7 @@ const NAMING = ["id", "view", "antecedent", "consequent"];
 /** A finding is compared with what was expected, and any other rule with its base rate. */
 function pointOf(row) {
   const usual = row.kind ? (row.expected == null ? null : row.expected / row.antecedent_count) : row.base_rate;
-  const bound = row.confidence == null ? row.confidence_high : null;
-  return { term: row.term, rate: row.confidence, low: row.confidence_low, high: row.confidence_high, usual, bound, marked: row.held };
+  return { term: row.term, rate: row.confidence, low: row.confidence_low, high: row.confidence_high, usual, marked: row.held };
 }
 
 const namesOf = (row) => (row.kind ? { rate: "DFW", usual: "Expected" } : { rate: "Confidence", usual: "Base rate" });
@@ -43,7 +42,8 @@ export function split(rule, by) {
     ${values.length ? table([{ title: by, cell: (row) => row.value ?? "The rest" }, ...columnsOf(values[0])], values) : empty("No value has enough students.")}`);
 }
 
-function byTerm({ words, terms }) {
+function byTerm({ words, terms: all }) {
+  const terms = all.slice(Math.max(all.findIndex((row) => row.antecedent_count), 0));
   if (!terms.length) return card("", "", empty("No term has enough students."));
   const term = { title: "Term", cell: (row) => html`${row.term} ${when(row.held, () => tag("held", "changed"))}` };
   return html`

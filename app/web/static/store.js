@@ -3,7 +3,7 @@
 // A page is a function from this state to a template. It calls `ask` for each answer that it needs, and the whole
 // page is drawn again whenever anything here changes. lit-html then touches only what differs.
 
-const PATIENCE_MS = 20_000;
+const PATIENCE_MS = 120_000; // A slow answer is worth waiting for as long as the feed shows that the server is alive.
 const RETRY_MS = 500;
 const ROW_NAMES = new Set(["", "id", "course", "source", "target"]); // the fields that tell one row from another
 
@@ -123,6 +123,16 @@ export const hasNewer = () => [...requests.values()].some((request) => request.i
 export function showNewer() {
   for (const request of requests.values()) send(request);
   update();
+}
+
+/** The server has stopped answering the feed, so nothing else that was asked of it is waited for either. */
+export function lost() {
+  for (const request of [...requests.values()].filter((each) => each.controller)) {
+    request.controller.abort();
+    if (request.isLoading) request.answer = request.refusal = undefined;
+    Object.assign(request, { controller: null, isLoading: false, failure: true, retryAt: 0 });
+  }
+  update({ isReachable: false });
 }
 
 /** The server has answered the feed, so whatever failed for want of it is tried again. */
