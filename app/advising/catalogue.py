@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rulefeed.api.stored import rule_table
 from rulefeed.engine.errors import SettingsError
+from rulefeed.engine.findings.offerings import are_complete
 from rulefeed.engine.kernels.arrays import Flags, Floats, Ints
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records import terms
@@ -176,7 +177,8 @@ class Catalogue:
     @cached_property
     def counted(self) -> Flags:
         """By row of `offerings`: whether its results count."""
-        return self.inside & is_complete(self.offerings.columns["pending"], self.offerings.columns["marked"])
+        course, term, columns = self.offerings
+        return self.inside & are_complete(course, term, columns["pending"], columns["marked"], self.ranks)
 
     @cached_property
     def standings(self) -> "Standings":

@@ -36,8 +36,8 @@ def test_the_figures_are_those_of_the_records(tmp_path):
         engine.apply(rows[len(rows) // 2 :])
         findings = list(engine.rules())
     terms = list(dict.fromkeys(row["term"] for row in rows))
-    with_grades = {(row["course"], row["term"]) for row in rows if row["grade"] != "W"}
-    attempts = [each for each in first_attempts(rows, terms) if each[:2] in with_grades]
+    last_graded = {row["course"]: terms.index(row["term"]) for row in rows if row["grade"] != "W"}
+    attempts = [each for each in first_attempts(rows, terms) if terms.index(each[1]) <= last_graded.get(each[0], -1)]
     takers, failures = Counter(each[2] for each in attempts), Counter(each[2] for each in attempts if each[3])
 
     def figures(own):
