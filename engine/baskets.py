@@ -7,6 +7,9 @@ import numpy as np
 from rulefeed.engine.kernels.arrays import Ints, Longs
 from rulefeed.engine.kernels.jit import kernel, unsigned
 
+MAX_ENTRIES = 500_000_000
+"""Items in all of a view's baskets together."""
+
 
 class Baskets(NamedTuple):
     """Basket `b` is `items[starts[b]:ends[b]]`, and holds no item twice."""
@@ -15,14 +18,33 @@ class Baskets(NamedTuple):
     starts: Ints
     ends: Ints
 
-    def students(self, width: int) -> int:
-        """How many students have any item, if each has `width` baskets in a row."""
-        return int(np.count_nonzero(self.ends[::width] > self.starts[::width]))
+    def students(self, layers: int) -> int:
+        """How many students have any item, if each has `layers` baskets in a row."""
+        return int(np.count_nonzero(self.ends[::layers] > self.starts[::layers]))
 
     def support(self, items: int) -> Ints:
         """How many of the baskets hold each item below `items`."""
         tally(self, counts := np.zeros(items, np.int32), 1)
         return counts
+
+
+class Cases(NamedTuple):
+    """The baskets of a view that looks forward. A case is one owner, a target or a context, with the items before it.
+
+    The `k`th student has the cases from `first[k]` to `first[k + 1]`, and at most one for each course.
+    """
+
+    pasts: Baskets
+    owner: Ints
+    first: Ints
+
+    def students(self) -> int:
+        """How many students have any case."""
+        return int(np.count_nonzero(self.first[1:] > self.first[:-1]))
+
+    def support(self, items: int) -> Ints:
+        """How many of the cases each item below `items` owns."""
+        return Baskets(self.owner, self.first[:1], self.first[-1:]).support(items)
 
 
 def plain_baskets(starts: Longs, codes: Ints, names: int) -> Baskets:

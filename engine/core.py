@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.engine.events import Events
+from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.findings.live import LiveFindings
 from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.kernels.arrays import Bytes
-from rulefeed.engine.live_view import LiveView
+from rulefeed.engine.live_view import Change, LiveView
 from rulefeed.engine.records import admission
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules
@@ -49,9 +50,10 @@ class Core:
     ) -> None:
         self.transcripts, self.items, self.checkpoint = transcripts, items, checkpoint
         self.table = attempt_table(settings, transcripts, views)
-        self.summaries = Summaries(self.table, everyone := self.table.everyone())
+        everyone = self.table.everyone()
+        self.summaries = Summaries(self.table, everyone) if FINDINGS in views else None
         self.views = {
-            name: LiveView(BASKET_VIEWS[name](settings, transcripts, items), published.get(name), rescans)
+            name: LiveView(BASKET_VIEWS[name](self.table, items), everyone, published.get(name), rescans)
             if name in BASKET_VIEWS
             else LiveFindings(self.table, everyone, items, published.get(name))
             for name in views
@@ -67,22 +69,24 @@ class Core:
     def apply(self, events: Events, backfill: bool) -> Batch:
         """`backfill` says that another large batch follows, so that a tree would not be used."""
         students, places = self.transcripts.register(events)
-        small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
-        before = self.table(students)
+        is_small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
+        change = Change(self.table, students, is_small, backfill and not is_small)
         for live in self.views.values():
             if isinstance(live, LiveFindings):
-                live.prepare(students, before)
-            elif small:
-                live.prepare(students)
-        touched = self.transcripts.apply(events, students, places)
-        self.summaries.follow(before, after := self.table(students))
-        for live in self.views.values():
-            if isinstance(live, LiveFindings):
-                live.follow(students, before, after)
+                live.prepare(students, change.before)
             else:
-                live.follow(students, backfill and not small)
+                live.prepare(change)
+        touched = self.transcripts.apply(events, students, places)
+        if self.summaries:
+            self.summaries.follow(change.before, change.after)
+        for live in self.views.values():
+            if isinstance(live, LiveFindings):
+                live.follow(students, change.before, change.after)
+            else:
+                live.follow(change)
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
-        return Batch(events, touched, self._publish(term), self.checkpoint, backfill, self.summaries.changes())
+        deltas, summaries = self._publish(term), self.summaries.changes() if self.summaries else {}
+        return Batch(events, touched, deltas, self.checkpoint, backfill, summaries)
 
     def _publish(self, term: str | None) -> list[Deltas]:
         state, seq, batch, *_ = self.checkpoint

@@ -1,13 +1,18 @@
 """One view, kept exact from batch to batch."""
 
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.baskets import Baskets, Cases
 from rulefeed.engine.errors import LimitError
+from rulefeed.engine.forward.itemsets import LiveForwardItemsets
 from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
 from rulefeed.engine.kernels.arrays import Bytes, Ints
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
 from rulefeed.engine.rules.counts import CountTracker, ExactCounts, written_out
 from rulefeed.engine.rules.watchlist import Watchlist
@@ -56,9 +61,33 @@ class Live(Protocol):
         """The number of rules that hold or are near to it. It costs nothing to ask."""
 
 
+@dataclass
+class Change:
+    """What a batch does to the records, for the views to follow. Each table is made once, for all that ask for it."""
+
+    table: AttemptTable
+    students: Ints
+    is_small: bool  # It is quicker to follow than to mine afresh.
+    backfill: bool  # Another large batch follows, so nothing need be made ready for a small one.
+
+    @cached_property
+    def before(self) -> Attempts:
+        """Ask for this before the records change, and for the others after."""
+        return self.table(self.students)
+
+    @cached_property
+    def after(self) -> Attempts:
+        return self.table(self.students)
+
+    @cached_property
+    def everyone(self) -> Attempts:
+        return self.table.everyone()
+
+
 class _Mined(NamedTuple):
-    itemsets: PreFUFP
+    itemsets: PreFUFP | LiveForwardItemsets
     watchlist: Watchlist
+    tracker: CountTracker
 
 
 class _Suspension:
@@ -69,8 +98,8 @@ class _Suspension:
     usual cause.
     """
 
-    def __init__(self, reason: str, view: BasketView, last: "_Suspension | None") -> None:
-        self.reason, self._transcripts = reason, view.transcripts
+    def __init__(self, reason: str, transcripts: Transcripts, last: "_Suspension | None") -> None:
+        self.reason, self._transcripts = reason, transcripts
         self._interval: int = min(2 * last._interval, _LONGEST_WAIT) if last else 4
         self._batches_left, self._failed_weight = self._interval, self._weight()
 
@@ -91,27 +120,27 @@ class LiveView:
     summary gives the reason, and it resumes by itself once it fits.
     """
 
-    def __init__(self, view: BasketView, published: Published | None, rescans: Rescans, live: bool = True) -> None:
+    def __init__(
+        self, view: BasketView[Any], everyone: Attempts, published: Published | None, rescans: Rescans
+    ) -> None:
         self.view, self._rescans = view, rescans
         self._mined: _Mined | None = None
         self._suspension: _Suspension | None = None
-        self._before: Baskets | None = None
+        self._before: Baskets | Cases | None = None
         self._removals: list[tuple[Rules, Bytes]] = []
-        self._mine_afresh(published or self.published(), live)
+        self._mine_afresh(everyone, published or self.published(), live=True)
 
-    def prepare(self, students: Ints) -> None:
-        """Note the baskets of students whose transcripts are about to change. Without this, `follow` mines afresh."""
-        if self._mined and self._mined.itemsets.live:
-            self.view.choice.survey(students, -1)
-            self._before = self.view.baskets(students)
+    def prepare(self, change: Change) -> None:
+        """Note the baskets of the students whose records are about to change, unless they will be mined afresh."""
+        if change.is_small and self._mined and self._mined.itemsets.live:
+            self._before = self.view.baskets(change.students, change.before)
 
-    def follow(self, students: Ints, backfill: bool) -> None:
-        """Take in their change. `backfill` says that another large batch follows, so that a tree would not be used."""
+    def follow(self, change: Change) -> None:
         before, self._before = self._before, None
         if self._suspension and not self._suspension.is_retry_due():
             return
-        if before is None or not self._update(students, before):
-            self._mine_afresh(self.published(), live=not backfill)
+        if before is None or not self._update(change, before):
+            self._mine_afresh(change.everyone, self.published(), live=not change.backfill)
 
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         own = self._mined.watchlist.publish(seq) if self._mined else (self.rules(), np.zeros(0, np.uint8))
@@ -129,7 +158,7 @@ class LiveView:
         return self._mined.watchlist.published() if self._mined else Published(self.rules(), np.zeros(0, np.int64))
 
     def counts(self, whole: bool) -> ExactCounts:
-        return self._tracker.changes(whole) if self._mined else written_out(self.rules())
+        return self._mined.tracker.changes(whole) if self._mined else written_out(self.rules())
 
     def summary(self) -> Summary:
         if self._mined:
@@ -144,63 +173,51 @@ class LiveView:
     def sizes(self) -> Sizes:
         if not self._mined:
             return Sizes()
-        itemsets, watchlist = self._mined
+        itemsets, rules = self._mined.itemsets, len(self._mined.watchlist)
         counts = itemsets.buffers.counts[1:]
         large = int(np.count_nonzero(counts >= itemsets.large))
         pre_large = int(np.count_nonzero(counts >= itemsets.lower)) - large
-        header_items = int(np.count_nonzero(itemsets.header.counts))
-        return Sizes(len(watchlist), header_items, len(itemsets.tree), large, pre_large, itemsets.room())
+        return Sizes(rules, itemsets.owners(), itemsets.tree_nodes(), large, pre_large, itemsets.room())
 
     @property
     def watched(self) -> int:
         return self._mined.watchlist.size if self._mined else 0
 
-    # The earlier surface, until its last callers have moved.
-    itemsets = property(lambda self: self._mined.itemsets)
-    watchlist = property(lambda self: self._mined.watchlist)
-
-    def before(self, students: Ints) -> None:
-        self.prepare(students)
-
-    def update(self, students: Ints, _: None) -> bool:
-        self.follow(students, False)
-        return True
-
-    def mine_afresh(self, published: Published, live: bool) -> None:
-        self._mine_afresh(published, live)
-
-    def _update(self, students: Ints, before: Baskets) -> bool:
+    def _update(self, change: Change, before: Any) -> bool:
         """Follow a batch from its own baskets. Returns False if the view must be mined afresh instead."""
         assert self._mined
-        view, (itemsets, watchlist) = self.view, self._mined
+        view, (itemsets, watchlist, _) = self.view, self._mined
+        view.window.count(change.before, -1)
+        view.window.count(change.after, 1)
+        if view.settle_window():
+            return False
         try:
-            view.choice.survey(students, 1)
-            after = view.baskets(students)
-            if view.choice.reshaped or not itemsets.learn(view.roles):
-                return False
-            watchlist.follow(itemsets.update(students, before, after, view.everyone))
+            after = view.baskets(change.students, change.after)
+            moved = itemsets.update(view.roles, change.students, before, after, lambda: view.everyone(change.everyone))
+            return not itemsets.is_stale() and watchlist.follow(moved)
         except (LimitError, MemoryError):  # Itemsets that have fallen small may be all that is in the way.
             return False
-        return not itemsets.worn()
 
-    def _mine_afresh(self, published: Published, live: bool) -> None:
+    def _mine_afresh(self, everyone: Attempts, published: Published, live: bool) -> None:
         view, self._mined = self.view, None
+        kind = LiveForwardItemsets if view.forward else PreFUFP
         try:
-            itemsets = PreFUFP(view.everyone(), view.roles, view.thresholds(view.settings), self._rescans, live)
-            self._mined = _Mined(itemsets, Watchlist(view.name, itemsets, view.items))
+            itemsets = kind(view.everyone(everyone), view.roles, view.thresholds(view.settings), self._rescans, live)
+            watchlist = Watchlist(view.name, itemsets, view.items)
+            if len(published.rules):
+                self._removals.append(watchlist.restore(published))
         except (LimitError, MemoryError) as error:
             reason = str(error) if isinstance(error, LimitError) else _NO_MEMORY
-            self._suspension = _Suspension(reason, view, self._suspension)
+            self._suspension = _Suspension(reason, view.table.transcripts, self._suspension)
             self._removals.append((published.rules, np.full(len(published.rules), Op.SUSPENDED, np.uint8)))
             return
-        self._suspension, self._tracker = None, CountTracker(self._mined.watchlist)
+        self._mined, self._suspension = _Mined(itemsets, watchlist, CountTracker(watchlist)), None
         if live and itemsets.students:
-            self._load_kernels(itemsets)
-        if len(published.rules):
-            self._removals.append(self._mined.watchlist.adopt(published))
+            self._load_kernels()
 
-    def _load_kernels(self, itemsets: PreFUFP) -> None:
+    def _load_kernels(self) -> None:
         """Follow a batch of nobody, so that the first real one does not wait for its kernels to load."""
-        nobody = np.zeros(0, np.int32)
-        self._update(nobody, self.view.baskets(nobody))
-        itemsets.tree.bases(nobody, nobody)
+        nobody = Change(self.view.table, np.zeros(0, np.int32), is_small=True, backfill=False)
+        self._update(nobody, self.view.baskets(nobody.students, nobody.before))
+        if self._mined and isinstance(self._mined.itemsets, PreFUFP):
+            self._mined.itemsets.tree.bases(nobody.students, nobody.students)

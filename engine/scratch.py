@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from rulefeed.engine.baskets import plain_baskets
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME
 from rulefeed.engine.findings.scratch import Findings
+from rulefeed.engine.forward.itemsets import ForwardItemsets
+from rulefeed.engine.forward.pool import CasePool, LocalCases
 from rulefeed.engine.itemsets import condensed, listing
 from rulefeed.engine.itemsets.header import Header
-from rulefeed.engine.itemsets.large import LargeItemsets
+from rulefeed.engine.itemsets.large import Census, LargeItemsets
 from rulefeed.engine.itemsets.listing import Limits
 from rulefeed.engine.itemsets.miner import too_many
 from rulefeed.engine.itemsets.pool import LocalPool, Pool
@@ -34,7 +36,7 @@ class Source(NamedTuple):
     """One view's baskets, and how to read them."""
 
     view: str
-    pool: Pool
+    pool: Pool | CasePool  # the second in a view that looks forward
     roles: Roles
     items: Vocabulary
 
@@ -49,19 +51,22 @@ class FindingsSource(NamedTuple):
 AnySource = Source | FindingsSource
 
 
-def source_of(view: BasketView) -> Source:
-    baskets = view.everyone()
-    return Source(view.name, LocalPool(baskets, view.roles), view.roles, view.items)
+def source_of(view: BasketView[Any], baskets: Any = None) -> Source:
+    """Of these baskets of the view, or else of everyone's."""
+    baskets = baskets or view.everyone()
+    pool = LocalCases(baskets, len(view.roles.shown)) if view.forward else LocalPool(baskets, view.roles)
+    return Source(view.name, pool, view.roles, view.items)
 
 
 def sources_of(transcripts: Transcripts, views: Iterable[str], settings: Settings) -> Iterator[AnySource]:
-    items = Vocabulary()
+    items, table = Vocabulary(), attempt_table(settings, transcripts, views := list(views))
+    everyone = table.everyone()
     for name in views:
         if name == NAME:
-            table = attempt_table(settings, transcripts, [name])
-            yield FindingsSource(partial(Findings, table, table.everyone(), items))
+            yield FindingsSource(partial(Findings, table, everyone, items))
         else:
-            yield source_of(BASKET_VIEWS[name](settings, transcripts, items))
+            view = BASKET_VIEWS[name](table, items)
+            yield source_of(view, view.everyone(everyone))
 
 
 def plain_source(starts: Longs, codes: Ints, names: list[str], settings: Settings) -> Source:
@@ -86,7 +91,7 @@ def mine_itemsets(source: AnySource, thresholds: Thresholds, kind: str = "all") 
     items = Vocabulary(sorted(shown))  # Rows of its numbers sort as their names do.
     search = partial(lister, Limits(large, thresholds.length, most), items.numbers(shown))
     members, counts = [], []
-    for part in pool.spread(search, header, whole=kind != "all"):
+    for part in cast(Pool, pool).spread(search, header, whole=kind != "all"):
         members.append(part.members)
         counts.append(part.counts)
         if sum(map(len, counts)) > most:
@@ -97,19 +102,34 @@ def mine_itemsets(source: AnySource, thresholds: Thresholds, kind: str = "all") 
     return found, summary_of(view, pool.students, large, roles.layers, thresholds, emptied_by)
 
 
-def mine_rules(source: AnySource, thresholds: Thresholds) -> tuple[Rules, Summary]:
+def census(source: Source, thresholds: Thresholds) -> Census:
+    """It takes no mining."""
+    return Census(source.pool.students, _untracked(source, thresholds, source.pool.students).large_items())
+
+
+def mine_rules(source: AnySource, thresholds: Thresholds, whole: Census | None = None) -> tuple[Rules, Summary]:
+    """If the source has only some courses of the records, the census of the `whole` gives their rules as they are."""
     if isinstance(source, FindingsSource):
         return source.summed().mined()
-    view, pool, roles, items = source
-    itemsets = LargeItemsets(pool.students, pool.support, roles, thresholds)
-    limits = Limits(itemsets.large, thresholds.length, thresholds.settings.max_itemsets)
-    for found in pool.spread(partial(listing.search, limits), itemsets.header, whole=False):
+    itemsets = _untracked(source, thresholds, whole.students if whole else source.pool.students)
+    itemsets.census, most = whole, thresholds.settings.max_itemsets
+    if isinstance(itemsets, ForwardItemsets):
+        parts = cast(CasePool, source.pool).spread(itemsets.searcher(), itemsets.courses())
+    else:
+        search = partial(listing.search, Limits(itemsets.large, thresholds.length, most))
+        parts = cast(Pool, source.pool).spread(search, itemsets.header, whole=False)
+    for found in parts:
         itemsets.track(found)
-        if itemsets.buffers.size - 1 > limits.most:
-            raise too_many("itemsets", limits.most)
-    watchlist = Watchlist(view, itemsets, items)
+        if itemsets.buffers.size - 1 > most:
+            raise too_many("itemsets", most)
+    watchlist = Watchlist(source.view, itemsets, source.items)
     rules, _ = watchlist.publish(seq=1)
     return rules, watchlist.summary()
+
+
+def _untracked(source: Source, thresholds: Thresholds, students: int) -> LargeItemsets | ForwardItemsets:
+    kind = ForwardItemsets if source.roles.targets else LargeItemsets
+    return kind(students, source.pool.support, source.roles, thresholds)
 
 
 def disagreements(mined: Rules, published: Published | None, tolerance: float) -> tuple[int, int, int]:

@@ -52,6 +52,7 @@ def random_event(chance, mood, students):
         attributes = {name: chance.choice([value] * 4 + ["R", None]) for name, value in usual.items()}
         event = {"type": kind, "student": f"S{student}", "attributes": dict(chance.sample([*attributes.items()], 1))}
         event["attributes"] |= attributes if chance.random() < 0.5 else {}
+        event |= {"term": chance.choice(oracle.TERMS)} if chance.random() < 0.5 else {}
     if kind in (None, "grade"):
         usual = ["A", "F"][student // 2 % 2]
         event["grade"] = usual if chance.random() < 0.7 else chance.choice([*oracle.BANDS, None])

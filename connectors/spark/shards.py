@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -14,19 +14,21 @@ from rulefeed.connectors.events import profiles
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.feedback.notices import Survey
 from rulefeed.connectors.spark.chunks import Chunk, Facts
-from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
+from rulefeed.connectors.spark.pool import Held, SparkCases, SparkPool, Tally, held
 from rulefeed.connectors.spark.scans import Place
 from rulefeed.connectors.spark.stages import Stage
 from rulefeed.engine.analyses.past import through
 from rulefeed.engine.errors import LimitError, RefusedEvents
 from rulefeed.engine.events import Column, Events, concatenated
-from rulefeed.engine.kernels.arrays import Longs, offsets
+from rulefeed.engine.kernels.arrays import Longs, grown, offsets
 from rulefeed.engine.records import terms
+from rulefeed.engine.records.attempts import Attempts
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.scratch import Source, source_of
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import VIEWS
+from rulefeed.engine.views import BASKET_VIEWS, attempt_table
+from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.vocabulary import Vocabulary
 
 SHARD_EVENTS = 2_000_000
@@ -73,12 +75,12 @@ def sources(
         notices.tell_doubts(survey, (name for facts in chunks.notes for name in facts.spellings), settings)
     items = Vocabulary()
     for name in views:
-        holders = sum(facts.holders[name] for facts in shards.notes)
+        holders = sum((facts.holders[name] for facts in shards.notes), np.zeros(len(names) + 1, np.int64))
         baskets = shards.each(partial(_baskets, name, settings, holders))
-        view = VIEWS[name](settings, Transcripts(), items)
+        view, _ = _view(name, settings, Transcripts(), items)
         view.nodes.numbers(sorted({node for tally in baskets.notes for node in tally.nodes}))
         source = source_of(view)  # It has no students, and the items of all the shards.
-        yield source._replace(pool=SparkPool(baskets, source, view.nodes))
+        yield source._replace(pool=(SparkCases if view.forward else SparkPool)(baskets, source, view.nodes))
 
 
 def _by_student(shards: int, chunk: Chunk) -> Iterable[_Piece]:
@@ -113,16 +115,24 @@ def _transcripts(plan: _Plan, _: int, pieces: list[_Piece]) -> tuple[Transcripts
         transcripts.add(events if plan.until is None else through(events, plan.until, settings.term_order))
     except RefusedEvents as error:  # Their positions mean nothing outside the shard.
         raise LimitError(f"{error.reason[0].upper()}{error.reason[1:]}.") from None
-    holders = {}
-    for name in plan.views:
-        choice = VIEWS[name](settings, transcripts, Vocabulary()).choice
-        choice.start_over()
-        holders[name] = choice.holders
+    holders, size = {name: np.zeros(0, np.int64) for name in plan.views}, len(plan.terms) + 1
+    for name in plan.views if settings.window else ():
+        holders[name] = _view(name, settings, transcripts, Vocabulary())[0].window.holders
+    holders = {name: grown(counts, size)[:size] for name, counts in holders.items()}
     return replace(transcripts, registers=transcripts.of(transcripts.everyone())), _Facts(survey, holders)
 
 
-def _baskets(name: str, settings: Settings, holders: Longs | int, transcripts: Transcripts) -> tuple[Held, Tally]:
-    view = VIEWS[name](settings, transcripts, Vocabulary())
-    view.choice.start_over()
-    view.choice.elsewhere = holders - view.choice.holders
-    return held(source_of(view), view.nodes)
+def _view(
+    name: str, settings: Settings, transcripts: Transcripts, items: Vocabulary
+) -> tuple[BasketView[Any], Attempts]:
+    """A view whose window is placed by these records, and their attempts."""
+    view = BASKET_VIEWS[name](attempt_table(settings, transcripts, [name]), items)
+    view.place_window(everyone := view.table.everyone())
+    return view, everyone
+
+
+def _baskets(name: str, settings: Settings, holders: Longs, transcripts: Transcripts) -> tuple[Held, Tally]:
+    view, everyone = _view(name, settings, transcripts, Vocabulary())
+    view.window.holders = holders  # Those of all the shards place it.
+    view.settle_window()
+    return held(source_of(view, view.baskets(transcripts.everyone(), everyone)), view.nodes)

@@ -1,91 +1,108 @@
-"""The buffers: the exact counts of all large and pre-large itemsets, of every length, in one trie.
+"""The buffers: the exact counts of all tracked itemsets, large and pre-large, of every length, in one trie.
 
-A node is its parent's itemset and one earlier header rank, so the subtree of a single item holds the itemsets
-that it owns. Node 0 is the empty set, and its count is the total. A node keeps its number, and stays counted
-even if it falls small, until the view is mined afresh; rules can therefore point to nodes.
+A node is its parent's itemset and one earlier item, so the subtree of a single item holds the itemsets that it owns.
+Node 0 is the empty set, and its count is the total. A node keeps its number, and stays counted even if it falls small,
+until the view is mined afresh; rules can therefore point to nodes.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulefeed.engine.itemsets import changes as cell
 from rulefeed.engine.itemsets import miner
-from rulefeed.engine.itemsets.changes import Changes
+from rulefeed.engine.itemsets.changes import GAINED, KEPT, LOST, NO_CELL, Changes
 from rulefeed.engine.itemsets.miner import Found
 from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, Words, grown
 from rulefeed.engine.kernels.jit import WORKERS, claim, in_parallel, inner_kernel, kernel, popcount, prefetch, unsigned
 
-EMPTY = 0  # It is also the end of every list.
-ITEM, PARENT, CHILD, SIBLING = range(4)
-_LOW = np.uint64(0xFFFFFFFF)
-_HALF = np.uint64(32)
+EMPTY = 0
+"""The node of the empty set. It also ends every list of nodes."""
+
+NODE = np.dtype([("item", np.int32), ("parent", np.int32), ("child", np.int32), ("sibling", np.int32)])
+
+_AT_ONCE = 32  # baskets in one walk
+_OWNERS_PER_TASK = 4
+_BEFORE, _SHIFT = np.uint64(2**_AT_ONCE - 1), np.uint64(_AT_ONCE)
+_MASKS = np.dtype([("holds", np.uint64), ("changed_earlier", np.uint64)])
 
 
 class Trie(NamedTuple):
-    node: Ints  # children are chained by SIBLING in ascending order of ITEM
-    counts: Ints
-    length: Bytes
-    single: Ints  # by header rank: the node of that item alone
+    """Invariant: a parent's number is lower than its children's, which are chained in ascending order of item."""
+
+    nodes: NDArray[np.void]  # of `NODE`
+    counts: Ints  # by node
+    length: Bytes  # by node
+    single: Ints  # by owner: the node of that item alone
 
 
-class _Scratch(NamedTuple):
-    """A row for each worker. Bit `b` of a mask is a changed basket before the batch, and bit `b + 32` after."""
+class _Walk(NamedTuple):
+    """A row of scratch space for each worker.
 
-    holders: Words  # by item: the baskets that hold it, and those in which an earlier item changed
-    queue: Ints
-    masks: Words  # by place in the queue
-    moved: Ints
-    moved_count: Longs
+    A mask is a set of the changed baskets of one walk. Bit `b` is a basket before the batch, and bit `b + 32` after.
+    """
+
+    masks: NDArray[np.void]  # by item: the baskets that hold it, and those in which an earlier item changed. 0 at rest.
+    queue: Ints  # the nodes to visit
+    holders: Words  # by place in the queue: the baskets that hold that node's itemset
+    moved: Ints  # the nodes whose counts were changed
+    moves: Longs  # how many there were, even if they did not all fit
 
 
 class Buffers:
     def __init__(self) -> None:
-        single = np.zeros(0, np.int32)
-        self.trie = Trie(np.zeros((1, 4), np.int32), np.zeros(1, np.int32), np.zeros(1, np.uint8), single)
+        self.trie = Trie(np.zeros(1, NODE), np.zeros(1, np.int32), np.zeros(1, np.uint8), np.zeros(0, np.int32))
         self.size = 1
         self.longest = 1
-        self._scratch: _Scratch | None = None
+        self._walk: _Walk | None = None
 
     @property
     def counts(self) -> Ints:
         return self.trie.counts[: self.size]
 
     def graft(self, found: Found, items: int) -> None:
-        """Track the itemsets that a rescan found, if they are not tracked yet. The header has `items` ranks."""
+        """Track the itemsets that a rescan found, if they are not tracked yet. All items are below `items`."""
         _, starts, ends = found.spans.T
-        node, count, length, single = self.trie
+        nodes, counts, length, single = self.trie
         room = self.size + int((ends - starts).sum())
-        self.trie = Trie(grown(node, room), grown(count, room), grown(length, room), grown(single, items))
+        self.trie = Trie(grown(nodes, room), grown(counts, room), grown(length, room), grown(single, items))
         known, self.size = self.size, _graft(self.trie, self.size, found)
         self.longest = int(self.trie.length[known : self.size].max(initial=self.longest))
 
     def recount(self, changes: Changes) -> list[Ints]:
         """Bring every count up to date from the batch alone. Returns the nodes that may have moved."""
-        room, items = len(self.trie.counts), len(self.trie.single)
-        scratch = self._scratch
-        if scratch is None or scratch.queue.shape[1] != room or scratch.holders.shape[1] != items:
+        room, items, walk = len(self.trie.counts), len(self.trie.single), self._walk
+        if walk is None or walk.queue.shape[1] != room or walk.masks.shape[1] != items:
             queue, moved = np.empty((2, WORKERS, room), np.int32)
-            holders, masks = np.zeros((WORKERS, items, 2), np.uint64), np.empty((WORKERS, room), np.uint64)
-            scratch = self._scratch = _Scratch(holders, queue, masks, moved, np.zeros(WORKERS, np.int64))
-        scratch.moved_count[:] = 0
-        work = len(changes.cells) * self.size // max(items, 1)
-        in_parallel(_recount, self.trie, changes, scratch, worth_it=work > 200_000)
-        if scratch.moved_count.max() >= room:
+            masks, holders = np.zeros((WORKERS, items), _MASKS), np.empty((WORKERS, room), np.uint64)
+            walk = self._walk = _Walk(masks, queue, holders, moved, np.zeros(WORKERS, np.int64))
+        walk.moves[:] = 0
+        work = len(changes.cells) * self.size // max(len(changes.heads), 1)
+        in_parallel(_recount, self.trie, changes, walk, worth_it=work > 200_000)
+        sizes = walk.moves.tolist()
+        if max(sizes) >= room:
             return [np.arange(1, self.size, dtype=np.int32)]
-        return [moved[:size] for moved, size in zip(scratch.moved, scratch.moved_count, strict=True)]
+        return [moved[:size] for moved, size in zip(walk.moved, sizes, strict=True)]
 
-    def lookup(self, sides: Ints, ranks: Ints) -> Ints:
-        """The count of each row of `sides`, given the ranks of its items, or 0 if it is not tracked."""
-        counts = np.zeros(len(ranks), np.int32)
-        _lookup(self.trie, sides, ranks, counts)
+    def lookup(self, paths: Ints) -> Ints:
+        """The count of each itemset, or 0 if it is not tracked. A row has its items from the owner down, then -1s."""
+        counts = np.zeros(len(paths), np.int32)
+        _lookup(self.trie, np.ascontiguousarray(paths), counts)
         return counts
+
+
+@inner_kernel
+def child_from(trie: Trie, child: int, item: int) -> int:
+    """This child or a later sibling, whichever has the item, or else `EMPTY`."""
+    while child != EMPTY and trie.nodes[child]["item"] != item:
+        child = trie.nodes[child]["sibling"]
+    return child
 
 
 @kernel
 def _graft(trie: Trie, size: int, found: Found) -> int:
-    """Merge each run of found siblings into its parent's children. A row's COUNT is overwritten by its node."""
-    node = trie.node
+    """Merge each run of found siblings into its parent's children. A row's count is overwritten by its node."""
+    nodes = trie.nodes
     for task in range(len(found.spans)):
         rows, start, end = found.rows[found.spans[task, 0]], found.spans[task, 1], found.spans[task, 2]
         parent = previous = EMPTY
@@ -96,105 +113,93 @@ def _graft(trie: Trie, size: int, found: Found) -> int:
             else:
                 if rows[row, miner.PARENT] != rows[row - 1, miner.PARENT]:
                     parent, previous = rows[rows[row, miner.PARENT], miner.COUNT], EMPTY
-                child = node[parent, CHILD] if previous == EMPTY else node[previous, SIBLING]
-                while child != EMPTY and node[child, ITEM] < item:
-                    previous, child = child, node[child, SIBLING]
-            if child == EMPTY or node[child, ITEM] != item:
-                node[size, ITEM], node[size, PARENT], node[size, SIBLING] = item, parent, child
+                child = nodes[parent]["child"] if previous == EMPTY else nodes[previous]["sibling"]
+                while child != EMPTY and nodes[child]["item"] < item:
+                    previous, child = child, nodes[child]["sibling"]
+            if child == EMPTY or nodes[child]["item"] != item:
+                nodes[size]["item"], nodes[size]["parent"], nodes[size]["sibling"] = item, parent, child
                 trie.counts[size], trie.length[size] = rows[row, miner.COUNT], trie.length[parent] + 1
                 child, size = size, size + 1
                 if parent == EMPTY:
                     trie.single[item] = child
                 elif previous == EMPTY:
-                    node[parent, CHILD] = child
+                    nodes[parent]["child"] = child
                 else:
-                    node[previous, SIBLING] = child
+                    nodes[previous]["sibling"] = child
             rows[row, miner.COUNT] = previous = child
     return size
 
 
 @kernel
-def _recount(worker: int, tasks: Longs, trie: Trie, changes: Changes, scratch: _Scratch) -> None:
+def _recount(worker: int, tasks: Longs, trie: Trie, changes: Changes, walk: _Walk) -> None:
     """For each owner, walk its subtree with up to 32 of its changed baskets at a time."""
-    cells, holders, moved = changes.cells, scratch.holders[worker], 0
+    cells, masks, moves = changes.cells, walk.masks[worker], 0
     while True:
-        task = claim(tasks) * 16
-        if task >= len(changes.owners):
+        first = claim(tasks) * _OWNERS_PER_TASK
+        if first >= len(changes.owners):
             break
-        for at in range(task, min(task + 16, len(changes.owners))):
-            head = changes.heads[at]
-            while head != cell.NONE:
-                rest = _mark(cells, head, holders)
-                owner = changes.owners[at]
-                moved = _walk(trie, trie.single[owner], scratch, worker, moved)
+        for owner in changes.owners[first : first + _OWNERS_PER_TASK]:
+            head = changes.heads[owner]
+            while head != NO_CELL:
+                rest = _set_masks(cells, head, masks)
+                moves = _walk_subtree(trie, trie.single[owner], walk, worker, moves)
                 while head != rest:
-                    for earlier in range(cells[head, cell.START], head + 1):
-                        holders[cells[earlier, cell.ITEM], 0] = holders[cells[earlier, cell.ITEM], 1] = 0
-                    head = cells[head, cell.NEXT]
-    scratch.moved_count[worker] = moved
+                    for earlier in range(cells[head]["start"], head + 1):
+                        mask = masks[unsigned(cells[unsigned(earlier)]["item"])]
+                        mask["holds"] = mask["changed_earlier"] = 0
+                    head = cells[head]["next"]
+    walk.moves[worker] = moves
 
 
 @inner_kernel
-def _mark(cells: Ints, head: int, holders: Words) -> int:
+def _set_masks(cells: NDArray[np.void], head: int, masks: NDArray[np.void]) -> int:
     """Set the masks of the items in the next 32 baskets of a chain. Returns the rest of the chain."""
-    for basket in range(32):
-        before, pending = 1 << basket, 0
-        for earlier in range(cells[head, cell.START], head + 1):
-            item, side = cells[earlier, cell.ITEM], cells[earlier, cell.SIDE]
-            holders[item, 0] |= np.uint64(before * ((side & 1) | (side >> 1) << 32))
-            holders[item, 1] |= np.uint64(pending)
-            pending |= before * (side != cell.KEPT)
-        head = cells[head, cell.NEXT]
-        if head == cell.NONE:
+    for basket in range(_AT_ONCE):
+        bit, changed = 1 << basket, 0
+        for earlier in range(cells[head]["start"], head + 1):
+            mask, held = masks[unsigned(cells[unsigned(earlier)]["item"])], cells[unsigned(earlier)]["held"]
+            mask["holds"] |= np.uint64(bit * ((held & LOST) | (held & GAINED) << (_AT_ONCE - 1)))
+            mask["changed_earlier"] |= np.uint64(changed)
+            changed |= bit * (held != KEPT)
+        head = cells[head]["next"]
+        if head == NO_CELL:
             break
     return head
 
 
 @inner_kernel
-def _walk(trie: Trie, root: int, scratch: _Scratch, worker: int, moved: int) -> int:
-    """Breadth first. A basket is followed into a node only if the node holds a changed item, or a child can."""
-    node, holders = trie.node, scratch.holders[worker]
-    queue, masks, report = scratch.queue[worker], scratch.masks[worker], scratch.moved[worker]
-    queue[0], masks[0] = root, holders[node[root, ITEM], 0]
+def _walk_subtree(trie: Trie, root: int, walk: _Walk, worker: int, moves: int) -> int:
+    """Go breadth first. A basket is followed into a node only if the node holds a changed item, or a child can."""
+    nodes, masks = trie.nodes, walk.masks[worker]
+    queue, holders, moved = walk.queue[worker], walk.holders[worker], walk.moved[worker]
+    queue[0], holders[0] = root, masks[nodes[root]["item"]]["holds"]
     head, tail = 0, 1
     while head < tail:
-        parent, mask = queue[head], masks[head]
+        parent, baskets = queue[head], holders[head]
         head += 1
-        before, after = mask & _LOW, mask >> _HALF
+        before, after = baskets & _BEFORE, baskets >> _SHIFT
         trie.counts[parent] += popcount(after) - popcount(before)
-        report[min(moved, len(report) - 1)] = parent
-        moved += before != after
-        live = (before ^ after) | holders[node[parent, ITEM], 1]
-        mask &= live | live << _HALF
-        child = node[parent, CHILD] if mask else EMPTY
+        moved[min(moves, len(moved) - 1)] = parent
+        moves += before != after
+        followed = (before ^ after) | masks[nodes[parent]["item"]]["changed_earlier"]
+        baskets &= followed | followed << _SHIFT
+        child = nodes[parent]["child"] if baskets else EMPTY
         while child != EMPTY:
-            shared = mask & holders[unsigned(node[unsigned(child), ITEM]), 0]
+            shared = baskets & masks[unsigned(nodes[unsigned(child)]["item"])]["holds"]
             if shared:
-                queue[tail], masks[tail] = child, shared
+                queue[tail], holders[tail] = child, shared
                 tail += 1
-                prefetch(node[node[child, CHILD]])
+                prefetch(nodes[nodes[child]["child"] :])
                 prefetch(trie.counts[child:])
-            child = node[unsigned(child), SIBLING]
-    return moved
+            child = nodes[unsigned(child)]["sibling"]
+    return moves
 
 
 @kernel
-def _lookup(trie: Trie, sides: Ints, ranks: Ints, counts: Ints) -> None:
-    """Go down by the largest rank that is left. An item outside the header has rank -1, and is never reached."""
-    for row in range(len(ranks)):
-        node, last, left = EMPTY, len(trie.single), 0
-        for name in sides[row]:
-            left += name != 0
-        for depth in range(left):
-            item = -1
-            for column, rank in enumerate(ranks[row]):
-                if item < rank < last and sides[row, column]:
-                    item = rank
-            if depth == 0:
-                node = trie.single[item] if item >= 0 else EMPTY
-            elif node != EMPTY:
-                node = trie.node[node, CHILD]
-                while node != EMPTY and trie.node[node, ITEM] != item:
-                    node = trie.node[node, SIBLING]
-            last = item
-        counts[row] = 0 if left and node == EMPTY else trie.counts[node]
+def _lookup(trie: Trie, paths: Ints, counts: Ints) -> None:
+    for row in range(len(paths)):
+        node = trie.single[paths[row, 0]] if paths[row, 0] >= 0 else EMPTY
+        for item in paths[row, 1:]:
+            if item >= 0 and node != EMPTY:
+                node = child_from(trie, trie.nodes[node]["child"], item)
+        counts[row] = 0 if node == EMPTY else trie.counts[node]

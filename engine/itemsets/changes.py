@@ -1,54 +1,110 @@
-"""What a batch did to the baskets, arranged by the header items whose itemsets it can have moved."""
+"""What a batch did to the baskets, arranged by the owners whose itemsets it can have moved."""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.kernels.arrays import Ints, where
-from rulefeed.engine.kernels.jit import kernel
+from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.kernels.jit import allocating_kernel, inner_kernel, popcount, unsigned
 
-ITEM, SIDE, START, NEXT = range(4)
-LOST, GAINED, KEPT = 1, 2, 3  # The low bit says that the item was held before, the high bit after.
-NONE = -1
+LOST, GAINED, KEPT = 1, 2, 3
+"""When a basket held an item. The low bit says before the batch, and the high bit after."""
+
+NO_CELL = 0
+CELL = np.dtype(
+    [
+        ("item", np.int32),
+        ("held", np.int32),  # LOST, GAINED or KEPT
+        ("start", np.int32),  # the first cell of its basket
+        ("next", np.int32),  # the next cell in its owner's chain
+    ]
+)
 
 
 class Changes(NamedTuple):
-    """The items of each basket before and after, merged in ascending order, one cell each.
+    """Each changed basket has a run of cells, one for each item that it held before or after, in ascending order.
 
-    A cell has its item, its `SIDE`, and the `START` of its basket's cells. An item's itemsets hold only earlier
-    items, so they can have moved only if its cell or an earlier one changed. Such cells of `owners[k]` are
-    chained from `heads[k]` by `NEXT`.
+    An owner's itemsets hold only earlier items, so a basket can have moved them only if the owner's cell or an earlier
+    one is not `KEPT`. Invariant: exactly those cells of an owner are chained from its head.
     """
 
-    cells: Ints
-    owners: Ints
-    heads: Ints
+    cells: NDArray[np.void]  # of `CELL`
+    owners: Ints  # those that have a chain
+    heads: Ints  # by item
+    baskets: Ints  # the places of the baskets that changed
+    paths: Baskets  # for each of those, the items that it holds now, in ascending order
 
 
-def changes_between(before: Baskets, after: Baskets, first_owner: int, items: int) -> Changes:
-    """Both hold the same baskets, as sorted header ranks below `items`."""
-    cells = np.empty((len(before.items) + len(after.items), 4), np.int32)
-    heads = np.full(items, NONE, np.int32)
-    cells = cells[: _merge(before, after, cells, heads)]
-    owners = where(heads[first_owner:] != NONE) + first_owner
-    return Changes(cells, owners, heads[owners])
+class Owned(NamedTuple):
+    """By basket: its one owner, which comes after all its items, and when the basket held that owner."""
+
+    owner: Ints
+    held: Ints
 
 
-@kernel
-def _merge(before: Baskets, after: Baskets, cells: Ints, heads: Ints) -> int:
-    size, past_all = 0, len(heads)
-    for basket in range(len(before.starts)):
-        old, new, start, changed = before.starts[basket], after.starts[basket], size, False
-        while old < before.ends[basket] or new < after.ends[basket]:
-            old_item = before.items[old] if old < before.ends[basket] else past_all
-            new_item = after.items[new] if new < after.ends[basket] else past_all
-            item = min(old_item, new_item)
-            old, new = old + (old_item == item), new + (new_item == item)
-            side = LOST * (old_item == item) + GAINED * (new_item == item)
-            cells[size, ITEM], cells[size, SIDE], cells[size, START] = item, side, start
-            changed |= side != KEPT
-            if changed:
-                cells[size, NEXT], heads[item] = heads[item], size
+ALL_OWNERS = Owned(np.zeros(0, np.int32), np.zeros(0, np.int32))
+"""Every item owns the itemsets in which it comes last."""
+
+
+@allocating_kernel
+def changes_between(before: Baskets, after: Baskets, rank: Ints, ranks: int, owned: Owned) -> Changes:
+    """Compare the same baskets at two times. Each item becomes its `rank`, below `ranks`, and -1 leaves it out."""
+    count, room = len(before.starts), 1 + len(owned.owner)
+    for basket in range(count):
+        room += before.ends[basket] - before.starts[basket] + after.ends[basket] - after.starts[basket]
+    cells, owners, heads = np.empty(room, CELL), np.empty(ranks, np.int32), np.zeros(ranks, np.int32)
+    baskets, bounds, items = np.empty(count, np.int32), np.zeros(count + 1, np.int32), np.empty(room, np.int32)
+    held, is_held = np.zeros(ranks, np.uint8), np.zeros(ranks // 64 + 1, np.int64)  # The second has a bit for each.
+    has_one_owner, size, chains, changed, path = len(owned.owner) > 0, 1, 0, 0, 0
+    for basket in range(count):
+        if not has_one_owner and is_same(before, basket, after, basket):
+            continue
+        for side, when in ((before, LOST), (after, GAINED)):
+            for at in range(side.starts[basket], side.ends[basket]):
+                item = rank[unsigned(side.items[at])]
+                if item >= 0:
+                    held[item] |= when
+                    is_held[item >> 6] |= 1 << (item & 63)
+
+        # Reading the bits in order sorts the items.
+        start = size
+        for word in range(len(is_held)):
+            while is_held[word]:
+                lowest = is_held[word] & -is_held[word]
+                item = 64 * word + popcount(np.uint64(lowest - 1))
+                cells[size]["item"], cells[size]["held"], items[path] = item, held[item], item
+                size, path = size + 1, path + (held[item] != LOST)
+                held[item] = 0
+                is_held[word] ^= lowest
+        if has_one_owner:
+            cells[size]["item"], cells[size]["held"] = owned.owner[basket], owned.held[basket]
             size += 1
-    return size
+
+        has_changed = False
+        for at in range(start, size):
+            cell = cells[at]
+            has_changed |= cell["held"] != KEPT
+            if has_changed and (at == size - 1 or not has_one_owner):
+                if heads[cell["item"]] == NO_CELL:
+                    owners[chains] = cell["item"]
+                    chains += 1
+                cell["start"], cell["next"] = start, heads[cell["item"]]
+                heads[cell["item"]] = at
+        baskets[changed], bounds[changed + 1] = basket, path
+        changed += 1
+    paths = Baskets(items[:path], bounds[:changed], bounds[1 : changed + 1])
+    return Changes(cells[:size], owners[:chains], heads, baskets[:changed], paths)
+
+
+@inner_kernel
+def is_same(these: Baskets, one: int, those: Baskets, other: int) -> bool:
+    """Whether two baskets have the same items in the same order."""
+    size = these.ends[one] - these.starts[one]
+    if size != those.ends[other] - those.starts[other]:
+        return False
+    differences = 0
+    for at in range(size):
+        differences |= these.items[these.starts[one] + at] ^ those.items[those.starts[other] + at]
+    return differences == 0

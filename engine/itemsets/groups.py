@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.baskets import MAX_ENTRIES, Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.kernels.arrays import Ints, distinct, offsets
 from rulefeed.engine.kernels.jit import kernel, unsigned
-from rulefeed.engine.views.filling import MAX_ENTRIES
 
 GROUP_ENTRIES = 50_000_000
 """Items in one group's baskets, unless a single owner has more. There are no more than its pattern bases have."""
@@ -21,10 +20,10 @@ GROUP_ENTRIES = 50_000_000
 def owner_groups(header: Header, baskets: int, least: int) -> list[range]:
     """Runs of owners whose pattern bases are of about one size: `least` of them or more, if there are the owners."""
     counts = header.counts.astype(float)
-    sizes = (counts * counts.cumsum() / max(baskets, 1))[header.first_owner :]  # as if items were independent
+    sizes = counts * counts.cumsum() / max(baskets, 1)  # as if items were independent
     groups = max(least, int(sizes.sum() / GROUP_ENTRIES) + 1 if counts.sum() > GROUP_ENTRIES else 1)
     cuts = np.searchsorted(sizes.cumsum(), sizes.sum() * np.arange(1, groups) / groups)
-    bounds = header.first_owner + distinct(np.append(cuts, [0, len(sizes)]))
+    bounds = distinct(np.append(cuts, [0, len(sizes)]))
     return [range(*span) for span in pairwise(bounds.tolist())] or [header.owners]
 
 

@@ -29,7 +29,7 @@ class LocalPool:
     """All the baskets are here, and all the owners are one group."""
 
     def __init__(self, baskets: Baskets, roles: Roles) -> None:
-        self.baskets, self.students = baskets, baskets.students(roles.width)
+        self.baskets, self.students = baskets, baskets.students(roles.layers)
         self.support = baskets.support(len(roles.shown))
 
     def spread(self, search: Search[Part], header: Header, *, whole: bool) -> Iterable[Part]:

@@ -12,144 +12,153 @@ stream's history, and the rules must not.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulefeed.engine.itemsets.buffers import EMPTY, ITEM, PARENT, Trie
-from rulefeed.engine.itemsets.large import LargeItemsets
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, Words, grown
-from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel
+from rulefeed.engine.itemsets.buffers import Trie
+from rulefeed.engine.itemsets.large import TrackedItemsets
+from rulefeed.engine.kernels.arrays import Flags, Ints, Words, grown
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.roles import Kin
-from rulefeed.engine.rules.lattice import ANTECEDENT, ITEMSET, MOST_SLACK, ROUNDED_DOWN, Lattice, Watched
-from rulefeed.engine.settings import exact
+from rulefeed.engine.rules.criteria import Criteria, confidence_test, improvement_test, support_test
+from rulefeed.engine.rules.keys import MISSING, KeyIndex, find, free_slots, insert
+from rulefeed.engine.rules.sleep import ANY_SLACK, gap, note, untracked
 from rulefeed.engine.vocabulary import Vocabulary
 
-_BLOCK = 1024
 
+class Family(NamedTuple):
+    """How to find a rule's relatives. All is empty if the view has none."""
 
-class _Index(NamedTuple):
-    """The tracked itemsets by key. A key is the sum of its items' hashes, so changing an item is two additions."""
-
-    hashes: Words  # by name
-    keys: Words  # by node
-    slots: Ints  # nodes, by open addressing; at most half are taken
-
-
-class _Test(NamedTuple):
     kin: Kin  # by name
-    eligible: Flags  # by name
-    large: int
-    ratios: Floats  # the least confidence, improvement and interest: a numerator and a denominator each
-    odometer: Floats
+    hashes: Words  # by name
+    nodes: KeyIndex  # An entry is a node.
 
 
 class Relatives:
-    def __init__(self, itemsets: LargeItemsets, items: Vocabulary) -> None:
+    """Keeps a `Family` up to date with a view's items and tracked itemsets."""
+
+    def __init__(self, itemsets: TrackedItemsets, items: Vocabulary) -> None:
         self._itemsets, self._items = itemsets, items
-        settings = itemsets.thresholds.settings
-        least = itemsets.thresholds.confidence, exact(settings.min_improvement), exact(settings.min_interest)
-        self._ratios = np.array([ratio.as_integer_ratio() for ratio in least], float)
-        self._index = _Index(items.hashes(), np.zeros(1, np.uint64), np.zeros(0, np.int32))
-        self._indexed = self._named = 0
+        no_names, no_rows = np.zeros(0, np.int32), np.zeros((0, 0), np.int32)
+        index = KeyIndex(np.zeros(1, np.uint64), no_names)
+        self.family = Family(Kin(no_names, no_rows, no_rows), np.zeros(0, np.uint64), index)
+        self._indexed = self._known_items = 1
 
-    def objections(self, lattice: Lattice, watched: Watched, rules: Ints, eligible: Flags) -> Bytes:
-        """For each of these watched rules, the `Op` that says which kind of relative explains it, or else 0."""
-        self._catch_up()
-        test = _Test(self._kin, eligible, self._itemsets.large, self._ratios, lattice.odometer)
-        failed = np.zeros(len(rules), np.uint8)
-        arguments = self._itemsets.buffers.trie, self._index, watched, test, rules, failed
-        in_parallel(_screen, *arguments, worth_it=len(rules) > 4 * _BLOCK)
-        return failed
-
-    def _catch_up(self) -> None:
+    def catch_up(self) -> Words:
+        """Returns the keys of the itemsets that are newly tracked."""
         roles, buffers = self._itemsets.roles, self._itemsets.buffers
-        if self._named < len(roles.shown):
-            assert roles.kin
+        kin, _, (keys, slots) = self.family
+        if roles.kin is None or self._itemsets.thresholds.settings.all_rules:
+            return keys[:0]
+        if self._known_items != len(roles.shown):
             item_of = np.zeros(roles.shown.max() + 1, np.int32)
             item_of[roles.shown] = np.arange(len(roles.shown))
-            self._kin, self._named = Kin(*(names[item_of] for names in roles.kin)), len(roles.shown)
-        _, keys, slots = self._index
-        if len(slots) < 2 * buffers.size:
-            slots, self._indexed = np.zeros(1 << (3 * buffers.size).bit_length(), np.int32), 1
-        self._index = _Index(self._items.hashes(), grown(keys, buffers.size), slots)
-        _add(buffers.trie, self._itemsets.header.shown, self._index, self._indexed, buffers.size)
-        self._indexed = buffers.size
+            kin, self._known_items = Kin(*(names[item_of] for names in roles.kin)), len(roles.shown)
+        first, end, hashes = self._indexed, buffers.size, self._items.hashes()
+        keys, is_full = grown(keys, end), len(slots) < 2 * end
+        _set_keys(buffers.trie, hashes[self._itemsets.names], keys, first, end)
+        index = KeyIndex(keys, free_slots(end + end // 4) if is_full else slots)
+        insert(index, 1 if is_full else first, end)
+        self.family, self._indexed = Family(kin, hashes, index), end
+        return keys[first:end]
+
+    def most_notes(self) -> int:
+        """For one item of a rule."""
+        kin = self.family.kin
+        return int(max(kin.wider.shape[1], kin.narrower.shape[1])) + 2
 
 
 @kernel
-def _add(trie: Trie, names: Ints, index: _Index, first: int, end: int) -> None:
+def _set_keys(trie: Trie, hashes: Words, keys: Words, first: int, end: int) -> None:
     for node in range(first, end):
-        index.keys[node] = index.keys[trie.node[node, PARENT]] + index.hashes[names[trie.node[node, ITEM]]]
-        index.slots[_slot(index, index.keys[node])] = node
+        keys[node] = keys[trie.nodes[node]["parent"]] + hashes[trie.nodes[node]["item"]]
+
+
+class Kinship(NamedTuple):
+    """All that the test of relatives reads."""
+
+    family: Family
+    counts: Ints  # by node
+    criteria: Criteria
+    is_weaker: Flags  # by name, or empty; see `ItemFilter`
 
 
 @inner_kernel
-def _slot(index: _Index, key: np.uint64) -> int:
-    """Where the node of that key is, or would go."""
-    last = len(index.slots) - 1
-    slot = np.int64(key) & last
-    while index.slots[slot] != EMPTY and index.keys[index.slots[slot]] != key:
-        slot = (slot + 1) & last
-    return int(slot)
+def relatives_test(
+    kinship: Kinship, rule: np.void, sides: Ints, notes: NDArray[np.void], noted: int
+) -> tuple[int, int]:
+    """The `Op` that says which kind of relative explains a rule, or 0, and the new number of notes.
 
-
-@inner_kernel
-def _node(index: _Index, key: np.uint64) -> int:
-    return int(index.slots[_slot(index, key)])
-
-
-@kernel
-def _screen(
-    worker: int, tasks: Longs, trie: Trie, index: _Index, watched: Watched, test: _Test, rules: Ints, failed: Bytes
-) -> None:
-    while True:
-        start = claim(tasks) * _BLOCK
-        if start >= len(rules):
-            return
-        for at, rule in enumerate(rules[start : start + _BLOCK]):
-            failed[start + at] = _objection(trie, index, watched, test, rule)
-
-
-@inner_kernel
-def _objection(trie: Trie, index: _Index, watched: Watched, test: _Test, rule: int) -> int:
-    """A rule that an interval explains sleeps until that one's rule may be too weak to."""
-    count, node, antecedent = trie.counts, watched.rule[rule, ITEMSET], watched.rule[rule, ANTECEDENT]
-    both, left = float(count[node]), float(count[antecedent])
-    confidence, improvement, interest = test.ratios[0], test.ratios[1], test.ratios[2]
-    for side in watched.sides[rule]:
-        name = abs(side)
-        intervals = test.kin.wider if side > 0 else test.kin.narrower
-        for other in intervals[name]:
+    If one does, only the notes of that test are left.
+    """
+    kin, counts = kinship.family.kin, kinship.counts
+    both, left = int(counts[rule["itemset"]]), int(counts[rule["antecedent"]])
+    for side in sides:
+        intervals = kin.wider if side > 0 else kin.narrower
+        for other in intervals[abs(side)]:
             if other == 0:
                 break
-            theirs, their_left = _relative(trie, index, test, node, antecedent, side, other)
-            gain = both * count[their_left] - count[theirs] * left
-            if theirs != EMPTY and (gain <= 0 or gain * improvement[1] < improvement[0] * left * count[their_left]):
-                needed = max(both / left - improvement[0] / improvement[1], confidence[0] / confidence[1])
-                slack = min(1 - max(needed * count[their_left], test.large) / count[theirs] - 1e-12, MOST_SLACK)
-                watched.clocks[rule, 0], watched.clocks[rule, 1] = 2 * theirs, 2 * their_left
-                watched.wake[rule] = (test.odometer[2 * theirs] + test.odometer[2 * their_left] + slack) * ROUNDED_DOWN
-                return Op.IMPROVEMENT.value
-        parent = test.kin.parent[name]
+            theirs, their_left, is_strong, slack = _relative(kinship, rule, side, other)
+            if is_strong:
+                four = both, left, int(counts[theirs]), int(counts[their_left])
+                improves, margin = improvement_test(four, kinship.criteria)
+                if not improves:
+                    return Op.IMPROVEMENT.value, note(notes, 0, theirs, their_left, min(slack, margin))
+                slack = margin
+            noted = note(notes, noted, theirs, their_left, slack)
+
+        parent = kin.parent[abs(side)]
         if parent:
-            theirs, their_left = _relative(trie, index, test, node, antecedent, side, parent)
-            if theirs != EMPTY:
-                own, above = count[_node(index, index.hashes[name])], count[_node(index, index.hashes[parent])]
-                least = interest[0] * count[theirs]
-                by_support = both * above * interest[1] >= least * own
-                by_confidence = side > 0 and both * count[their_left] * interest[1] >= least * left
-                if not (by_support or by_confidence):
-                    return Op.INTEREST.value
-    return 0
+            theirs, their_left, is_strong, slack = _relative(kinship, rule, side, parent)
+            if not is_strong:
+                noted = note(notes, noted, theirs, their_left, slack)
+                continue
+            # This test reads six counts, so it takes two guards, each with half of the slack.
+            hashes, index = kinship.family.hashes, kinship.family.nodes
+            own, above = find(index, hashes[abs(side)]), find(index, hashes[parent])
+            six = both, left, int(counts[theirs]), int(counts[their_left]), int(counts[own]), int(counts[above])
+            is_interesting, margin = _interest_test(six, side > 0, kinship.criteria)
+            slack, noted = (margin / 2, noted) if is_interesting else (min(slack, margin) / 2, 0)
+            noted = note(notes, note(notes, noted, theirs, their_left, slack), own, above, slack)
+            if not is_interesting:
+                return Op.INTEREST.value, noted
+    return 0, noted
 
 
 @inner_kernel
-def _relative(
-    trie: Trie, index: _Index, test: _Test, node: int, antecedent: int, side: int, other: int
-) -> tuple[int, int]:
-    """The itemset and the antecedent of the rule with `other` in the place of `side`, or `EMPTY` if it is weak."""
-    change, confidence = index.hashes[other] - index.hashes[abs(side)], test.ratios[0]
-    theirs = _node(index, index.keys[node] + change)
-    if theirs == EMPTY or trie.counts[theirs] < test.large or not test.eligible[other]:
-        return EMPTY, EMPTY
-    left = _node(index, index.keys[antecedent] + change) if side > 0 else antecedent
-    return theirs * (trie.counts[theirs] * confidence[1] >= confidence[0] * trie.counts[left]), left
+def _relative(kinship: Kinship, rule: np.void, side: int, other: int) -> tuple[int, int, bool, float]:
+    """The rule with `other` in the place of `side`.
+
+    Returns its itemset and its antecedent, whether it is strong enough to explain another, and the slack of that.
+    """
+    _, hashes, index = kinship.family
+    change = hashes[other] - hashes[abs(side)]
+    key = index.keys[rule["itemset"]] + change
+    theirs = find(index, key)
+    if theirs == MISSING:
+        return untracked(key), untracked(key), False, ANY_SLACK
+    if len(kinship.is_weaker) and kinship.is_weaker[other]:
+        return theirs, theirs, False, ANY_SLACK
+    is_large, slack = support_test(int(kinship.counts[theirs]), kinship.criteria)
+    if not is_large:
+        return theirs, theirs, False, slack
+    left = find(index, index.keys[rule["antecedent"]] + change) if side > 0 else rule["antecedent"]
+    is_confident, margin = confidence_test(int(kinship.counts[theirs]), int(kinship.counts[left]), kinship.criteria)
+    return theirs, left, is_confident, min(slack, margin) if is_confident else margin
+
+
+@inner_kernel
+def _interest_test(
+    counts: tuple[int, int, int, int, int, int], is_left: bool, criteria: Criteria
+) -> tuple[bool, float]:
+    """The counts are the rule's two, the parent rule's two, and those of the item and of its parent."""
+    both, left, theirs, their_left, own, above = counts
+    numerator, denominator = criteria.interest
+    seen, predicted = float(both) * denominator, float(theirs) * numerator
+    by_support, support_slack = seen * above >= predicted * own, gap(seen * above, predicted * own)
+    if not is_left:
+        return by_support, support_slack
+    by_confidence, confidence_slack = seen * their_left >= predicted * left, gap(seen * their_left, predicted * left)
+    if by_support or by_confidence:
+        return True, max(support_slack * by_support, confidence_slack * by_confidence)
+    return False, min(support_slack, confidence_slack)

@@ -5,32 +5,35 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words
-from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel, prefetch
+from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel
 from rulefeed.engine.results import Published
-from rulefeed.engine.rules.lattice import SENT, Watched
+from rulefeed.engine.rules.keys import MISSING, KeyIndex, expect, find, free_slots, insert
+from rulefeed.engine.rules.verdicts import set_sent
+from rulefeed.engine.rules.watched import Watched
 
 _BLOCK = 256
 
 
 class _Sent(NamedTuple):
-    """The published rules, by the sum of their items' hashes."""
+    """The published rules. Entry `e` is row `e` − 1 of the other arrays."""
 
-    hashes: Words
-    keys: Words
-    slots: Ints  # a rule's row + 1, by open addressing; at most half are taken
+    hashes: Words  # by name, which is negated in a consequent
+    entries: KeyIndex
     counts: Ints
     seq: Longs
-    adopted: Flags
+    is_watched: Flags
 
 
-def adopted(published: Published, watched: Watched, size: int) -> Flags:
-    """Copy the counts and the `seq` of each published rule that is watched, and say which those are."""
-    rules, slots = published.rules, np.zeros(2 << len(published.seq).bit_length(), np.int32)
-    keys, counts = np.empty(len(rules), np.uint64), np.ascontiguousarray(rules.counts)
-    sent = _Sent(rules.hashes(), keys, slots, counts, published.seq, np.zeros(len(rules), bool))
-    _index(np.ascontiguousarray(rules.sides), sent)
-    in_parallel(_adopt, sent, watched, size, worth_it=size > 20 * _BLOCK)
-    return sent.adopted
+def restore_sent(published: Published, watched: Watched, rules: range) -> Flags:
+    """Copy the counts and the `seq` of each published rule that is among these watched ones, and say which are."""
+    size, hashes = len(published.seq), published.rules.hashes()
+    index = KeyIndex(np.zeros(size + 1, np.uint64), free_slots(size))
+    _set_keys(np.ascontiguousarray(published.rules.sides), hashes, index.keys[1:])
+    insert(index, 1, size + 1)
+    sent = _Sent(hashes, index, np.ascontiguousarray(published.rules.counts), published.seq, np.zeros(size, bool))
+    block = min(_BLOCK, len(rules) // 4 + 1)
+    in_parallel(_restore, sent, watched, (rules.start, rules.stop, block), worth_it=len(rules) > 20 * _BLOCK)
+    return sent.is_watched
 
 
 @inner_kernel
@@ -41,38 +44,23 @@ def _key(hashes: Words, sides: Ints) -> np.uint64:
     return key
 
 
-@inner_kernel
-def _home(sent: _Sent, key: np.uint64) -> int:
-    return int(np.int64(key) & (len(sent.slots) - 1))
-
-
 @kernel
-def _index(sides: Ints, sent: _Sent) -> None:
+def _set_keys(sides: Ints, hashes: Words, keys: Words) -> None:
     for row in range(len(sides)):
-        sent.keys[row] = _key(sent.hashes, sides[row])
-    for row, key in enumerate(sent.keys):
-        prefetch(sent.slots[_home(sent, sent.keys[min(row + 16, len(sides) - 1)]) :])
-        slot = _home(sent, key)
-        while sent.slots[slot]:
-            slot = (slot + 1) & (len(sent.slots) - 1)
-        sent.slots[slot] = row + 1
+        keys[row] = _key(hashes, sides[row])
 
 
 @kernel
-def _adopt(worker: int, tasks: Longs, sent: _Sent, watched: Watched, size: int) -> None:
+def _restore(worker: int, tasks: Longs, sent: _Sent, watched: Watched, rules: tuple[int, int, int]) -> None:
+    first, end, block = rules
     while True:
-        start = claim(tasks) * _BLOCK
-        if start >= size:
-            return
-        for rule in range(start, min(start + _BLOCK, size)):
-            prefetch(sent.slots[_home(sent, _key(sent.hashes, watched.sides[rule])) :])
-        for rule in range(start, min(start + _BLOCK, size)):
-            key = _key(sent.hashes, watched.sides[rule])
-            slot = _home(sent, key)
-            while sent.slots[slot] and sent.keys[sent.slots[slot] - 1] != key:
-                slot = (slot + 1) & (len(sent.slots) - 1)
-            row = sent.slots[slot] - 1
-            if row >= 0:
-                sent.adopted[row], watched.seq[rule] = True, sent.seq[row]
-                for column in range(4):
-                    watched.rule[rule, SENT + column] = sent.counts[row, column]
+        start = first + claim(tasks) * block
+        if start >= end:
+            break
+        for rule in range(start, min(start + block, end)):
+            expect(sent.entries, _key(sent.hashes, watched.sides[rule]))
+        for rule in range(start, min(start + block, end)):
+            entry = find(sent.entries, _key(sent.hashes, watched.sides[rule]))
+            if entry != MISSING:
+                counts, sent.is_watched[entry - 1] = sent.counts[entry - 1], True
+                set_sent(watched.rules[rule], (counts[0], counts[1], counts[2], counts[3]), sent.seq[entry - 1])

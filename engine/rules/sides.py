@@ -5,40 +5,43 @@ from fnmatch import translate
 
 import numpy as np
 
-from rulefeed.engine.itemsets.large import LargeItemsets
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints
+from rulefeed.engine.itemsets.large import LargeItemsets, TrackedItemsets
+from rulefeed.engine.kernels.arrays import Bytes, Flags
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Op
 from rulefeed.engine.vocabulary import Vocabulary
 
 
-class Sides:
-    def __init__(self, itemsets: LargeItemsets, items: Vocabulary) -> None:
+class ItemFilter:
+    """Invariant, after `refresh`: the two tables cover every name, unless nothing is ever barred."""
+
+    def __init__(self, itemsets: TrackedItemsets, items: Vocabulary) -> None:
         self._itemsets, self._items = itemsets, items
         settings = itemsets.thresholds.settings
         self._patterns = Patterns(settings.antecedents), Patterns(settings.consequents)
-        self.restricted = any(self._patterns) or bool(itemsets.roles.rivals)
+        self.barred: Bytes = np.zeros(0, np.uint8)
+        """By name on the left, and by negated name on the right: the `Op` that bars it from there, or 0."""
+        self.is_weaker: Flags = np.zeros(0, bool)
+        """By name: whether it is a region that is not the strongest of its course just now."""
 
-    def eligible(self) -> Flags:
-        """By name: all but the regions that are not the strongest of their course just now."""
-        roles, eligible = self._itemsets.roles, np.ones(len(self._items), bool)
+    def refresh(self) -> bool:
+        """Catch up with a batch. Returns whether that changed anything for the names that were known."""
+        itemsets, old = self._itemsets, self.is_weaker
+        roles = itemsets.roles
+        if not roles.rivals and (len(old) == len(self._items) or not any(self._patterns)):
+            return False
+        self.is_weaker = np.zeros(len(self._items), bool)
         if roles.rivals:
-            eligible[roles.shown] = roles.strongest(self._itemsets.header.support)
-            eligible[0] = True
-        return eligible
-
-    def objections(self, sides: Ints) -> Bytes:
-        """For each row of rules' sides, the `Op` that says why an item may not stand there, or else 0."""
+            assert isinstance(itemsets, LargeItemsets)
+            self.is_weaker[roles.shown] = ~roles.strongest(itemsets.header.support)
+            self.is_weaker[0] = False
         left, right = (
-            np.where(patterns.allowed(self._items), np.where(self.eligible(), 0, Op.REGION), Op.SETTINGS)
+            np.where(patterns.allowed(self._items), self.is_weaker * Op.REGION, Op.SETTINGS)
             for patterns in self._patterns
         )
-        either = np.concatenate([left, right[:0:-1]]).astype(np.uint8)  # A negated name indexes from the end.
-        failed = np.zeros(len(sides), np.uint8)
-        for column in sides.T:
-            np.maximum(failed, either[column], out=failed)
-        return failed
+        self.barred = np.concatenate([left, right[:0:-1]]).astype(np.uint8)
+        return not np.array_equal(old, self.is_weaker[: len(old)])
 
 
 class Patterns:

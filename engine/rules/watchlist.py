@@ -1,241 +1,227 @@
 """One view's rules, kept equal to a mine from scratch as its itemsets move, and what changed in them."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from rulefeed.engine.itemsets.buffers import EMPTY
-from rulefeed.engine.itemsets.header import OUTSIDE
-from rulefeed.engine.itemsets.large import LargeItemsets
+from rulefeed.engine.itemsets.large import TrackedItemsets
 from rulefeed.engine.itemsets.miner import too_many
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, distinct, grown, where
-from rulefeed.engine.kernels.jit import in_parallel
+from rulefeed.engine.kernels.jit import WORKERS, in_parallel
 from rulefeed.engine.results import Op, Published, Rules, Summary, scale, summary_of
-from rulefeed.engine.rules import lattice
-from rulefeed.engine.rules.lattice import (
-    BLOCK,
-    DUE,
-    NEED,
-    NEVER,
-    QUIET,
-    SENT,
-    STANDS,
-    Lattice,
-    Report,
-    Tests,
-    Verdicts,
-    Watched,
-)
-from rulefeed.engine.rules.relatives import Relatives
-from rulefeed.engine.rules.restoring import adopted
-from rulefeed.engine.rules.sides import Sides
-from rulefeed.engine.rules.significance import Significance
-from rulefeed.engine.rules.wakeups import rouse
-from rulefeed.engine.settings import exact
+from rulefeed.engine.rules import lattice, significance, verdicts
+from rulefeed.engine.rules.criteria import criteria_of
+from rulefeed.engine.rules.lattice import MARKS, NEVER, Lattice, Needs, Splitting
+from rulefeed.engine.rules.relatives import Kinship, Relatives
+from rulefeed.engine.rules.restoring import restore_sent
+from rulefeed.engine.rules.sides import ItemFilter
+from rulefeed.engine.rules.sleep import NOTE, Sleep
+from rulefeed.engine.rules.verdicts import Report, Tests, Verdicts
+from rulefeed.engine.rules.watched import SENT, no_rules, with_room
 from rulefeed.engine.vocabulary import Vocabulary
 
 _USUAL_LENGTH = 6
+_BLOCK = 8192  # rules in one task
+_NO_NODES, _NO_OPS = np.zeros(0, np.int32), np.zeros(0, np.uint8)
+_LAST_TESTS_FIRST = Op.SIGNIFICANCE, Op.INTEREST, Op.SETTINGS, Op.REGION, Op.IMPROVEMENT, Op.CONFIDENCE
 
 
 class Watchlist:
-    """The rules that hold or are near to holding. Invariant: every confident split of a large itemset is in it."""
+    """The rules that hold or are near to holding. Invariant: every confident split of a tracked large itemset is in it.
 
-    def __init__(self, view: str, itemsets: LargeItemsets, items: Vocabulary) -> None:
+    For each batch, call `follow` and then `publish`.
+    """
+
+    def __init__(self, view: str, itemsets: TrackedItemsets, items: Vocabulary) -> None:
         self.view, self.itemsets, self.items = view, itemsets, items
-        self.size = self._holding = 0
-        self._settings = settings = itemsets.thresholds.settings
-        self._significance = None if settings.all_rules or settings.alpha == 1 else Significance(settings.alpha)
-        self._sides = Sides(itemsets, items)
-        self._relatives = Relatives(itemsets, items) if itemsets.roles.kin and not settings.all_rules else None
-        self._tests = Tests(
-            large=NEVER,
-            support=(itemsets.thresholds.support if itemsets.forward else Fraction(0)).as_integer_ratio(),
-            confidence=itemsets.thresholds.confidence.as_integer_ratio(),
-            improvement=exact(settings.min_improvement).as_integer_ratio(),
-            tolerance=settings.tolerance,
-            all_rules=settings.all_rules,
-            screened=bool(self._significance or self._relatives or self._sides.restricted),
-            forward=itemsets.forward,
-            unit=scale(view) // itemsets.roles.layers,
-        )
-        self._lattice = Lattice(np.zeros((1, 1), np.int32), np.array([[0, NEVER, 0, 0]], np.int32), np.zeros(2))
-        rule, sides, nothing = np.zeros((0, SENT + 4), np.int32), np.zeros((0, 1), np.int32), np.zeros(0, np.int32)
-        clocks = np.zeros((0, 2), np.int32)
-        self._watched = Watched(rule, nothing, clocks, np.zeros(0, np.float32), sides, np.zeros(0, np.int64))
-        self._scratch = nothing, np.zeros(0, np.uint8)
-        self._splits = np.zeros(0, np.int64)
-        self._contexts = self.flipped = nothing
-        self.follow([])
-        self._lattice.marks[: itemsets.buffers.size, lattice.SEEN] = itemsets.buffers.counts
+        self.size = 0  # the watched rules
+        self.moved = self.flipped = _NO_NODES  # the nodes that the last batch moved; the rules that it added or removed
+        self._holding = self._asleep = 0  # The rules from `_asleep` on are judged whatever their guards say.
+        self._settings, self._contexts = itemsets.thresholds.settings, itemsets.contexts()
+        self._criteria = criteria_of(itemsets.thresholds, itemsets.large, self._contexts.support)
+        self._unit = scale(view) // itemsets.roles.layers
+        self._filter, self._relatives = ItemFilter(itemsets, items), Relatives(itemsets, items)
+        self._sleep = Sleep(itemsets.buffers.counts if itemsets.live else _NO_NODES)
+        self._lattice, self._watched = Lattice(np.zeros((1, 1), np.int32), np.zeros(1, MARKS)), no_rules()
+        self._lattice.marks[EMPTY]["level"] = self._lattice.marks[EMPTY]["due"] = NEVER
+        self._splits = np.zeros(0, np.int64)  # by length
+        self._critical, self._calibration = np.zeros(0), (0, 0)
+        self._scratch = _NO_NODES, _NO_OPS
+        self._watch_all_due()
 
     def __len__(self) -> int:
         """The number of rules that hold."""
         return self._holding
 
-    def follow(self, moved: list[Ints]) -> None:
-        """Watch the rules that may have become confident, and wake those that may have flipped."""
-        itemsets, buffers, was_large = self.itemsets, self.itemsets.buffers, self._tests.large
+    def follow(self, moved: list[Ints]) -> bool:
+        """Take in the nodes that a batch moved or added. Returns False if the view must be mined afresh instead."""
+        itemsets, was_large = self.itemsets, self._criteria.large
+        self.moved = distinct(np.concatenate([*moved, [EMPTY]], dtype=np.int32))
         self._make_room()
-        trie, marks = buffers.trie, self._lattice.marks[: buffers.size]
-        self._tests = tests = self._tests._replace(large=itemsets.large)
+        self._sleep.record(itemsets.buffers.trie.counts, self.moved)
+        if itemsets.large != was_large:
+            self._criteria = self._criteria._replace(large=itemsets.large)
+            self._sleep.record_large(was_large, itemsets.large)
 
-        nodes = distinct(np.concatenate([*moved, [EMPTY]], dtype=np.int32))
-        self.moved = nodes.copy()
-        due, fallen = np.empty((2, len(nodes)), np.int32)
-        dues, falls = lattice.alarms(trie, self._lattice, tests, nodes, due, fallen)
-        due = where(buffers.counts >= marks[:, DUE].clip(tests.large)) if tests.large < was_large else due[:dues]
-        lattice.link(trie, self._lattice, tests, self._contexts, due, itemsets.live)
-        if falls:  # Nothing leads from an antecedent to its unwatched splits. Look through all, once, for all of them.
-            due = distinct(np.append(due, where(marks[:, DUE] != lattice.UNLINKED)))
-        self._watch(due)
-        marks[fallen[:falls], NEED] = 0
-
-        if tests.forward:
-            touched = np.zeros(len(itemsets.header), bool)
-            touched[itemsets.touched] = True
-            targets = where((self._contexts != OUTSIDE) & (touched | touched[self._contexts]))
-            self._lattice.odometer[2 * trie.single[targets] + 1] += 1
-        longest = self._settings.max_consequent if tests.all_rules else NEVER
-        in_parallel(rouse, trie, self._lattice, self._watched, longest, nodes, worth_it=len(nodes) > 3000)
-        if tests.large != was_large:
-            self._wake_all()
+        counts, marks, needs = itemsets.buffers.counts, self._lattice.marks, self._needs()
+        size, has_fallen = lattice.find_due(counts, marks, needs, self.moved, due := np.empty_like(self.moved))
+        if has_fallen:  # Nothing leads from an antecedent to its unwatched splits, so all are looked through at once.
+            old_needs = marks["need"][: len(counts)].copy()
+            lattice.renew_margins(counts, marks, needs)
+            self._watch(where((marks["level"] > 0) & (marks["due"] < NEVER)), old_needs)
+        return self._watch_all_due() if itemsets.large < was_large else self._link_and_watch(due[:size])
 
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         """The rules that differ from what was last sent, and how. They count as sent, numbered from `seq`."""
-        rules, ops = self._screened(*self._verdicts())
-        self.flipped = rules[ops != Op.CHANGED]
-        self._holding += 2 * int(np.count_nonzero(ops == Op.ADDED)) - len(self.flipped)
+        rules, ops = self._verdicts()
+        self.flipped = rules[ops != Op.CHANGED.value]
+        self._holding += 2 * int(np.count_nonzero(ops == Op.ADDED.value)) - len(self.flipped)
         return self._report(rules, ops, seq), ops
 
     def current(self) -> Rules:
         """The published rules with their exact counts."""
-        return self._report(self.holding(), np.zeros(0, np.uint8), 0)
+        return self._report(self.holding(), _NO_OPS, 0)
 
     def published(self) -> Published:
-        rules, watched = self.holding(), self._watched
-        sides, sent = watched.sides.take(rules, axis=0), watched.rule.take(rules, axis=0)[:, SENT:]
-        return Published(Rules(self.view, sides, sent, self.items), watched.seq[rules])
+        rows = self.holding()
+        rules = self._watched.rules.take(rows)
+        sent = np.column_stack([rules[name] for name in SENT])
+        return Published(Rules(self.view, self.sides(rows), sent, self.items), rules["seq"].copy())
 
-    def adopt(self, published: Published) -> tuple[Rules, Bytes]:
+    def restore(self, published: Published) -> tuple[Rules, Bytes]:
         """Take over what was last sent. Returns the rules that are not watched any more, and why they fail."""
-        gone = published.rules.take(~adopted(published, self._watched, self.size))
-        self._holding = len(published.rules) - len(gone)
-        reasons = np.where(self.itemsets.count(gone.sides), Op.CONFIDENCE, Op.SUPPORT)
-        reasons[(gone.sides < 0).sum(axis=1) > self._settings.max_consequent] = Op.SETTINGS
-        reasons[(gone.sides != 0).sum(axis=1) > (self.itemsets.thresholds.length or NEVER)] = Op.SETTINGS
-        return gone, reasons.astype(np.uint8)
+        lost = where(~restore_sent(published, self._watched, range(self.size)))
+        gone, known = Published(published.rules.take(lost), published.seq[lost]), self.size
+        if self.itemsets.track_if_large(gone.rules.sides):
+            self._sleep = Sleep(self.itemsets.buffers.counts)  # No rule has gone to sleep yet.
+            self._watch_all_due()
+            lost = lost[~restore_sent(gone, self._watched, range(known, self.size))]
+        rules, self._holding = published.rules.take(lost), len(published.rules) - len(lost)
+        reasons = np.where(self.itemsets.are_large(rules.sides), Op.CONFIDENCE, Op.SUPPORT)
+        reasons[(rules.sides < 0).sum(axis=1) > self._settings.max_consequent] = Op.SETTINGS
+        reasons[(rules.sides != 0).sum(axis=1) > (self.itemsets.thresholds.length or NEVER)] = Op.SETTINGS
+        return rules, reasons.astype(np.uint8)
 
     def summary(self) -> Summary:
-        itemsets, emptied_by = self.itemsets, None
-        if not len(self):
-            buffers, large, (numerator, denominator) = itemsets.buffers, self._tests.large, self._tests.confidence
-            both, left = buffers.counts[self._watched.rule[: self.size, :2].T].astype(np.int64)
-            self._wake_all()
-            failed = self._objections(self._verdicts()[0])
-            reached = {
-                **{test: failed == test for test in (Op.SIGNIFICANCE, Op.INTEREST, Op.SETTINGS, Op.REGION)},
-                Op.IMPROVEMENT: (both >= large)
-                & (both * denominator >= left * numerator)
-                & (not self._tests.all_rules),
-                Op.CONFIDENCE: buffers.trie.length[: buffers.size][buffers.counts >= large] > 1,
-            }
-            emptied_by = next((test for test, rules in reached.items() if rules.any()), Op.SUPPORT)
-        return summary_of(
-            self.view, itemsets.students, itemsets.large, itemsets.roles.layers, itemsets.thresholds, emptied_by
-        )
-
-    def _wake_all(self) -> None:
-        self._watched.wake[: self.size] = 0
-
-    def _make_room(self) -> None:
-        buffers, (subsets, marks, odometer) = self.itemsets.buffers, self._lattice
-        room = buffers.size
-        if room - 1 > self._limit():
-            raise too_many("itemsets of this length", self._limit())
-        self._lattice = Lattice(grown(subsets, room, buffers.longest), grown(marks, room), grown(odometer, 2 * room))
-        if len(self._splits) <= buffers.longest:
-            self._splits = np.array([self._ways_to_split(length) for length in range(buffers.longest + 1)])
-        if len(self._contexts) < len(self.itemsets.header):
-            self._contexts = self.itemsets.header.contexts()
-
-    def _limit(self) -> int:
-        """Itemsets and rules take memory by their length, so fewer are allowed where they are long."""
-        return self._settings.max_itemsets * _USUAL_LENGTH // max(self.itemsets.buffers.longest, _USUAL_LENGTH)
-
-    def _ways_to_split(self, length: int) -> int:
-        most = 1 if self._tests.forward else self._settings.max_consequent
-        return sum(math.comb(length, right) for right in range(1, min(most + 1, length)))
-
-    def _watch(self, nodes: Ints) -> None:
-        buffers, limit = self.itemsets.buffers, self._limit()
-        splits = self._splits.clip(max=1) if self._tests.forward else self._splits
-        while len(nodes):
-            room = self.size + int(splits[-1]) + (1 + self.itemsets.live) * len(nodes)
-            if room > len(self._watched.seq) or buffers.longest > self._watched.sides.shape[1]:
-                roomy = self._watched._replace(sides=grown(self._watched.sides, room, buffers.longest))
-                self._watched = Watched._make(grown(column, room) for column in roomy)
-            names = self.itemsets.header.shown
-            done, self.size = lattice.watch(
-                buffers.trie, self._lattice, self._tests, names, splits, nodes, self._watched, self.size
-            )
-            nodes = nodes[done:]
-            if self.size > limit:
-                raise too_many("candidate rules", limit)
-
-    def _verdicts(self) -> tuple[Ints, Bytes]:
-        if self._significance and self._significance.recalibrate(self.itemsets, self._splits):
-            self._wake_all()
-        rules, ops = self._scratch = grown(self._scratch[0], self.size), grown(self._scratch[1], self.size)
-        out = Verdicts(rules[: self.size], ops, np.empty(math.ceil(self.size / BLOCK), np.int64))
-        arguments = self.itemsets.buffers.trie, self._lattice, self._tests, self._watched, out
-        in_parallel(lattice.judge, *arguments, worth_it=self.size > 2 * BLOCK)
-        size = lattice.gather(out)
-        return rules[:size], ops[:size].copy()
-
-    def _screened(self, rules: Ints, ops: Bytes) -> tuple[Ints, Bytes]:
-        """The verdicts after the test of significance and the other later ones, without those that send nothing."""
-        if not self._tests.screened:
-            return rules, ops
-        holding = where((ops <= Op.CHANGED) | (ops == STANDS))
-        failed, before = self._objections(rules[holding]), ops[holding]
-        ops[holding] = np.where(failed, failed * (before != Op.ADDED), before * (before != STANDS))
-        return rules[ops != QUIET], ops[ops != QUIET]
-
-    def _objections(self, rules: Ints) -> Bytes:
-        """For each of these rules, the first of the later tests that it fails, or 0."""
-        failed = np.zeros(len(rules), np.uint8)
-        if self._sides.restricted:
-            failed = self._sides.objections(self._watched.sides.take(rules, axis=0))
-        if self._relatives:
-            left = where(failed == 0)
-            failed[left] = self._relatives.objections(self._lattice, self._watched, rules[left], self._sides.eligible())
-        if self._significance:
-            left = where(failed == 0)
-            failed[left] = self._significance.objections(self.itemsets, self._lattice, self._watched, rules[left])
-        return failed
-
-    def _report(self, rules: Ints, ops: Bytes, seq: int) -> Rules:
-        sides = np.empty((len(rules), self._watched.sides.shape[1]), np.int32)
-        counts = np.empty((len(rules), 4), np.int32)
-        arguments = self.itemsets.buffers.trie, self._lattice, self._tests, self._watched
-        in_parallel(lattice.report, *arguments, Report(rules, sides, counts, ops, seq), worth_it=len(rules) > 3000)
-        return Rules(self.view, sides, counts, self.items)
+        itemsets, emptied_by = self.itemsets, None if len(self) else self._emptied_by()
+        layers = itemsets.roles.layers
+        return summary_of(self.view, itemsets.students, itemsets.large, layers, itemsets.thresholds, emptied_by)
 
     def holding(self) -> Ints:
-        return where(self._watched.rule[: self.size, SENT] > 0)
+        return where(self._watched.rules["sent_count"][: self.size] > 0)
 
     def holds(self, rows: Ints) -> Flags:
-        return self._watched.rule[rows, SENT] > 0
+        holds: Flags = self._watched.rules["sent_count"][rows] > 0
+        return holds
 
     def sides(self, rows: Ints) -> Ints:
         return self._watched.sides.take(rows, axis=0)
 
     def nodes(self, rows: Ints) -> Ints:
-        nodes = self._watched.rule.take(rows, axis=0)[:, :4]
-        nodes[:, 2] = self._watched.consequent[rows]
-        nodes[:, 3] = self._lattice.subsets[nodes[:, 2], 0] if self._tests.forward else EMPTY
-        return nodes
+        guards, rules = self._watched.guards.take(rows), self._watched.rules.take(rows)
+        return np.column_stack([guards["itemset"], guards["antecedent"], rules["consequent"], rules["context"]])
 
     def counts(self, nodes: Ints) -> Ints:
-        return self.itemsets.buffers.counts.take(nodes) * self._tests.unit
+        return self.itemsets.buffers.counts.take(nodes) * np.int32(self._unit)
+
+    def _emptied_by(self) -> Op:
+        """The last test that some rule reached when it was last judged."""
+        failed, buffers = self._watched.failed[: self.size], self.itemsets.buffers
+        for test in _LAST_TESTS_FIRST:
+            if (failed == test.value).any():
+                return test
+        is_rule = (buffers.trie.length[: buffers.size] > 1) & (buffers.counts >= self.itemsets.large)
+        return Op.CONFIDENCE if is_rule.any() else Op.SUPPORT
+
+    def _needs(self) -> Needs:
+        return Needs(self._criteria.large, self._criteria.confidence, self.itemsets.live)
+
+    def _limit(self) -> int:
+        """Itemsets and rules take memory by their length, so fewer are allowed where they are long."""
+        return self._settings.max_itemsets * _USUAL_LENGTH // max(self.itemsets.buffers.longest, _USUAL_LENGTH)
+
+    def _make_room(self) -> None:
+        """Catch up with the nodes, the items and the lengths that the buffers have gained."""
+        itemsets, (subsets, marks) = self.itemsets, self._lattice
+        nodes, longest = itemsets.buffers.size, itemsets.buffers.longest
+        if nodes - 1 > self._limit():
+            raise too_many("itemsets of this length", self._limit())
+        self._lattice = Lattice(grown(subsets, nodes, longest), grown(marks, nodes))
+        if len(self._contexts.of) < len(itemsets.names):
+            self._contexts = itemsets.contexts()
+        if len(self._splits) <= longest:
+            self._splits = np.array([self._contexts.splits(length) for length in range(longest + 1)])
+        if itemsets.live:
+            self._sleep.make_room(nodes, 0)
+        if len(arrivals := self._relatives.catch_up()) and self._asleep:
+            self._sleep.record_arrivals(arrivals)
+
+    def _watch_all_due(self) -> bool:
+        self._make_room()
+        counts = self.itemsets.buffers.counts
+        large = where(counts >= self._criteria.large)
+        return self._link_and_watch(large[counts.take(large) >= self._lattice.marks["due"][large]])
+
+    def _link_and_watch(self, nodes: Ints) -> bool:
+        trie = self.itemsets.buffers.trie
+        if len(nodes) and not lattice.link(trie, self._lattice, self._needs(), self._contexts.of, nodes):
+            return False
+        self._watch(nodes, _NO_NODES)
+        return True
+
+    def _watch(self, nodes: Ints, old_needs: Ints) -> None:
+        buffers, how = self.itemsets.buffers, Splitting(self.itemsets.names, self._splits, old_needs)
+        while len(nodes):
+            room = self.size + int(self._splits[-1]) + (0 if len(old_needs) else 1 + self.itemsets.live) * len(nodes)
+            self._watched = with_room(self._watched, room, buffers.longest)
+            done, self.size = lattice.watch(buffers.trie, self._lattice, how, nodes, self._watched, self.size)
+            nodes = nodes[done:]
+            if self.size > self._limit():
+                raise too_many("candidate rules", self._limit())
+
+    def _recalibrate(self) -> bool:
+        """Set the critical values of the test of significance. Returns whether those in use have changed."""
+        if self._settings.all_rules or self._settings.alpha == 1:
+            return False
+        old, self._calibration = (
+            self._calibration,
+            (significance.rounded_up(self.itemsets.large_items()), len(self._splits)),
+        )
+        if old != self._calibration:
+            items, lengths = self._calibration
+            self._critical = significance.critical_values(self._settings.alpha, items, self._contexts, range(lengths))
+        return old[0] != self._calibration[0]
+
+    def _verdicts(self) -> tuple[Ints, Bytes]:
+        """Judge the rules that are awake. Returns those that have news, and their `Op`s."""
+        itemsets, size, all_rules = self.itemsets, self.size, self._settings.all_rules
+        if self._recalibrate() | self._filter.refresh():
+            self._asleep = 0
+        if itemsets.live:
+            if size > self._asleep:
+                self._sleep.make_room(itemsets.buffers.size, size - self._asleep)
+            self._sleep.wake_by_further_guards(self._watched)
+
+        trie, longest = itemsets.buffers.trie, itemsets.buffers.longest
+        kinship = Kinship(self._relatives.family, trie.counts, self._criteria, self._filter.is_weaker)
+        factorials = significance.log_factorials() if len(self._critical) else self._critical
+        tests = Tests(
+            *(trie, self._lattice.subsets, kinship, all_rules, self._filter.barred, self._critical, factorials),
+            *(itemsets.roles.layers, self._unit, itemsets.live),
+        )
+        rules, ops = self._scratch = grown(self._scratch[0], size), grown(self._scratch[1], size)
+        block = min(_BLOCK, size // 4 + 1)
+        notes = np.empty((WORKERS, 8 + (0 if all_rules else 2**longest + longest * self._relatives.most_notes())), NOTE)
+        out = Verdicts(rules[:size], ops, np.empty(math.ceil(size / block), np.int64), block, self._asleep, notes)
+        work = size + 20 * (size - self._asleep)
+        in_parallel(verdicts.judge, tests, self._sleep.drifts, self._watched, out, worth_it=work > 16 * _BLOCK)
+        self._asleep, news = size * itemsets.live, verdicts.gather(out)
+        return rules[:news], ops[:news].copy()
+
+    def _report(self, rules: Ints, ops: Bytes, seq: int) -> Rules:
+        sides = np.empty((len(rules), self._watched.sides.shape[1]), np.int32)
+        out = Report(rules, sides, np.empty((len(rules), 4), np.int32), ops, seq, min(256, len(rules) // 4 + 1))
+        counts = self.itemsets.buffers.trie.counts
+        in_parallel(verdicts.report, counts, self._unit, self._watched, out, worth_it=len(rules) > 3000)
+        return Rules(self.view, sides, out.counts, self.items)

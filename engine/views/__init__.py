@@ -1,6 +1,7 @@
 """Views: each turns a student's transcript into baskets. A new view is a class in this folder, listed in `VIEWS`."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.records.attempts import AttemptTable
@@ -13,13 +14,13 @@ from rulefeed.engine.views.fuzzy import Fuzzy
 from rulefeed.engine.views.plain import Courses, Grades
 from rulefeed.engine.views.ranges import Ranges
 
-BASKET_VIEWS: dict[str, type[BasketView]] = {
+BASKET_VIEWS: dict[str, type[BasketView[Any]]] = {
     view.name: view for view in (Grades, Courses, Ranges, Fuzzy, Outcomes, Next)
 }
 """The views whose rules are mined from baskets."""
 
 VIEWS: dict[str, type[View]] = {FindingsView.name: FindingsView, **BASKET_VIEWS}
-DEFAULT_VIEWS = ("grades", "courses", "outcomes", "next")
+DEFAULT_VIEWS = ("findings", "grades", "courses", "outcomes", "next")
 
 
 def view_names(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -2,21 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.baskets import Baskets, Cases
+from rulefeed.engine.kernels.arrays import Flags, Ints
+from rulefeed.engine.kernels.jit import kernel, unsigned
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records import terms
-from rulefeed.engine.records.grades import Grading
-from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
+from rulefeed.engine.records.window import Window
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Settings, Thresholds, exact
-from rulefeed.engine.views.choice import Choice
-from rulefeed.engine.views.filling import with_extras
 from rulefeed.engine.vocabulary import Vocabulary
+
+Contents = TypeVar("Contents", Baskets, Cases)
 
 _ATTRIBUTE = "\0"  # It starts the name of a node that is an attribute's value. No course has a control character.
 
@@ -58,7 +58,7 @@ class View:
         )
 
 
-class BasketView(View, ABC):
+class BasketView(View, ABC, Generic[Contents]):
     """Baskets depend on the settings and the current records, never on the order in which those arrived.
 
     Items belong to *nodes*: courses, their ancestors, and values of attributes. Each node has `slots` items in a row,
@@ -69,54 +69,101 @@ class BasketView(View, ABC):
     """Covers every item that `baskets` has returned."""
 
     slots: int
-    width = 1  # baskets per student
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
-        self.settings, self.transcripts, self.items = settings, transcripts, items
-        self.choice = Choice(settings, transcripts, Grading(settings) if self.graded else None, self.retakes())
-        self.nodes = self.choice.courses
-        self._attributes = list(dict.fromkeys(entries(settings.attributes)))
-        self._shown = np.zeros(0, np.int32)
-
-    def retakes(self) -> str:
-        """Which of a student's attempts at a course counts; see `Choice`."""
-        return self.settings.retakes
+    def __init__(self, table: AttemptTable, items: Vocabulary) -> None:
+        self.table, self.settings, self.items = table, table.settings, items
+        self.bands = table.bands if self.graded else ("",)
+        self.nodes = Vocabulary()
+        self.window = Window(self.settings, self.mark())
+        self.attributes = list(dict.fromkeys(entries(self.settings.attributes)))
+        self._inside = np.zeros(0, bool)  # by term: whether it is in the window
+        self._reorderings = table.reorderings
+        self._node_of_course = self._shown = np.zeros(0, np.int32)
 
     @abstractmethod
-    def fill(self, students: Ints) -> Baskets:
-        """`width` baskets for each of these students. A student with any item has one in the first."""
+    def mark(self) -> int:
+        """The mark of the attempt that counts among a student's at a course, or 0 if any does."""
 
     @abstractmethod
-    def cast(self, shown: Ints) -> Roles:
+    def fill(self, students: Ints, attempts: Attempts) -> Contents:
+        """The baskets of these students, from their attempts."""
+
+    @abstractmethod
+    def roles_of(self, shown: Ints) -> Roles:
         """The roles of the items of all nodes, given their names."""
 
     def suffixes(self, node: str) -> Sequence[str]:
         """What follows a node's name in the names of its items. Slots beyond these have no name."""
-        return [band and f"={band}" for band in self.choice.bands]
+        return [band and f"={band}" for band in self.bands]
 
-    def baskets(self, students: Ints) -> Baskets:
-        """What `fill` gives, and the attributes of each student who has an item there."""
-        values = [self._values(attribute, students) for attribute in self._attributes]
-        baskets = self.fill(students)
-        new = self.nodes.names[len(self._shown) // self.slots :]
-        if new or self.width != self.roles.width:
+    def baskets(self, students: Ints, attempts: Attempts) -> Contents:
+        """What `fill` gives. Any new items get their names and their roles."""
+        baskets = self.fill(students, attempts)
+        if new := self.nodes.names[len(self._shown) // self.slots :]:
             names = [name for node in new for name in self._names(node)]
             self._shown = np.append(self._shown, self.items.numbers(names))
-            self.roles = self.cast(self._shown)
-        return with_extras(baskets, np.column_stack(values) * self.slots, self.roles) if values else baskets
+            self.roles = self.roles_of(self._shown)
+        return baskets
 
-    def everyone(self) -> Baskets:
-        """The baskets of all students, by their numbers."""
-        self.choice.start_over()
-        return self.baskets(self.transcripts.everyone())
+    def everyone(self, attempts: Attempts | None = None) -> Contents:
+        """The baskets of all students, by their numbers. Pass `table.everyone()` if it is at hand."""
+        self.place_window(attempts := attempts or self.table.everyone())
+        return self.baskets(self.table.transcripts.everyone(), attempts)
 
-    def _values(self, attribute: str, students: Ints) -> Ints:
-        """The node of each student's value."""
-        profiles = self.transcripts.profiles
-        ranks = np.array(terms.known_ranks(self.transcripts.terms.names, self.settings.term_order), np.int32)
-        pairs, codes = np.unique(profiles.latest(attribute, students, ranks), return_inverse=True)
-        return self.nodes.numbers([_ATTRIBUTE + profiles.pairs.names[pair] if pair else "" for pair in pairs])[codes]
+    def place_window(self, everyone: Attempts) -> None:
+        """This, or `everyone`, comes before asking for any other baskets."""
+        self.window.holders[:] = 0
+        self.window.count(everyone, 1)
+        self.settle_window()
+
+    def settle_window(self) -> bool:
+        """Catch up with the window's holders and the order of terms. Returns whether anyone's baskets may change."""
+        old, reorderings = self._inside, self._reorderings
+        self._inside, self._reorderings = self.window.inside(self.table.ranks), self.table.reorderings
+        has_moved = bool(self.settings.window) and not np.array_equal(old, self._inside[: len(old)])
+        return has_moved or reorderings != self._reorderings
+
+    def chosen(self, attempts: Attempts, slots: int) -> tuple[Baskets, Ints]:
+        """The attempts that count: for each student a basket of node × `slots` + band, and beside each item its row."""
+        if new := self.table.courses[len(self._node_of_course) :]:
+            self._node_of_course = np.append(self._node_of_course, self.nodes.numbers(new))
+        items, rows = np.empty((2, len(attempts.course)), np.int32)
+        bounds, last_holder = np.zeros(len(attempts.starts), np.int32), np.full(len(self.nodes), -1, np.int32)
+        numbering = self._node_of_course, slots, self.graded
+        _choose(attempts, self.mark(), self._inside, numbering, last_holder, items, rows, bounds)
+        return Baskets(items[: bounds[-1]], bounds[:-1], bounds[1:]), rows[: bounds[-1]]
+
+    def items_of_values(self, pairs: Ints) -> Ints:
+        """The item of each attribute's value, given its number among the profiles' pairs. 0 stays 0."""
+        names, (distinct, codes) = self.table.transcripts.profiles.pairs.names, np.unique(pairs, return_inverse=True)
+        nodes = self.nodes.numbers([_ATTRIBUTE + names[pair] if pair else "" for pair in distinct.tolist()])
+        return nodes[codes] * np.int32(self.slots)
 
     def _names(self, node: str) -> list[str]:
         names = [node[1:]] if node.startswith(_ATTRIBUTE) else [node and node + end for end in self.suffixes(node)]
         return names + [""] * (self.slots - len(names))
+
+
+@kernel
+def _choose(
+    attempts: Attempts,
+    mark: int,
+    inside: Flags,
+    numbering: tuple[Ints, int, bool],
+    last_holder: Ints,
+    items: Ints,
+    rows: Ints,
+    bounds: Ints,
+) -> None:
+    """`last_holder` has by node the last student who got it, so that with no mark a course is still taken once."""
+    (node_of_course, slots, graded), size = numbering, 0
+    for student in range(len(bounds) - 1):
+        for row in range(attempts.starts[student], attempts.starts[student + 1]):
+            at = unsigned(row)
+            node = unsigned(node_of_course[unsigned(attempts.course[at])])
+            counts = attempts.marks[at] & mark != 0 if mark else last_holder[node] != student
+            if counts and inside[unsigned(attempts.term[at])]:
+                items[unsigned(size)] = np.int64(node) * slots + attempts.band[at] * graded
+                rows[unsigned(size)], last_holder[node] = row, student
+                size += 1
+        bounds[student + 1] = size

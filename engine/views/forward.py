@@ -1,80 +1,57 @@
 """`outcomes` and `next`: what earlier terms say about a later one.
 
-A student has a basket for each term: the plain items of all earlier terms, and that term's attempts as targets. No
-itemset has two targets, so a target owns exactly the itemsets "earlier items ⇒ this". Each course thus has its own
-small database inside the one tree. The first attempt at a course is the one that counts.
+A student has a *case* for the first attempt at each course. Its owner is the attempt's *target*, such as
+`PHYS201=DFW`, and its *past* is the items of all earlier terms with the attributes as they stood. A past is a prefix of
+the student's items in order of time, so those are stored once, or once for each time that an attribute changed.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.errors import CrowdedStudent, LimitError
+from rulefeed.engine.baskets import MAX_ENTRIES, Baskets, Cases
+from rulefeed.engine.errors import LimitError
 from rulefeed.engine.kernels.arrays import Ints
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
-from rulefeed.engine.records.transcripts import TERM, Transcripts
-from rulefeed.engine.roles import CONTEXT, PLAIN, Roles
-from rulefeed.engine.settings import Settings
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
+from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, Attempts, AttemptTable
+from rulefeed.engine.roles import Roles, Targets
 from rulefeed.engine.views.base import BasketView
-from rulefeed.engine.views.filling import MAX_ENTRIES
 from rulefeed.engine.vocabulary import Vocabulary
 
-MAX_TERMS = 200
-"""Terms in one transcript. Every student gets as many baskets as the longest one needs."""
 
-
-class _Numbering(NamedTuple):
-    """A course has a plain item for each band, then a target for each, then a context."""
-
-    bands: int
-    among_takers: bool  # Else all targets have the context of course 0, held by a basket of the whole transcript.
-
-
-class Forward(BasketView):
-    """A transcript takes about its attempts × its terms / 2 items."""
-
+class Forward(BasketView[Cases]):
     forward = True
     min_support = 0.0
     min_confidence = 0.2
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
-        super().__init__(settings, transcripts, items)
-        self.slots = 2 * len(self.choice.bands) + 1
+    def __init__(self, table: AttemptTable, items: Vocabulary) -> None:
+        super().__init__(table, items)
+        self._targets = Targets(len(self.bands), self.among_takers)
+        self.slots = self._targets.slots
 
-    def retakes(self) -> str:
-        return "first"
+    def mark(self) -> int:
+        return FIRST if self.graded else FIRST_TAKEN
 
-    def fill(self, students: Ints) -> Baskets:
-        cells, rows = self.choice(students)
-        times = self.choice.term_ranks[self.transcripts.registers.rows[rows, TERM]]
-        numbering = _Numbering(len(self.choice.bands), self.among_takers)
-        width, widest, entries = _sort_by_time(cells, times)
-        if width > MAX_TERMS:
-            remedy = "Check the term column, or name other views with `view`"
-            raise CrowdedStudent(
-                students[widest], f"one student would have more than {MAX_TERMS} terms in {self.name}. {remedy}"
-            )
-        width += not self.among_takers
-        if entries + len(students) * width > MAX_ENTRIES:
-            raise LimitError(f"The transcripts have too many terms for {self.name}. Name the other views with `view`.")
-        self.width = self.width if width <= self.width else width + 2
-        items = np.empty(entries + len(students), np.int32)
-        bounds = np.zeros(len(students) * self.width + 1, np.int32)
-        _fill(cells, times, numbering, self.width, items, bounds)
-        return Baskets(items[: bounds[-1]], bounds[:-1], bounds[1:])
+    def fill(self, students: Ints, attempts: Attempts) -> Cases:
+        taken, rows = self.chosen(attempts, self.slots)
+        times, values = attempts.rank.take(rows), np.zeros((len(rows), len(self.attributes)), np.int32)
+        for column, name in enumerate(self.attributes):
+            holders, profiles = students.repeat(taken.ends - taken.starts), self.table.transcripts.profiles
+            values[:, column] = self.items_of_values(profiles.at(name, holders, times, self.table.ranks))
+        if (entries := _most_entries(taken, values) * (2 - self.among_takers)) > MAX_ENTRIES:
+            raise LimitError(f"The transcripts are too many for {self.name}. Name the other views with `view`.")
+        starts, ends, owner = np.empty((3, len(rows) + len(students)), np.int32)
+        cases = Cases(
+            Baskets(np.empty(entries + 1, np.int32), starts, ends), owner, np.zeros(len(students) + 1, np.int32)
+        )
+        entries, size = _fill(taken, times, values, self._targets, cases), cases.first[-1]
+        return Cases(Baskets(cases.pasts.items[:entries], starts[:size], ends[:size]), owner[:size], cases.first)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return [*super().suffixes(node)] * 2
 
-    def cast(self, shown: Ints) -> Roles:
-        bands = len(self.choice.bands)
-        context = np.full((len(self.nodes), self.slots), PLAIN, np.int32)
-        context[:, bands:-1] = np.arange(len(context))[:, None] * self.slots * self.among_takers + 2 * bands
-        context[:, -1] = CONTEXT
-        lineage = (context != PLAIN).astype(np.int32).reshape(-1, 1)
-        return Roles(shown, lineage, context.ravel(), self.width)
+    def roles_of(self, shown: Ints) -> Roles:
+        return Roles(shown, np.zeros((len(shown), 0), np.int32), targets=self._targets)
 
 
 class Outcomes(Forward):
@@ -86,7 +63,11 @@ class Outcomes(Forward):
 
 
 class Next(Forward):
-    """Earlier courses ⇒ a course in a later term, among all who took the earlier ones."""
+    """Earlier courses ⇒ a course in a later term, among all who took the earlier ones.
+
+    A student has one more case, which the context of everyone owns. It holds all their courses, and every value of an
+    attribute that stood at one of them.
+    """
 
     name = "next"
     title = "What students take later"
@@ -94,61 +75,68 @@ class Next(Forward):
     rule_length = 2
 
 
+@inner_kernel
+def _has_new_values(values: Ints, row: int) -> bool:
+    differences = 0
+    for column in range(values.shape[1]):
+        differences |= values[row, column] ^ values[row - 1, column]
+    return differences != 0
+
+
 @kernel
-def _sort_by_time(cells: Baskets, times: Ints) -> tuple[int, int, int]:
-    """Sort each transcript. Returns the most terms in one, whose that is, and the most items that baskets take."""
-    width = widest = entries = 0
-    for student in range(len(cells.starts)):
-        start, end, terms = cells.starts[student], cells.ends[student], 0
-        for unsorted in range(start + 1, end):
-            cell, time, at = cells.items[unsorted], times[unsorted], unsorted
-            while at > start and times[at - 1] > time:
-                cells.items[at], times[at] = cells.items[at - 1], times[at - 1]
-                at -= 1
-            cells.items[at], times[at] = cell, time
-        for at in range(start, end):
-            if at == start or times[at] != times[at - 1]:
-                terms, entries = terms + 1, entries + at - start
-        entries += 2 * (end - start)
-        if terms > width:
-            width, widest = terms, student
-    return width, widest, entries
+def _most_entries(taken: Baskets, values: Ints) -> int:
+    entries = 0
+    for student in range(len(taken.starts)):
+        start, end, copies = taken.starts[student], taken.ends[student], 1
+        for row in range(start + 1, end if values.shape[1] else 0):
+            copies += _has_new_values(values, row)
+        entries += copies * (end - start + values.shape[1])
+    return entries
+
+
+@kernel
+def _fill(taken: Baskets, times: Ints, values: Ints, targets: Targets, out: Cases) -> int:
+    """Beside each item of `taken` are its term's rank and a row of `values`. Returns the number of items written.
+
+    Attempts with no term come first. They are targets with only attributes in their past, and are in nobody's past.
+    """
+    (items, starts, ends), size, case = out.pasts, 0, 0
+    for student in range(len(taken.starts)):
+        first, end = taken.starts[student], taken.ends[student]
+        start = written = dated = first
+        for row in range(first, end):
+            if row == first or _has_new_values(values, row):
+                start, written = size, dated
+                for value in values[row]:
+                    items[size] = value
+                    size += value != 0
+            if times[row] == NONE:
+                written = dated = row + 1
+            while written < row and times[unsigned(written)] < times[row]:
+                items[unsigned(size)] = taken.items[unsigned(written)]
+                size, written = size + 1, written + 1
+            starts[case], ends[case], out.owner[case] = start, size, taken.items[row] + targets.bands
+            case += 1
+        if end > first and not targets.among_takers:
+            starts[case], out.owner[case] = size, 2 * targets.bands
+            size = ends[case] = _write_whole(taken.items[first:end], values[first:end], items, size)
+            case += 1
+        out.first[student + 1] = case
+    return size
 
 
 @inner_kernel
-def _plain(cell: int, bands: int) -> int:
-    return cell // bands * (2 * bands + 1) + cell % bands
-
-
-@kernel
-def _fill(cells: Baskets, times: Ints, numbering: _Numbering, width: int, items: Ints, bounds: Ints) -> None:
-    """Attempts with no term (time -1) come first. They are targets with no past, and are in nobody's past."""
-    bands, size = numbering.bands, 0
-    for student in range(len(cells.starts)):
-        start, end, basket = cells.starts[student], cells.ends[student], student * width
-        for at in range(start, end):
-            cells.items[at] = _plain(cells.items[at], bands)
-        if not numbering.among_takers and end > start:
-            for at in range(start, end + 1):
-                items[size] = cells.items[at] if at < end else 2 * bands
-                size += 1
-            basket += 1
-            bounds[basket] = size
-        past = at = start
-        while at < end:
-            time = times[at]
-            for item in cells.items[past:at]:
-                items[size] = item
-                size += 1
-            while at < end and times[at] == time:
-                plain, at = cells.items[at], at + 1
-                items[size] = plain + bands
-                size += 1
-                if numbering.among_takers:
-                    items[size] = plain - plain % (2 * bands + 1) + 2 * bands
-                    size += 1
-            past = at if time < 0 else past
-            basket += 1
-            bounds[basket] = size
-        for unused in range(basket, (student + 1) * width):
-            bounds[unused + 1] = size
+def _write_whole(taken: Ints, values: Ints, items: Ints, size: int) -> int:
+    """Write a student's distinct values and then all their items. Returns the new size of `items`."""
+    start = size
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            is_new = values[row, column] != 0 and (row == 0 or values[row, column] != values[row - 1, column])
+            for earlier in range(start, size if is_new else 0):
+                is_new &= items[earlier] != values[row, column]
+            items[size] = values[row, column]
+            size += is_new
+    for item in taken:
+        items[unsigned(size)] = item
+        size += 1
+    return size

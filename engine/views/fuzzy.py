@@ -10,10 +10,9 @@ import numpy as np
 
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.kernels.arrays import Ints
-from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.roles import Roles
-from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.filling import layered
+from rulefeed.engine.views.layers import layered
 from rulefeed.engine.views.membership import Membership, fuzzify, layers
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
@@ -26,26 +25,26 @@ class Fuzzy(WholeTranscript):
     title = "High and low results that go together"
     scale = 100
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
-        super().__init__(settings, transcripts, items)
-        self._membership = Membership(settings)
-        self._table = self._membership.table([])  # by node
-        self.slots, self.width = self._table.shape[1], layers(settings)
+    def __init__(self, table: AttemptTable, items: Vocabulary) -> None:
+        super().__init__(table, items)
+        self._membership = Membership(self.settings)
+        self._regions = self._membership.table([])  # by node
+        self.slots, self.layers = self._regions.shape[1], layers(self.settings)
 
-    def fill(self, students: Ints) -> Baskets:
-        nodes, _, values, _ = self.results(students)
-        if new := self.nodes.names[len(self._table) :]:
-            self._table = np.concatenate([self._table, self._membership.table(new)])
+    def result_items(self, attempts: Attempts) -> Baskets:
+        nodes, _, values, _ = self.results(attempts)
+        if new := self.nodes.names[len(self._regions) :]:
+            self._regions = np.concatenate([self._regions, self._membership.table(new)])
         levels = np.empty((len(values), self.slots), np.uint8)
-        fuzzify(self._table, nodes.items, values, self.width, levels)
-        return layered(nodes, levels, self.width)
+        fuzzify(self._regions, nodes.items, values, self.layers, levels)
+        return layered(nodes, levels, self.layers)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return [f"={region}" for region in self._membership.of(node)]
 
-    def cast(self, shown: Ints) -> Roles:
+    def roles_of(self, shown: Ints) -> Roles:
         rivals = self.slots * (self.settings.regions == "strongest")
-        return self.hierarchy.roles(shown, self.items)._replace(width=self.width, layered=True, rivals=rivals)
+        return self.hierarchy.roles(shown, self.items)._replace(layers=self.layers, rivals=rivals)
 
     @classmethod
     def deed(cls, item: str) -> tuple[str, str]:

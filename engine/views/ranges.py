@@ -6,11 +6,9 @@ import numpy as np
 
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.kernels.arrays import Flags, Ints
-from rulefeed.engine.records.grades import Grading
-from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.roles import Kin, Roles
-from rulefeed.engine.settings import Settings
-from rulefeed.engine.views.filling import layered
+from rulefeed.engine.views.layers import layered
 from rulefeed.engine.views.plain import WholeTranscript
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -23,9 +21,9 @@ class Ranges(WholeTranscript):
     name = "ranges"
     title = "Ranges of results that go together"
 
-    def __init__(self, settings: Settings, transcripts: Transcripts, items: Vocabulary) -> None:
-        super().__init__(settings, transcripts, items)
-        bands, ladder = self.choice.bands, Grading(settings).ladder
+    def __init__(self, table: AttemptTable, items: Vocabulary) -> None:
+        super().__init__(table, items)
+        bands, ladder = self.bands, table.grading.ladder
         self._intervals = {
             **{f">={band}": set(ladder[: place + 1]) for place, band in enumerate(ladder[:-1])},
             **{f"<={band}": set(ladder[place:]) for place, band in enumerate(ladder) if place},
@@ -36,14 +34,14 @@ class Ranges(WholeTranscript):
         self._holds = np.array([[band in span for span in spans] for band in bands], np.uint8)
         self._within = np.array([[inner < outer for outer in spans] for inner in spans])
 
-    def fill(self, students: Ints) -> Baskets:
-        nodes, band, _, _ = self.results(students)
+    def result_items(self, attempts: Attempts) -> Baskets:
+        nodes, band, _, _ = self.results(attempts)
         return layered(nodes, self._holds.take(band, axis=0), 1)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return list(self._intervals)
 
-    def cast(self, shown: Ints) -> Roles:
+    def roles_of(self, shown: Ints) -> Roles:
         roles = self.hierarchy.roles(shown, self.items)
         parent = roles.kin.parent if roles.kin else np.zeros_like(shown)
         return roles._replace(kin=Kin(parent, _related(shown, self._within), _related(shown, self._within.T)))

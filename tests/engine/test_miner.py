@@ -10,7 +10,7 @@ import pytest
 
 import rulefeed
 from rulefeed.engine.baskets import plain_baskets
-from rulefeed.engine.itemsets import fufp, miner
+from rulefeed.engine.itemsets import miner
 from rulefeed.engine.itemsets.header import Header
 from rulefeed.engine.roles import plain_roles
 
@@ -67,16 +67,16 @@ def test_the_published_fp_tree(example):
     with rulefeed.Engine(views=["courses"], **settings) as engine:
         engine.apply(events)
         live = engine._core.views["courses"]
-        live.mine_afresh(None, live=True)
-        tree, header = live.itemsets.tree, live.itemsets.header
+        live._mine_afresh(live.view.table.everyone(), live.published(), live=True)
+        tree, header = live._mined.itemsets.tree, live._mined.itemsets.header
         names = [engine._core.items.names[item] for item in header.shown]
 
     def path(node):
-        return [*path(tree.nodes.up[node, fufp.PARENT]), names[tree.nodes.up[node, fufp.ITEM]]] if node else []
+        return [*path(tree.nodes.up[node]["parent"]), names[tree.nodes.up[node]["item"]]] if node else []
 
     expected = worked["expected"]["alphabetical_order"]
     assert list(zip(names, header.counts, strict=True)) == [(row["item"], row["count"]) for row in expected["header"]]
-    assert {tuple(path(node)): tree.nodes.node[node, fufp.COUNT] for node in range(1, len(tree) + 1)} == {
+    assert {tuple(path(node)): tree.nodes.records[node]["count"] for node in range(1, len(tree) + 1)} == {
         tuple(node["path"]): node["count"] for node in expected["nodes"]
     }
 

@@ -16,8 +16,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import rulefeed
 from rulefeed.api.mining import verify
 from rulefeed.engine import core
-from rulefeed.engine.itemsets.bound import SafetyBound
-from rulefeed.engine.views import VIEWS
+from rulefeed.engine.itemsets.prefufp import PreFUFP
+from rulefeed.engine.views import BASKET_VIEWS as VIEWS
 
 
 class Stream:
@@ -178,9 +178,9 @@ def one_event_at_a_time(seed):
 
 def test_a_bound_that_is_looser_by_one_gives_wrong_rules():
     one_event_at_a_time(seed=1)
-    ceilings = SafetyBound.ceilings
+    ceilings = PreFUFP.ceilings
     with (
-        mock.patch.object(SafetyBound, "ceilings", lambda bound, owners: ceilings(bound, owners) - 1),
+        mock.patch.object(PreFUFP, "ceilings", lambda itemsets: ceilings(itemsets) - 1),
         pytest.raises(AssertionError),
     ):
         one_event_at_a_time(seed=1)

@@ -18,6 +18,7 @@ from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.kernels.arrays import Floats
 from rulefeed.engine.lists import entries
 from rulefeed.engine.options import Options, option
+from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.settings import RECORD_SETTINGS
 from rulefeed.engine.views.fuzzy import Fuzzy
 from rulefeed.engine.views.membership import MAX_REGIONS, Regions, layers
@@ -66,11 +67,10 @@ def tune_membership(source: Any = None, *, progress: Callable[[int], object] | N
     """
     evolution = Evolution.taken(options)
     settings, transcripts = transcripts_of(source, None, None, *split(options))
-    view = Grades(settings, transcripts, Vocabulary())
+    view = Grades(AttemptTable(settings, transcripts), Vocabulary())
     courses, sample = _sampled(view)
 
-    assert view.choice.grading
-    labels = evolution.names[:: 1 if view.choice.grading.higher_is_better else -1]
+    labels = evolution.names[:: 1 if view.table.grading.higher_is_better else -1]
     best = even = genetic.evenly_spaced(sample, len(labels))
     generations = genetic.evolve(sample, len(labels), evolution.population, evolution.method != "joint", evolution.seed)
     history = []
@@ -85,8 +85,8 @@ def tune_membership(source: Any = None, *, progress: Callable[[int], object] | N
 def _sampled(view: Grades) -> tuple[list[str], genetic.Sample]:
     """The courses that have enough results for a large region, those with the most first, and their results."""
     settings, steps = view.settings, layers(view.settings)
-    view.choice.start_over()
-    (nodes, starts, ends), _, values, _ = view.results(view.transcripts.everyone())
+    view.place_window(everyone := view.table.everyone())
+    (nodes, starts, ends), _, values, _ = view.results(everyone)
     students = np.arange(len(starts)).repeat(ends - starts)
     results = pl.DataFrame({"student": students, "course": pl.Series(view.nodes.names).gather(nodes), "value": values})
     results = results.drop_nans("value")

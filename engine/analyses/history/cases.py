@@ -118,7 +118,7 @@ class _WholeTranscripts:
 
     def __init__(self, rule: Rule, table: AttemptTable) -> None:
         self._rule, self._table = rule, table
-        self._view = BASKET_VIEWS[rule.view](table.settings, table.transcripts, Vocabulary())
+        self._view = BASKET_VIEWS[rule.view](table, Vocabulary())
 
     def __call__(self) -> Cases:
         rule, view = self._rule, self._view

@@ -17,7 +17,7 @@ from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import BASKET_VIEWS, VIEWS
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
 from rulefeed.engine.views.taxonomy import Taxonomy
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -122,7 +122,7 @@ class Glossary:
         """Only a view of whole transcripts knows which intervals, regions and ancestors it has items for."""
         courses = self.courses_of([*rule.antecedent, *rule.consequent])
         records = Past(self._records, self._survey.ranks, courses, whole_transcripts=False).transcripts
-        view = BASKET_VIEWS[rule.view](self._settings, records, Vocabulary())
+        view = BASKET_VIEWS[rule.view](attempt_table(self._settings, records, [rule.view]), Vocabulary())
         view.everyone()  # It learns its items.
         names = _Spellings(view.items.names)
 

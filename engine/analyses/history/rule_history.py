@@ -130,4 +130,6 @@ class Histories:
         return lambda _: mine_rules(source(), VIEWS[view].thresholds(self.settings))[0]
 
     def _sources(self, view: str, past: Past) -> Callable[[], Source]:
-        return partial(source_of, BASKET_VIEWS[view](self.settings, past.transcripts, Vocabulary()))
+        return partial(
+            source_of, BASKET_VIEWS[view](attempt_table(self.settings, past.transcripts, [view]), Vocabulary())
+        )

@@ -1,15 +1,11 @@
-"""Kernels that fill baskets for several views."""
+"""Baskets in layers, for items that are held to a degree, and items that are added to every layer."""
 
 import numpy as np
 
-from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.baskets import MAX_ENTRIES, Baskets
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints
 from rulefeed.engine.kernels.jit import kernel
-from rulefeed.engine.roles import Roles
-
-MAX_ENTRIES = 500_000_000
-"""Items in all of a view's baskets together."""
 
 
 def layered(nodes: Baskets, levels: Bytes, layers: int) -> Baskets:
@@ -47,28 +43,28 @@ def _stack(nodes: Baskets, levels: Bytes, places: Ints, out: Baskets) -> None:
                     places[levels[at, slot]] += 1
 
 
-def with_extras(baskets: Baskets, extras: Ints, roles: Roles) -> Baskets:
+def with_extras(baskets: Baskets, extras: Ints, layers: int) -> Baskets:
     """Add a row of `extras`, but for its 0s, to each of a student's baskets that is in use.
 
     All layers of a student who has any item are in use, so that an extra has the degree 1.
     """
     sizes = baskets.ends - baskets.starts
-    in_use = (sizes[:: roles.layers] > 0).repeat(roles.layers)
+    in_use = (sizes[::layers] > 0).repeat(layers)
     items = np.empty(sizes.sum() + np.count_nonzero(in_use) * extras.shape[1], np.int32)
     bounds = np.zeros(len(sizes) + 1, np.int32)
-    _extend(baskets, extras, roles.width, in_use, items, bounds)
+    _extend(baskets, extras, layers, in_use, items, bounds)
     return Baskets(items[: bounds[-1]], bounds[:-1], bounds[1:])
 
 
 @kernel
-def _extend(baskets: Baskets, extras: Ints, width: int, in_use: Flags, items: Ints, bounds: Ints) -> None:
+def _extend(baskets: Baskets, extras: Ints, layers: int, in_use: Flags, items: Ints, bounds: Ints) -> None:
     size = 0
     for basket in range(len(baskets.starts)):
         for item in baskets.items[baskets.starts[basket] : baskets.ends[basket]]:
             items[size] = item
             size += 1
         if in_use[basket]:
-            for item in extras[basket // width]:
+            for item in extras[basket // layers]:
                 items[size] = item
                 size += item != 0
         bounds[basket + 1] = size

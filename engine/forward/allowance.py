@@ -1,0 +1,84 @@
+"""How far a course's cases may change before it is searched again, and so how near to holding a rule must be tracked.
+
+Each target is allowed some gains and some losses: none of its itemsets may rise or fall by more. A rule need not be
+tracked if it fails the test of support or of significance even after all of them have gone its way.
+"""
+
+import math
+from typing import NamedTuple
+
+from rulefeed.engine.kernels.arrays import Floats, Ints, Longs
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
+from rulefeed.engine.rules.significance import is_significant
+
+UNLIMITED = 2**30
+
+_MOST_SHARE = 0.8  # of the fewest hits that can be significant. A target is allowed no more gains than that.
+_MANY_CASES = 3000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
+
+
+class Screen(NamedTuple):
+    """What a rule must be able to pass."""
+
+    large: int
+    margin: int  # the gains that a target is allowed if there is no test of significance; 0 allows none in any case
+    critical: Floats  # by the number of items on the left, and never rising with it; empty if there is no such test
+    factorials: Floats
+    is_live: bool  # whether anything is allowed
+
+
+class Allowance(NamedTuple):
+    """For one course. Invariant: the floors never fall from one row to the next, and none is under 1."""
+
+    gains: Longs  # by band
+    losses: Longs  # by band
+    floors: Longs  # by the number of items on the left, and by band: a rule that counts less cannot come to hold
+
+
+@kernel
+def allow(screen: Screen, sizes: Ints, out: Allowance) -> None:
+    """Fill in the allowance of a course, given the cases of each of its targets and last their sum."""
+    cases = sizes[-1]
+    for band in range(len(out.gains)):
+        out.gains[band] = screen.margin * screen.is_live
+        if len(screen.critical) and screen.is_live:
+            fewest = screen.critical[1] / min(math.log((sizes[band] + 1) / (cases + 2)), -0.5)
+            share = _MOST_SHARE * math.sqrt(min(cases / _MANY_CASES, 1))
+            out.gains[band] = int(share * min(max(fewest, screen.margin), cases))
+    while not _set_floors(screen, sizes, out):
+        for band in range(len(out.gains)):
+            out.gains[band] = out.gains[band] * 7 // 8
+
+
+@inner_kernel
+def _set_floors(screen: Screen, sizes: Ints, out: Allowance) -> bool:
+    """Returns False if the gains are so many that a rule could come to hold from a count of 0."""
+    for band, gains in enumerate(out.gains):
+        out.losses[band] = min(gains * 2 // 5, sizes[band]) if len(screen.critical) else UNLIMITED
+    for band, gains in enumerate(out.gains):
+        hits = max(screen.large - gains, 0)
+        for size in range(1, len(out.floors)):
+            while hits <= sizes[band] and not may_pass(screen, out, band, size, (hits, hits, sizes[band], sizes[-1])):
+                hits += 1
+            if hits == 0:
+                return False
+            out.floors[size, band] = hits
+    return True
+
+
+@inner_kernel
+def may_pass(screen: Screen, allowance: Allowance, band: int, size: int, counts: tuple[int, int, int, int]) -> bool:
+    """Whether a rule with `size` items on the left can come to beat a simpler one in the test of significance.
+
+    The counts are the rule's two and then the simpler rule's.
+    """
+    if not len(screen.critical):
+        return True
+    both, left, marked, among = counts
+    gains, losses, other_gains, other_losses = allowance.gains[band], allowance.losses[band], 0, 0
+    for other in range(len(allowance.gains)):
+        other_gains, other_losses = other_gains + allowance.gains[other], other_losses + allowance.losses[other]
+    other_gains, other_losses = other_gains - gains, other_losses - losses
+    hits, misses = both + gains, max(left - both - other_losses, 0)
+    others, neither = max(marked - both - gains - losses, 0), among - marked - left + both + other_gains + other_losses
+    return is_significant((hits, misses, others, neither), screen.critical[size], screen.factorials)
