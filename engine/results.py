@@ -71,8 +71,11 @@ class Rules:
 
     def ids(self) -> Words:
         """64 bits for each rule that depend on the view and the names on each side alone."""
-        either = self.hashes()
         ids = np.frombuffer(name_hash(self.view), "<u8").repeat(len(self))
+        if self.sides.size < len(self.items):  # A batch's few deltas are not worth a pass over every name.
+            left = self.items.hashes().take(np.abs(self.sides))
+            return _scrambled(ids + np.where(self.sides < 0, _scrambled(left), left).sum(axis=1))
+        either = self.hashes()
         for column in self.sides.T:
             ids += either[column]
         return _scrambled(ids)
