@@ -13,7 +13,7 @@ from rulefeed.cli.terminal import progress
 from rulefeed.connectors.reading import Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS
-from rulefeed.results.filters import Filter, risk_view
+from rulefeed.results.filters import Filter
 
 _OF_STREAMS = ("tolerance", "lower_support", "log_limit")
 _OF_RULES = (
@@ -49,8 +49,8 @@ def mine(
     output: Named,
 ) -> None:
     ordering, destination = Order(**order), Output(**output).sparing(*files)
-    if Filter(**filters).risks and "view" not in settings:  # A bad filter is refused here, before the work.
-        settings["view"] = risk_view(DEFAULT_VIEWS)
+    only = Filter(**filters).only_view(DEFAULT_VIEWS)  # A bad filter is refused here, before the work.
+    settings = {"view": only} | settings  # No other view is mined in vain.
     with progress("Mining"):
         rules = mining.mine(files, until=until, spark=spark, measures=measures or (), **settings, **reading)
     show_rules(rules, filters, ordering, destination)

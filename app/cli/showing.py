@@ -12,7 +12,7 @@ from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Summary
 from rulefeed.engine.views import VIEWS
 from rulefeed.results.display import RULE, Cells, Row, amount, bulleted, change, counted, grid, moved, percent, sentence
-from rulefeed.results.filters import risk_view
+from rulefeed.results.filters import Filter
 from rulefeed.results.mirrors import once_each
 from rulefeed.results.tables import DeltaTable, ItemsetTable, RuleTable, Table
 
@@ -25,11 +25,12 @@ def show_rules(
 ) -> None:
     """On the screen each view has a table of its own, findings first, and `--top` is the length of each."""
     passing = mined.filter(**filters).sort(order.sort)
-    asked_of = [risk_view(passing.views)] if filters.get("risks") else passing.views
+    only = Filter(**filters).only_view(passing.views)
+    asked_of = [only] if only else passing.views
     if not len(passing) and (candidates := sum(len(part) for part in mined.parts if part.view in asked_of)):
         notice(f"None of the {counted(candidates, 'rule')} passes {' with '.join(map(flag, filters))}.")
-    if not set(asked_of) & set(passing.views):
-        notice("--risks needs the view findings, or outcomes. Choose one of them with --view.")
+    if only and only not in passing.views:
+        notice(f"Nothing can pass without the view {fields.NAME}. Add --view {fields.NAME}.")
     for summary in _findings_first(mined):
         found, kept = mined.filter(view=summary.view), passing.filter(view=summary.view)
         if summary.view not in asked_of or (output.is_table and len(found) and not len(kept)):

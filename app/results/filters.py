@@ -13,7 +13,7 @@ from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.results import Deltas, Rules
 from rulefeed.engine.rules.measures import measure
 from rulefeed.engine.views import view_names
-from rulefeed.results.columns import excess_parts
+from rulefeed.results.columns import KINDS, excess_parts
 from rulefeed.results.frames import OPS
 
 
@@ -27,6 +27,7 @@ class Filter(Options):
     course: tuple[str, ...] = option(
         (), "Only rules with this course, or item such as MATH101=DFW, on either side. May be repeated."
     )
+    kind: tuple[str, ...] = option((), f"Only findings of this kind: {', '.join(KINDS)}. May be repeated.")
     op: tuple[str, ...] = option((), "Only deltas that are added, changed or removed. May be repeated.")
     max_length: int | None = option(None, "Only rules of at most this many items.", least=0)
     min_count: int | None = option(None, "Only rules that at least this many students hold.", least=1)
@@ -43,11 +44,20 @@ class Filter(Options):
             view_names(self.view)
         if unknown := set(self.op) - set(OPS.values()):
             raise SettingsError(f"--op is added, changed or removed, not {min(unknown)!r}.")
+        if unknown := set(self.kind) - set(KINDS):
+            raise SettingsError(f"--kind is one of {', '.join(KINDS)}, not {min(unknown)!r}.")
+
+    def only_view(self, views: Collection[str]) -> str | None:
+        """The one view that can pass, if `kind` or `risks` confine the rows to one, when these views are chosen."""
+        if self.kind or (self.risks and fields.NAME in views):
+            return fields.NAME
+        return "outcomes" if self.risks else None
 
     def passes(self, part: Rules | Deltas, views: Collection[str] = ()) -> Flags:
         """`views` are all those that were mined, or chosen from them, along with this part's."""
         rules = part if isinstance(part, Rules) else part.rules
-        passing = np.full(len(rules), not self.view or rules.view in self.view)
+        is_wanted = (not self.view or rules.view in self.view) and self.only_view(views) in (None, rules.view)
+        passing = np.full(len(rules), is_wanted)
         for name in ("count", "support", "confidence", "lift"):
             if least := getattr(self, f"min_{name}"):
                 passing &= measure(name, rules) >= least
@@ -56,8 +66,10 @@ class Filter(Options):
         if self.course:
             courses = set(map(folded, self.course))
             passing &= _any(np.abs(rules.sides), rules, lambda item: not courses.isdisjoint(_keys(item)))
-        if self.risks:
-            passing &= _raise_risk(rules) if rules.view == risk_view(views) else False
+        if self.risks and passing.any():
+            passing &= _raise_risk(rules)
+        if self.kind and passing.any():
+            passing &= np.isin(rules.counts[:, fields.KIND], list(map(KINDS.index, self.kind)))
         if self.op:
             if isinstance(part, Rules):
                 raise SettingsError("Only deltas have an op. Leave it out to filter rules.")
@@ -65,14 +77,9 @@ class Filter(Options):
         return passing
 
 
-def risk_view(views: Collection[str]) -> str:
-    """The view whose rules `risks` selects, when these are the views chosen."""
-    return fields.NAME if fields.NAME in views else "outcomes"
-
-
 def _raise_risk(rules: Rules) -> Flags:
     if rules.view == fields.NAME:
-        return excess_parts(rules.counts) > 0 if len(rules) else np.zeros(0, bool)
+        return excess_parts(rules.counts) > 0
     return (measure("lift", rules) > 1) & _any(np.maximum(-rules.sides, 0), rules, lambda item: item.endswith("=DFW"))
 
 

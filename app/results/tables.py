@@ -233,7 +233,7 @@ class _RuleRows(Table, Generic[Part]):
     def filter(self, **conditions: Any) -> Self:
         """The rows that meet every condition.
 
-        `view`, `course` and `op` take a name, or a list of which any will do. `max_length`, `min_count`,
+        `view`, `course`, `kind` and `op` take a name, or a list of which any will do. `max_length`, `min_count`,
         `min_support`, `min_confidence` and `min_lift` take a number. `risks=True` keeps the findings that raise
         the risk of DFW; or if that view is not among those chosen, the rules of `outcomes` that do.
         """

@@ -136,6 +136,7 @@ def test_findings_come_first_by_the_size_of_their_excess(troubled):
     assert list(table[:40]) == rules[:40]
     assert list(table.filter(risks=True)) == [rule for rule in rules if rule.kind and rule.excess > 0]
     assert {rule.view for rule in table.filter(view=["grades", "outcomes"]).filter(risks=True)} == {"outcomes"}
+    assert list(table.filter(kind=["shift", "attribute"])) == [r for r in rules if r.kind in ("shift", "attribute")]
     items = table.rule_items()
     assert len(items) == sum(len(rule.antecedent + rule.consequent) for rule in rules)
     assert set(items["course"].drop_nulls()) <= set(troubled["course"])
@@ -161,6 +162,8 @@ def test_the_screen_leads_with_findings_and_top_is_for_each_view(shell, troubled
     assert [table.split(":")[0] for table in tables] == ["findings", "next", "outcomes"]
     assert [len(table.splitlines()) for table in tables] == [4, 6, 6]  # with the headings, and what is left out
     assert len(shell.records(f"mine {views} --top 2")) == 2
+    assert {rule["kind"] for rule in shell.records("mine troubled.csv --kind earlier")} == {"earlier"}
+    assert "together" in shell.refusal("mine troubled.csv --kind apart")
     risks = shell.ok(f"mine {views} --risks").out
     assert "similar students" in risks and "outcomes" not in risks
 
