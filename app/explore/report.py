@@ -54,8 +54,6 @@ def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
 def _bottlenecks(courses: pl.DataFrame, rows: int) -> str:
     first = courses.head(rows)
     note = "The courses after which most students who had DFW never came back."
-    if lost := first["lost"].sum():
-        note += f" These {len(first):,} had {lost:,} such results."
     lines = ([_text(cell(course)) for cell in CELLS.values()] for course in first.iter_rows(named=True))
     return _section("Bottlenecks", note if len(first) else "No course has enough results.", _table(CELLS, lines))
 

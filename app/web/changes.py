@@ -7,6 +7,7 @@ from itertools import islice
 from threading import Lock
 from typing import Any
 
+from rulefeed.engine.findings import fields
 from rulefeed.engine.results import Checkpoint
 from rulefeed.explore.answers import Answers
 from rulefeed.explore.wording import worded
@@ -50,8 +51,16 @@ def batches_after(log: Reader, seq: int | None, watch: Watch) -> Iterator[tuple[
 
 
 def strongest(deltas: DeltaTable, most: int, answers: Answers) -> list[dict[str, Any]]:
-    """So many deltas of each op, in words. One that fewer than today's `min_count` hold is never among them."""
+    """So many deltas of each op, in words: findings by their excess, and then other rules by their leverage.
+
+    One that fewer than today's `min_count` hold is never among them.
+    """
     catalogue = answers.catalogue
     shown = deltas.filter(min_count=catalogue.least)
-    tops = (shown.filter(op=op).top(most, "leverage").to_polars() for op in ("added", "changed", "removed"))
-    return [worded(row, catalogue.attributes) for top in tops for row in frames.rows(top)]
+    tops = []
+    for op in ("added", "changed", "removed"):
+        parts = shown.filter(op=op).parts
+        findings = DeltaTable([part for part in parts if part.rules.view == fields.NAME]).top(most, "excess")
+        others = DeltaTable([part for part in parts if part.rules.view != fields.NAME])
+        tops += [findings, others.top(most - len(findings), "leverage")]
+    return [worded(row, catalogue.attributes) for top in tops if len(top) for row in frames.rows(top.to_polars())]

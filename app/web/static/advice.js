@@ -41,7 +41,7 @@ function suggestion(row, unknown) {
     ${when(row.retake, () => tag("retake"))}
     ${when(row.ready === false, () => tag("usually follows a course not yet taken", "changed"))}`;
   return card(title, "", html`
-    <dl class="reasons">${part("Note", row.flags, "flag")}${part("Why", row.rules.map(sentence))}${part("Risk", reasons)}</dl>`);
+    <dl class="reasons">${part("Note", row.flags, "flag")}${part("Why", row.rules.slice(0, 1).map(sentence))}${part("Risk", reasons)}</dl>`);
 }
 
 const advised = (answer) => html`

@@ -24,7 +24,7 @@ customElements.define("plotly-chart", class extends HTMLElement {
 
   async #draw({ traces, xaxis, yaxis, onpick, ...layout }) {
     if (!this.isConnected) return;
-    const axis = { gridcolor: GRID, zeroline: false, automargin: true, fixedrange: true };
+    const axis = { gridcolor: GRID, zeroline: false, automargin: true, ticklabelstandoff: 5, fixedrange: true };
     await Plotly.react(this, traces, {
       margin: { t: 8, r: 8, b: 8, l: 8 },
       font: { family: getComputedStyle(this).fontFamily, color: GREY },
@@ -76,7 +76,7 @@ export function scatter(points, onpick) {
   return chart("The support and confidence of the rules in the list", {
     traces: [trace],
     xaxis: { title: { text: "Support" }, type: "log", dtick: "D2", tickformat: "~%" },
-    yaxis: { title: { text: "Confidence" } },
+    yaxis: { title: { text: "Confidence" }, autorangeoptions: { clipmin: 0, clipmax: 1.03 } },
     onpick,
   });
 }

@@ -1,5 +1,5 @@
 // The engine's health, and the changes as they come.
-import { VIEWS, amount, citation, counted, historyLink, percent } from "./format.js";
+import { VIEWS, amount, citation, historyLink, percent } from "./format.js";
 import { html } from "./lit-html.js";
 import { answered, card, empty, figures, heading, table, tag, when } from "./parts.js";
 import { ask, state } from "./store.js";
@@ -14,8 +14,8 @@ const SETTINGS = [
 
 function ago(time) {
   const seconds = Math.max(Date.now() / 1000 - time, 0);
-  const [size, unit] = [[86400, "day"], [3600, "hour"], [60, "minute"]].find(([size]) => seconds >= size) ?? [1, "second"];
-  return `${counted(Math.floor(seconds / size), unit)} ago`;
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= size) ?? [1, "s"];
+  return `${amount(Math.floor(seconds / size))} ${unit} ago`;
 }
 
 const change = (delta) => html`

@@ -4,7 +4,7 @@ import { html } from "./lit-html.js";
 import { answered, card, choice, controls, courseField, empty, heading, pagedList, tag, when } from "./parts.js";
 import { addressOf, ask, parameter, queryOf } from "./store.js";
 
-const CHIPS = 10; // courses named for each cluster in the list
+const CHIPS = 6; // courses named for each cluster in the list
 const LINKS = [
   { title: "Courses", cell: (row) => html`${courseLink(row.source)} and ${courseLink(row.target)} ${tag(row.strength)}` },
   { title: "Took both", sort: "count", cell: (row) => amount(row.count) },

@@ -41,7 +41,8 @@ function plot({ matching, points }) {
 
 function found(filters) {
   const list = pagedList({ rows: 25, sort: "excess", noun: areFindings() ? "finding" : "rule" });
-  const [listed, plotted] = [ask("rules", "rules", { ...filters, ...list.query }), ask("plot", "plot", filters).answer];
+  const listed = ask("rules", "rules", { ...filters, ...list.query });
+  const plotted = !areFindings() && ask("plot", "plot", filters).answer;
   const exports = html`Export all: ${Object.entries(EXPORTS).map(([format, name]) => html`
     <a href="api/rules.${format}?${queryOf({ ...filters, sort: list.query.sort })}">${name}</a>`)}`;
   const nothing = state.health?.views.some((view) => view.rules)
