@@ -13,7 +13,7 @@ from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.shifts import BASELINE
 from rulefeed.engine.findings.takers import takers_of
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct, offsets, where
-from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, RETAKES, Attempts, AttemptTable
+from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.summaries.standing import STRATA
 from rulefeed.engine.views import BASKET_VIEWS, VIEWS
@@ -122,7 +122,7 @@ class _WholeTranscripts:
 
     def __call__(self) -> Cases:
         rule, view = self._rule, self._view
-        (items, starts, ends), layers = view.everyone(), view.roles.layers
+        (items, starts, ends), layers = view.everyone(attempts := self._table.everyone()), view.roles.layers
 
         def baskets_with(side: list[Item]) -> Flags:
             is_wanted = np.isin(view.roles.shown, [view.items.get(item.name, -1) for item in side])
@@ -131,8 +131,7 @@ class _WholeTranscripts:
 
         left, right = baskets_with(rule.antecedent), baskets_with(rule.consequent)
         degrees = (flags.sum(axis=1) * (view.scale // layers) for flags in (left, right, left & right))
-        attempts = self._table.everyone()
-        counted = attempts.where(attempts.marked(RETAKES[view.settings.retakes] if view.graded else FIRST_TAKEN))
+        counted = attempts.where(attempts.marked(view.mark() or FIRST_TAKEN))
         return _cases(_dated(rule, counted), *degrees).take((ends > starts)[::layers])
 
 

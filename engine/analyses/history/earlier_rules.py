@@ -21,14 +21,14 @@ class ByTerm(Generic[Answer]):
     def __init__(self, start: Callable[[Past], Callable[[Term], Answer]]) -> None:
         self._start, self._known = start, dict[Term, Answer]()
 
-    def of(self, terms: Sequence[Term], records: Transcripts, survey: Survey) -> list[Answer]:
+    def of(self, terms: Sequence[Term], records: Transcripts, survey: Survey) -> dict[Term, Answer]:
         self._known = {term: self._known[term] for term in survey.terms if term in self._known}
         if missing := [term for term in terms if term not in self._known]:
             answer = self._start(past := Past(records, survey.ranks))
             for term in reversed(missing):
                 past.go_back_to(term)
                 self._known[term] = answer(term)
-        return [self._known[term] for term in terms]
+        return {term: self._known[term] for term in terms}
 
 
 class EarlierFindings:

@@ -13,12 +13,13 @@ from rulefeed.engine.analyses.history.items import Glossary, Rule
 from rulefeed.engine.analyses.past import Past, Survey, Term
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME as FINDINGS
+from rulefeed.engine.itemsets.large import Census
 from rulefeed.engine.records.attempts import NONE, AttemptTable
 from rulefeed.engine.records.courses import folded
 from rulefeed.engine.records.registers import TERM
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
-from rulefeed.engine.scratch import Source, mine_rules, source_of
+from rulefeed.engine.scratch import Source, census, mine_rules, source_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
 from rulefeed.engine.vocabulary import Vocabulary
@@ -36,6 +37,7 @@ class Histories:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self._censuses = {view: ByTerm(partial(self._counting, view)) for view in BASKET_VIEWS}
         self._rules = {view: ByTerm(partial(self._mining, view)) for view in VIEWS}
 
     def follow(self, records: Transcripts) -> None:
@@ -45,15 +47,23 @@ class Histories:
     def cumulative(self, rule: Rule, now: tuple[Rules, int] | None) -> list[Group]:
         """From the records up to each term. `now` has the view's current rules and its students, if they are known."""
         terms, view = self.survey.terms, VIEWS[rule.view]
-        past, _ = self._past(rule, counting_everyone=True)
-        is_known = now is not None and terms[-1].fingerprint == self.survey.fingerprint
-        earlier = terms[:-1] if is_known else terms
+        past, is_narrow = self._past(rule, counting_everyone=False)
         sums = dict(self._sums_going_back(rule, past))
-        large = [term for term in earlier if sums[term].counts[0] >= self.settings.min_count * view.scale]
+        mined, students = dict[Term, Rules](), dict[Term, int]()
+        if now and terms[-1].fingerprint == self.survey.fingerprint:
+            mined[terms[-1]], students[terms[-1]] = now
+        unknown = [term for term in terms if term not in mined]
+        large = [term for term in unknown if sums[term].counts[0] >= self.settings.min_count * view.scale]
 
-        mined = dict(zip(large, self._rules[rule.view].of(large, self._records, self.survey), strict=True))
-        if now and is_known:
-            mined[terms[-1]] = now[0]
+        if is_narrow and rule.view != FINDINGS:
+            # Most tests need only the rule's own courses. The rest of the campus comes into its census.
+            censuses = self._censuses[rule.view].of(large if view.among_takers else unknown, self._records, self.survey)
+            mined |= self._mined_narrowly(rule, {term: censuses[term] for term in large})
+            students |= {term: each.students for term, each in censuses.items()}
+            for term in () if view.among_takers else terms:
+                sums[term].counts[3] = students[term] * view.scale
+        else:
+            mined |= self._rules[rule.view].of(large, self._records, self.survey)
 
         (own_id,), groups = rule.repeated(np.zeros((1, 4), np.int32)).ids(), []
         for term in terms:
@@ -123,6 +133,18 @@ class Histories:
                 past.go_back_to(term)
             yield term, summed(rule, final.take(final.rank <= term.rank) if final else current())
 
+    def _mined_narrowly(self, rule: Rule, censuses: dict[Term, Census]) -> dict[Term, Rules]:
+        past, _ = self._past(rule, counting_everyone=False)
+        source, thresholds, mined = self._sources(rule.view, past), VIEWS[rule.view].thresholds(self.settings), {}
+        for term in reversed(censuses):
+            past.go_back_to(term)
+            mined[term], _ = mine_rules(source(), thresholds, censuses[term])
+        return mined
+
+    def _counting(self, view: str, past: Past) -> Callable[[Term], Census]:
+        source = self._sources(view, past)
+        return lambda _: census(source(), VIEWS[view].thresholds(self.settings))
+
     def _mining(self, view: str, past: Past) -> Callable[[Term], Rules]:
         if view == FINDINGS:
             return EarlierFindings(attempt_table(self.settings, past.transcripts, [view]))
@@ -130,6 +152,5 @@ class Histories:
         return lambda _: mine_rules(source(), VIEWS[view].thresholds(self.settings))[0]
 
     def _sources(self, view: str, past: Past) -> Callable[[], Source]:
-        return partial(
-            source_of, BASKET_VIEWS[view](attempt_table(self.settings, past.transcripts, [view]), Vocabulary())
-        )
+        table = attempt_table(self.settings, past.transcripts, [view])
+        return partial(source_of, BASKET_VIEWS[view](table, Vocabulary()))
