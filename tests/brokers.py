@@ -34,7 +34,8 @@ class LocalBroker:
         plain = f'{security}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
         scram = f"{security}.scram.ScramLoginModule required;"
         # Kafka's own validator of unsigned tokens checks their time and their scope.
-        oauth = f'{security}.oauthbearer.OAuthBearerLoginModule required unsecuredValidatorRequiredScope="{SCOPE}";'
+        tokens = f'unsecuredValidatorRequiredScope="{SCOPE}" unsecuredLoginStringClaim_sub="broker"'
+        oauth = f"{security}.oauthbearer.OAuthBearerLoginModule required {tokens};"
         settings = {
             "listeners": f"PLAINTEXT://{self.address},SASL_PLAINTEXT://{self.sasl},SASL_SSL://{self.tls}",
             "listener.name.sasl_ssl.sasl.enabled.mechanisms": "PLAIN",
