@@ -25,7 +25,7 @@ PAGES = {".txt": "text", ".html": "html", ".htm": "html"}
 _COUNTS = ("count", "antecedent_count", "expected")  # A finding has changed if one of these has.
 _FIGURES = (*_COUNTS, "excess")
 _HEADINGS = ("New shifts in one term", "Other new findings", "Changed", "No longer found")
-_CAUTION = "The expected rate is that of students of similar standing. These are associations, not causes."
+_CAUTION = "Expected: of students of similar standing, or in earlier terms. These are associations, not causes."
 
 
 class _Section(NamedTuple):
@@ -126,7 +126,8 @@ def _changes(comparison: Comparison) -> pl.DataFrame:
             before.join(exact, on="id", how="anti").with_columns(op=pl.lit("removed")),
         ]
     ).join(before.select("id", pl.col(_FIGURES).name.suffix("_before")), on="id", how="left")
-    # A finding's excess grows with every term in which it holds. What is news is how far it has left that course.
+    # A finding's excess grows with every term in which it holds, so the news is the part that its earlier rate would
+    # not have given.
     foreseen = pl.col("excess_before") * pl.col("antecedent_count") / pl.col("antecedent_count_before")
     size = (pl.col("excess") - pl.when(op="changed").then(foreseen).otherwise(0)).abs()
     ordered: pl.DataFrame = rows.select("op", pl.exclude("op")).sort(_section(), -size, "id")
