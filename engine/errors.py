@@ -34,17 +34,6 @@ class LimitError(RulefeedError):
     """The input or the answer would pass a stated limit."""
 
 
-class CrowdedStudent(LimitError):
-    """One student, known by number, has more than a limit allows."""
-
-    def __init__(self, student: int, reason: str) -> None:
-        self.student, self.reason = student, reason
-        super().__init__(f"{reason[0].upper()}{reason[1:]}.")
-
-    def __reduce__(self) -> tuple[type["CrowdedStudent"], tuple[int, str]]:
-        return CrowdedStudent, (self.student, self.reason)
-
-
 class StateError(RulefeedError):
     """A state cannot be opened, read or written."""
 

@@ -125,6 +125,12 @@ class Writer:
                 self._tables.save(counted)
             self._database.put("meta", {"facts": facts})
 
+    def tidy(self, core: Core, empty: Batch) -> None:
+        """Store what a batch that changed nothing would: a long journal folded, and the tables whole after opening."""
+        with self._database.transaction():
+            self._is_erasing |= self._records.store(empty.touched, backfill=False)
+            self.save_counts(core, empty.summaries)
+
     def count_without_a_batch(self) -> None:
         """For a reader's copy of a state that has no exact counts yet. Its log stays as it is."""
         core = self.load(self.settings, self.views, Rescans())

@@ -132,6 +132,15 @@ class Engine:
         self._log_suspensions(before, suspended)
         return DeltaTable(batch.deltas, views=self.views)
 
+    def warm_up(self) -> None:
+        """Do now the work that makes the first batch after opening slow. No batch is numbered."""
+        core = self._loaded()
+        self._core, checkpoint = None, core.checkpoint
+        batch = core.apply(concatenated([]), backfill=False)
+        if not batch.deltas and tuple(_suspended(core)) == checkpoint.suspended:  # Any news must wait for a real batch.
+            self._store.tidy(core, batch)
+            self._core, core.checkpoint = core, checkpoint
+
     def rebase(self, sent: Sequence[Deltas], at: Checkpoint, positions: Mapping[str, Any]) -> DeltaTable:
         """Take `sent` for the rules that subscribers held `at` a checkpoint. Gives the difference, as a batch."""
         self._loaded()

@@ -173,3 +173,19 @@ def test_a_windows_share_has_no_host_in_its_uri(tmp_path):
     if os.name == "posix":  # Here a path may begin with two slashes as well, so SQLite itself can judge the form.
         _connect(uri_of(PureWindowsPath(f"/{tmp_path}/a.db"))).execute("CREATE TABLE t (x)").connection.close()
         assert (tmp_path / "a.db").exists()
+
+
+def test_warming_up_numbers_no_batch_and_spares_the_next_one_whole_tables(path, events):
+    with rulefeed.Engine(path, ["findings", "courses"]) as engine:
+        engine.apply(events[:-20])
+        closed_at = engine.checkpoint
+    with Reader(path) as reader, rulefeed.Engine(path) as engine:
+        reader.current()
+        engine.warm_up()
+        assert engine.checkpoint == closed_at
+        query = "SELECT id FROM parts WHERE whole AND name IN ('pairs', 'courses.sides')"
+        wholes = engine._store._database.sql.execute(query).fetchall()
+        engine.apply(events[-20:])
+        assert engine._store._database.sql.execute(query).fetchall() == wholes
+        assert engine.checkpoint.batch == closed_at.batch + 1
+        assert as_rows(rule_table(reader.current())) == as_rows(engine.rules())
