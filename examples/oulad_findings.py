@@ -20,7 +20,7 @@ SETTINGS = {
 
 
 def checked(student_info: str | Path) -> pl.DataFrame:
-    """A row for each finding of 2013 but the shifts, with its students, their DFWs and those expected, in both years."""
+    """A row for each finding of 2013 but the shifts: its students, their DFWs and those expected, in both years."""
     rows, counts = [], ("antecedent_count", "count", "expected")
     with TemporaryDirectory() as folder:
         with rulefeed.Engine(state := Path(folder, "oulad.db"), "findings", **SETTINGS) as engine:

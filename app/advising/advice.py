@@ -13,7 +13,7 @@ def why_words(rule: display.Row) -> list[str]:
     [before], [course] = rule["antecedent"], rule["consequent"]
     figure = display.share(rule["count"], rule["antecedent_count"])
     if before == f"{course}=DFW":
-        return ["Of those who had DFW in ", course, f", {figure} took it again."]
+        return ["Of those who went on after DFW in ", course, f", {figure} took it again."]
     return ["Of those who went on after ", before, f", {figure} took ", course, " in their next term."]
 
 

@@ -15,7 +15,7 @@ PREREQUISITE = 0.9
 """A course that is still offered is a prerequisite of another when this share of the other's takers took it earlier."""
 
 USUALLY_RETAKEN = 0.25
-"""A failed course must be retaken if it is a prerequisite, or if this share of those who failed it took it again."""
+"""A failed course must be retaken if it is a prerequisite, or if so many of those who failed it and went on did."""
 
 _USUALLY_BEFORE = 0.8  # of those who took both
 _SPARE_RULES = 25  # A course's next ones are considered so far beyond the number asked for, as some are taken already.
@@ -39,12 +39,12 @@ class Paths:
 
     @cached_property
     def rules(self) -> Rules:
-        """`A ⇒ B` among those who went on after A, and `A=DFW ⇒ A` among those who failed it."""
+        """`A ⇒ B` and `A=DFW ⇒ A`, each among those with its antecedent who went on to a later term."""
         catalogue, names = self._catalogue, self._catalogue.names.to_list()
         offerings = catalogue.offerings.columns
-        went_on, failed, repeated = (
+        went_on, failed, left, repeated = (
             catalogue.by_course(offerings[name] * (catalogue.inside if name == "continued" else catalogue.counted))
-            for name in ("continued", "dfw", "repeated")
+            for name in ("continued", "dfw", "left", "repeated")
         )
         before, course, count = (
             self._pairs.filter(pl.col("next") >= catalogue.least)["before", "course", "next"].to_numpy().T
@@ -53,7 +53,7 @@ class Paths:
         sides = np.column_stack([np.append(before, len(names) + np.arange(len(retaken))), -np.append(course, retaken)])
         counts = [
             np.append(count, repeated[retaken]),
-            np.append(went_on[before], failed[retaken]),
+            np.append(went_on[before], (failed - left)[retaken]),
             catalogue.takers[-sides[:, 1]],
         ]
         counts.append(np.full(len(sides), catalogue.takers[0]))

@@ -40,12 +40,12 @@ class _Use(NamedTuple):
 
 
 class Groups:
-    def __init__(self, least: int) -> None:
+    def __init__(self, least: int, takers: int) -> None:
+        """It starts with the room that so many takers usually need. What is never written takes no memory."""
         self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
-        members = np.zeros((0, len(Kind) + 1), np.int64)
-        self._store = _Store(
-            np.zeros(0, np.int16), np.zeros(0, np.int32), empty_blocks(0), np.zeros(0, np.int64), members
-        )
+        by_node = np.zeros(8 * takers, np.int16), np.zeros(8 * takers, np.int32)
+        by_block = empty_blocks(takers // 16), np.zeros(takers // 16, np.int64)
+        self._store = _Store(*by_node, *by_block, np.zeros((0, len(Kind) + 1), np.int64))
 
     @property
     def keys(self) -> Longs:

@@ -10,7 +10,7 @@ from rulefeed.engine.findings.rosters import Rosters
 from rulefeed.engine.findings.scratch import Findings, fill
 from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct, grown
-from rulefeed.engine.live_view import Sizes
+from rulefeed.engine.live_view import Change, Sizes
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
 from rulefeed.engine.rules.counts import ExactCounts, written_out
@@ -33,15 +33,16 @@ class LiveFindings(Findings):
         self._judge_changes()
         self._sent = published or Published(self._current.take(slice(0)), np.zeros(0, np.int64))
 
-    def prepare(self, students: Ints, before: Attempts) -> None:
+    def prepare(self, change: Change) -> None:
         """Note the attributes of students whose records are about to change."""
-        self._attributes = attributes_of(self._table, students, before)
+        self._attributes = attributes_of(self._table, change.students, change.before)
 
-    def follow(self, students: Ints, before: Attempts, after: Attempts) -> None:
+    def follow(self, change: Change) -> None:
+        self._table.learn()
         if self._reorderings != self._table.reorderings:
-            self._count_everyone(self._table.everyone())
+            self._count_everyone(change.everyone)
         else:
-            self._count_changes(students, before, after)
+            self._count_changes(change)
         if self._changed.any():
             self._judge_changes()
 
@@ -96,7 +97,8 @@ class LiveFindings(Findings):
         self._rosters, self._attempts = Rosters(), len(everyone.course)
         self._rosters.add(everyone.course, everyone.term, everyone.holders())
 
-    def _count_changes(self, students: Ints, before: Attempts, after: Attempts) -> None:
+    def _count_changes(self, change: Change) -> None:
+        students, before, after = change.students, change.before, change.after
         table, offerings, both = self._table, self._offerings, both_sides(before, after)
         takers = takers_of(table, both, np.concatenate([self._attributes, attributes_of(table, students, after)]))
         was_any, is_any = np.diff(takers.starts).astype(bool).reshape(2, -1)
@@ -112,7 +114,7 @@ class LiveFindings(Findings):
         flipped = offerings.settle(table.ranks)
         counts = np.append(counted_before, offerings.count(keys[middle:]))
         if len(self._rosters) > 2 * self._attempts:
-            self._list_everyone(table.everyone())
+            self._list_everyone(change.everyone)
         elif len(rows := np.flatnonzero(sign[len(before.course) :])):
             self._rosters.add(after.course[rows], after.term[rows], students[after.holders()[rows]])
 

@@ -36,7 +36,7 @@ class Findings:
 
     def _count_everyone(self, everyone: Attempts) -> None:
         settings = self._table.settings
-        self._groups, self._offerings = Groups(settings.min_count), Offerings(settings)
+        self._groups, self._offerings = Groups(settings.min_count, len(everyone.course)), Offerings(settings)
         self._judge = Judge(settings, self._groups, self._recount)
         self._offerings.add_students(self._table, everyone)
         self._offerings.settle(self._table.ranks)
