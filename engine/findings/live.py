@@ -38,11 +38,18 @@ class LiveFindings(Findings):
         self._attributes = attributes_of(self._table, change.students, change.before)
 
     def follow(self, change: Change) -> None:
+        self.count(change)
+        self.judge()
+
+    def count(self, change: Change) -> None:
+        """It names no item, so it can run beside the other views."""
         self._table.learn()
         if self._reorderings != self._table.reorderings:
             self._count_everyone(change.everyone)
         else:
             self._count_changes(change)
+
+    def judge(self) -> None:
         if self._changed.any():
             self._judge_changes()
 
