@@ -72,18 +72,12 @@ class Core:
         is_small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
         change = Change(self.table, students, is_small, backfill and not is_small)
         for live in self.views.values():
-            if isinstance(live, LiveFindings):
-                live.prepare(students, change.before)
-            else:
-                live.prepare(change)
+            live.prepare(change)
         touched = self.transcripts.apply(events, students, places)
         if self.summaries:
             self.summaries.follow(change.before, change.after)
         for live in self.views.values():
-            if isinstance(live, LiveFindings):
-                live.follow(students, change.before, change.after)
-            else:
-                live.follow(change)
+            live.follow(change)
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
         deltas, summaries = self._publish(term), self.summaries.changes() if self.summaries else {}
         return Batch(events, touched, deltas, self.checkpoint, backfill, summaries)
