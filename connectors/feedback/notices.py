@@ -40,11 +40,12 @@ class Survey(NamedTuple):
     attributes: set[str]
     regraded: int
     termless: int  # Rows with no term, where others have one.
+    rows: int  # Transcript rows, as against events with a type.
 
     def merged(self, other: "Survey") -> "Survey":
         """This survey together with one of other students."""
         names = self.courses | other.courses, self.grades | other.grades, self.attributes | other.attributes
-        return Survey(*names, self.regraded + other.regraded, self.termless + other.termless)
+        return Survey(*names, self.regraded + other.regraded, self.termless + other.termless, self.rows + other.rows)
 
 
 def tell_layouts(source: str, layouts: Iterable[Layout]) -> None:
@@ -123,7 +124,7 @@ def survey(events: Events) -> Survey:
         termless = int(((events.term.codes == events.term.values.index("")) & (events.kind <= Kind.GRADE)).sum())
     pairs = events.section.take(events.kind == Kind.PROFILE).values
     names = set(events.course.values), set(events.grade.values), {pair.partition("=")[0] for pair in pairs}
-    return Survey(*names, repeats(events).regraded, termless)
+    return Survey(*names, repeats(events).regraded, termless, int((events.kind == Kind.ROW).sum()))
 
 
 def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings, students: Iterable[str] = ()) -> None:
@@ -142,7 +143,8 @@ def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings, stu
         log.warning("Rows give different grades to %s attempt(s). The later row wins.", f"{found.regraded:,}")
     if found.termless:
         log.warning("%s row(s) have no term, so they are neither earlier nor later.", f"{found.termless:,}")
-    _tell_unknown_names(found, settings)
+    if found.rows:  # A few events are not expected to have all that a state's settings name.
+        _tell_unknown_names(found, settings)
     if settings.scale == "percent":
         numbers = [value for value in map(Grading(settings).value, found.grades) if value is not None]
         if numbers and max(numbers) <= 10:

@@ -102,3 +102,10 @@ def test_the_rows_that_where_keeps_and_passes_over_are_counted():
     rows = [GOOD | {"campus": "N"}, GOOD | {"campus": "N", "grade": "Z"}, GOOD | {"campus": "S"}, GOOD]
     assert parse_records(rows, Settings(), Reading(where="campus=N")).matches == (2, 1)
     assert parse_records(rows, *DEFAULTS).matches == (0, 0)
+
+
+def test_only_transcript_rows_are_expected_to_have_the_attributes(read, caplog):
+    read([GOOD | {"type": "grade", "grade": "A"}], attributes="first_gen")
+    assert "first_gen" not in caplog.text
+    read([GOOD], attributes="first_gen")
+    assert "does not have: 'first_gen'" in caplog.text
