@@ -46,6 +46,11 @@ class Cases(NamedTuple):
         """How many of the cases each item below `items` owns."""
         return Baskets(self.owner, self.first[:1], self.first[-1:]).support(items)
 
+    def holders(self, owner: int, items: int) -> Ints:
+        """How many of an owner's cases have each item below `items` in their past."""
+        own = np.flatnonzero(self.owner == owner)
+        return Baskets(self.pasts.items, self.pasts.starts[own], self.pasts.ends[own]).support(items)
+
 
 def plain_baskets(starts: Longs, codes: Ints, names: int) -> Baskets:
     """The baskets `codes[starts[b]:starts[b + 1]]` without their repeats. An item is its code + 1, below `names`."""

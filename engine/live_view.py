@@ -8,7 +8,7 @@ import numpy as np
 
 from rulefeed.engine.baskets import Baskets, Cases
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.forward.itemsets import LiveForwardItemsets
+from rulefeed.engine.forward.live import LiveForwardItemsets
 from rulefeed.engine.itemsets.prefufp import PreFUFP, Rescans
 from rulefeed.engine.kernels.arrays import Bytes, Ints
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
@@ -129,6 +129,8 @@ class LiveView:
         self._before: Baskets | Cases | None = None
         self._removals: list[tuple[Rules, Bytes]] = []
         self._mine_afresh(everyone, published or self.published(), live=True)
+        if self._mined:
+            self._mined.watchlist.settle()
 
     def prepare(self, change: Change) -> None:
         """Note the baskets of the students whose records are about to change, unless they will be mined afresh."""

@@ -28,6 +28,11 @@ class Targets(NamedTuple):
     def slots(self) -> int:
         return 2 * self.bands + 1
 
+    @property
+    def everyone(self) -> int:
+        """The context of everyone, or 0 if there is none."""
+        return 0 if self.among_takers else 2 * self.bands
+
 
 class Roles(NamedTuple):
     """Arrays by item. An item's entries never change, but the arrays grow as items appear.

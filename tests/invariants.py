@@ -78,7 +78,7 @@ def check_cases(itemsets, cases):
     for owner, past in zip(cases.owner.tolist(), map(frozenset, _listed(cases.pasts)), strict=True):
         for each in (owner, owner - owner % slots + 2 * bands)[: 1 + among_takers]:
             pasts.setdefault(each, []).append(past)
-    for target in itemsets._all_targets.tolist():
+    for target in itemsets.all_targets.tolist():
         own = filed.cases[filed.start[target] :][: filed.size[target]].tolist()
         stored = Counter(frozenset(filed.items[start:end].tolist()) for _, start, end in own)
         assert stored == Counter(pasts.get(target, []))

@@ -1,11 +1,13 @@
 """How far a course's cases may change before it is searched again, and so how near to holding a rule must be tracked.
 
 Each target is allowed some gains and some losses: none of its itemsets may rise or fall by more. A rule need not be
-tracked if it fails the test of support or of significance even after all of them have gone its way.
+tracked if it fails the test of support, confidence or significance even after all of them have gone its way.
 """
 
 import math
 from typing import NamedTuple
+
+import numpy as np
 
 from rulefeed.engine.kernels.arrays import Floats, Ints, Longs
 from rulefeed.engine.kernels.jit import inner_kernel, kernel
@@ -14,17 +16,23 @@ from rulefeed.engine.rules.significance import is_significant
 UNLIMITED = 2**30
 
 _MOST_SHARE = 0.8  # of the fewest hits that can be significant. A target is allowed no more gains than that.
-_MANY_CASES = 3000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
+_MANY_CASES = 2000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
 
 
 class Screen(NamedTuple):
     """What a rule must be able to pass."""
 
     large: int
-    margin: int  # the gains that a target is allowed if there is no test of significance; 0 allows none in any case
+    margin: int  # the gains that a target is allowed if there is no test of significance
     critical: Floats  # by the number of items on the left, and never rising with it; empty if there is no such test
     factorials: Floats
-    is_live: bool  # whether anything is allowed
+    confident: Ints  # by past item: a rule with only that on the left is not confident under this. It may be empty.
+    allows: bool  # whether any gains or losses are allowed
+
+
+def unscreened(large: int) -> Screen:
+    """It passes the large itemsets, and allows for nothing."""
+    return Screen(large, 0, np.zeros(0), np.zeros(0), np.zeros(0, np.int32), allows=False)
 
 
 class Allowance(NamedTuple):
@@ -36,14 +44,17 @@ class Allowance(NamedTuple):
 
 
 @kernel
-def allow(screen: Screen, sizes: Ints, out: Allowance) -> None:
-    """Fill in the allowance of a course, given the cases of each of its targets and last their sum."""
+def allow(screen: Screen, sizes: Ints, cuts: int, out: Allowance) -> None:
+    """Fill in the allowance of a course, given the cases of each of its targets and last their sum.
+
+    If there is a test of significance, the gains are cut by a fifth so many times.
+    """
     cases = sizes[-1]
     for band in range(len(out.gains)):
-        out.gains[band] = screen.margin * screen.is_live
-        if len(screen.critical) and screen.is_live:
+        out.gains[band] = screen.margin * screen.allows
+        if len(screen.critical) and screen.allows:
             fewest = screen.critical[1] / min(math.log((sizes[band] + 1) / (cases + 2)), -0.5)
-            share = _MOST_SHARE * math.sqrt(min(cases / _MANY_CASES, 1))
+            share = _MOST_SHARE * 0.8**cuts * math.sqrt(min(cases / _MANY_CASES, 1))
             out.gains[band] = int(share * min(max(fewest, screen.margin), cases))
     while not _set_floors(screen, sizes, out):
         for band in range(len(out.gains)):
@@ -54,7 +65,7 @@ def allow(screen: Screen, sizes: Ints, out: Allowance) -> None:
 def _set_floors(screen: Screen, sizes: Ints, out: Allowance) -> bool:
     """Returns False if the gains are so many that a rule could come to hold from a count of 0."""
     for band, gains in enumerate(out.gains):
-        out.losses[band] = min(gains * 2 // 5, sizes[band]) if len(screen.critical) else UNLIMITED
+        out.losses[band] = min(gains, gains // 3 + 2, sizes[band]) if len(screen.critical) else UNLIMITED
     for band, gains in enumerate(out.gains):
         hits = max(screen.large - gains, 0)
         for size in range(1, len(out.floors)):

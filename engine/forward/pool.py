@@ -20,15 +20,17 @@ Search = Callable[[Cases, Ints], Found]
 
 class CasePool(Protocol):
     students: int  # who have any case
-    support: Ints  # by item: the cases that it owns
+    support: Ints  # by item: the cases that it owns, or for a past item its holders in the context of everyone
 
     def spread(self, search: Search, courses: Ints) -> Iterable[Found]:
         """What `search` finds for each group of these courses."""
 
 
 class LocalCases:
-    def __init__(self, cases: Cases, items: int) -> None:
+    def __init__(self, cases: Cases, items: int, everyone: int = 0) -> None:
         self.cases, self.students, self.support = cases, cases.students(), cases.support(items)
+        if everyone:
+            self.support += cases.holders(everyone, items)
 
     def spread(self, search: Search, courses: Ints) -> Iterable[Found]:
         return [search(self.cases, courses)]

@@ -14,16 +14,17 @@ from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.forward.allowance import Allowance, Screen, allow, may_pass
 from rulefeed.engine.forward.store import Filed
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Bases, Found, base_of, projected, too_many
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct, offsets
 from rulefeed.engine.kernels.jit import allocating_kernel, claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.roles import Targets
 
 _ALL = 0  # the group of all cases
 _FULL = -1
 _AHEAD = 8
+_MOST_CUTS = 3
 _GROUP = np.dtype([("parent", np.int32), ("item", np.int32), ("size", np.int32)])  # `size` counts its items
 
-ANY_ITEMS = Baskets(*np.zeros((3, 0), np.int32))
+_ANY_ITEMS = Baskets(*np.zeros((3, 0), np.int32))
 
 
 class Plan(NamedTuple):
@@ -33,6 +34,7 @@ class Plan(NamedTuple):
     items: int  # All items are below this.
     screen: Screen
     longest: int  # the most items on the left of a rule
+    cuts: Bytes  # by course, as `search` takes it: how often its allowance has been cut, for keeping too many groups
 
 
 class _Job(NamedTuple):
@@ -42,11 +44,11 @@ class _Job(NamedTuple):
     only: Baskets
 
 
-class Allowed(NamedTuple):
-    """By course of the job, and by band."""
-
-    gains: Longs
-    losses: Longs
+class Searched(NamedTuple):
+    found: Found  # for each course, the itemsets of its targets and then of its context
+    targets: Ints
+    allowed: Longs  # by target: its gains and its losses
+    cases: int  # that were read
 
 
 class _Groups(NamedTuple):
@@ -74,24 +76,31 @@ class _Scratch(NamedTuple):
     is_needed: Flags  # by the view's item and by band: a rule that may pass has it. It is False between courses.
 
 
-def search(plan: Plan, filed: Filed, courses: Ints, rows: Ints, only: Baskets = ANY_ITEMS) -> tuple[Found, Allowed]:
-    """Find the itemsets of each course's targets, and then of its context.
+def search(plan: Plan, filed: Filed, courses: Ints, rows: Ints, only: Baskets = _ANY_ITEMS) -> Searched:
+    """A course is given as its first target. The context of everyone counts as a course with one band.
 
-    A course is given as its first target. The context of everyone counts as a course with one band. `rows` is from
-    `miner.room`, and `only` may have for each course the only items to look at.
+    `rows` is from `miner.room`, and `only` may have for each course the only items to look at.
     """
     job, bands, limit = _Job(plan, filed, courses, only), plan.targets.bands, rows.shape[1] - 1
-    found = Found(rows, np.zeros((len(courses) * (bands + 1), 3), np.int64))
-    allowed = Allowed(*np.zeros((2, len(courses), bands), np.int64))
-    in_parallel(_search, job, found, allowed, worth_it=len(courses) > 1 and filed.size[courses].sum() > 300)
+    targets = np.add.outer(courses, np.arange(bands, dtype=np.int32)).ravel()
+    found, cases = Found(rows, np.zeros((len(courses) * (bands + 1), 3), np.int64)), int(filed.size[targets].sum())
+    allowed = np.zeros((2, len(courses), bands), np.int64)
+    in_parallel(_search, job, found, allowed, worth_it=len(courses) > 1 and cases > 2000)
     _, starts, ends = found.spans.T
     if (ends == _FULL).any() or (ends - starts).sum() > limit:
         raise too_many("itemsets", limit)
-    return found, allowed
+    return Searched(found, targets, allowed.reshape(2, -1).T, cases)
+
+
+def only_items(groups: Ints, items: Ints) -> Baskets:
+    """For each distinct group in ascending order, the items in its rows. Rows are padded with -1."""
+    pairs = distinct(((groups[:, None].astype(np.int64) << 32) + items)[items >= 0])
+    bounds = offsets(np.unique(pairs >> 32, return_counts=True)[1]).astype(np.int32)
+    return Baskets(pairs.astype(np.int32), bounds[:-1], bounds[1:])
 
 
 @allocating_kernel
-def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Allowed) -> None:
+def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Longs) -> None:
     bands, items, rows = job.plan.targets.bands, job.plan.items, found.rows[worker]
     lists, is_needed = np.empty((4, items), np.int32), np.zeros((items, bands), np.bool_)
     tally, is_frequent, examples = (
@@ -102,17 +111,22 @@ def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Allowed
     scratch = _Scratch(tally, is_frequent, lists[0], examples, lists[1], lists[2], lists[3], is_needed)
     groups = _Groups(np.zeros(2 * items, _GROUP), np.zeros((2 * items, bands + 1), np.int32))
     floors, written, visits_left = np.zeros((job.plan.longest + 1, bands), np.int64), 0, len(rows)
+    may_cut = job.plan.screen.allows and len(job.plan.screen.critical) > 0
     while True:
         task = claim(tasks)
         if task >= len(job.courses):
             return
         first, spans = job.courses[task], found.spans[task * (bands + 1) : (task + 1) * (bands + 1)]
-        allowance, cases = Allowance(allowed.gains[task], allowed.losses[task], floors), _cases(job, task, groups)
-        allow(job.plan.screen, groups.counts[_ALL], allowance)
-        groups, size = _explore(job.plan, allowance, cases, scratch, groups, visits_left)
+        allowance, cases = Allowance(allowed[0, task], allowed[1, task], floors), _cases(job, task, groups)
+        while True:
+            allow(job.plan.screen, groups.counts[_ALL], job.plan.cuts[first], allowance)
+            groups, size = _explore(job.plan, allowance, cases, scratch, groups, visits_left)
+            places = np.empty((bands + 1, size), np.int32)
+            is_lavish = _choose_kept(groups, allowance, scratch.is_needed, places) > 100 + len(cases.starts) // 4
+            if not (is_lavish and may_cut and job.plan.cuts[first] < _MOST_CUTS):
+                break
+            job.plan.cuts[first] += 1
         visits_left -= size - 1
-        places = np.empty((bands + 1, size), np.int32)
-        _choose_kept(groups, allowance, scratch.is_needed, places)
         for band in range(bands + job.plan.targets.among_takers):
             start, written = written, _write(groups, band, first + band, places[band], rows, written)
             spans[band, 0], spans[band, 1], spans[band, 2] = worker, start, written
@@ -278,6 +292,7 @@ def _add_children(
             is_extended |= depth < plan.longest and counts[size, band] >= allowance.floors[depth + 1, band]
             if item == scratch.examples[band] or (
                 counts[size, band] >= allowance.floors[depth, band]
+                and (parent != _ALL or _may_be_confident(plan.screen, allowance, band, item, counts[size, band]))
                 and _may_beat(plan.screen, allowance, groups, band, size, _ALL)
                 and (parent == _ALL or _may_beat(plan.screen, allowance, groups, band, size, other))
                 and (parent == _ALL or _may_beat(plan.screen, allowance, groups, band, size, parent))
@@ -290,6 +305,11 @@ def _add_children(
             extended += 1
         size += is_candidate or is_extended
     return size, extended
+
+
+@inner_kernel
+def _may_be_confident(screen: Screen, allowance: Allowance, band: int, item: int, count: int) -> bool:
+    return len(screen.confident) == 0 or bool(count + allowance.gains[band] >= screen.confident[item])
 
 
 @inner_kernel
@@ -318,10 +338,11 @@ def _choose_examples(large: int, frequent: int, scratch: _Scratch) -> None:
 
 
 @kernel
-def _choose_kept(groups: _Groups, allowance: Allowance, is_needed: Flags, kept: Ints) -> None:
+def _choose_kept(groups: _Groups, allowance: Allowance, is_needed: Flags, kept: Ints) -> int:
     """Set `kept`, by band and group, to 1 or 0. Its last row is the context's, which keeps what any band does.
 
     A target keeps the groups that reach a floor and have only needed items. Those include the subsets of each of them.
+    Returns the number that the context keeps.
     """
     (records, counts), bands = groups, len(kept) - 1
     for band in range(bands + 1):
@@ -332,9 +353,12 @@ def _choose_kept(groups: _Groups, allowance: Allowance, is_needed: Flags, kept: 
             is_frequent = own["size"] == 1 or counts[group, band] >= allowance.floors[own["size"], band]
             kept[band, group] = is_frequent and is_needed[own["item"], band] and kept[band, own["parent"]] > 0
             kept[bands, group] |= kept[band, group]
+    size = 0
     for group in range(1, kept.shape[1]):
+        size += kept[bands, group]
         for band in range(bands):
             is_needed[records[group]["item"], band] = False
+    return size
 
 
 @kernel
