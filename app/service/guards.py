@@ -85,4 +85,4 @@ def _about_attempts(intake: Intake, topic: str) -> Iterator[tuple[Decoded, int]]
     for chunk in intake.chunks:
         places = chunk.places[(chunk.events.kind != Kind.ERASE) & (chunk.events.kind != Kind.PROFILE)]
         numbers = dict.fromkeys(chunk.message_numbers(places).tolist())
-        yield from ((chunk, number) for number in numbers if chunk.messages[number][0] == topic)
+        yield from ((chunk, number) for number in numbers if chunk.topics[number] == topic)

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
-from rulefeed.connectors.kafka.messages import Decoded, MessageReader, key_and_value
+from rulefeed.connectors.kafka.messages import Decoded, Message, MessageReader, key_and_value
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import concatenated
@@ -19,6 +19,9 @@ from rulefeed.engine.options import respelled
 from rulefeed.live.engine import Engine
 from rulefeed.results.tables import DeltaTable
 from rulefeed.state.dead_letters import BatchLetters, Letter
+
+MAX_BYTES = 2**28
+"""A batch closes at this size, as its messages are kept until the engine has said which it refuses."""
 
 _MESSAGE = attrgetter("topic", "partition", "offset", "key", "value")
 
@@ -38,7 +41,7 @@ class Intake:
             for place, fault in sorted(decoded.bad.items()):
                 self._reject(self.records + place, fault)
             self.messages, self.records = self.messages + len(messages), self.records + decoded.size
-            if self.records >= most:
+            if self.records >= most or sum(len(chunk.packed) for chunk in self.chunks) >= MAX_BYTES:
                 break
         self.events = concatenated([chunk.events for chunk in self.chunks])
         turns = (chunk.places + first for chunk, first in zip(self.chunks, self._first_turns, strict=True))
@@ -64,7 +67,7 @@ class Intake:
         topics, in_order = set[str](), np.sort(self._turns)
         parts = np.split(in_order, np.searchsorted(in_order, self._first_turns[1:]))
         for chunk, first, turns in zip(self.chunks, self._first_turns, parts, strict=False):
-            topics.update(chunk.messages[number][0] for number in chunk.message_numbers(turns - first).tolist())
+            topics.update(chunk.topics[number] for number in chunk.message_numbers(turns - first).tolist())
         return topics
 
     def _reject(self, turn: int, fault: Fault) -> None:
@@ -87,7 +90,7 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
     """Apply the held letters that can now be read, each in its old turn, as one batch. `None` if there are none."""
     letters = engine.dead_letters
     held = dict(letters.held())
-    messages = [("", turn, 0, *key_and_value(stored)) for turn, stored in held.items()]
+    messages: list[Message] = [("", turn, 0, *key_and_value(stored)) for turn, stored in held.items()]
     decoded, held_turns = Decoded(messages, MessageReader(engine.settings, engine.reading)), np.fromiter(held, np.int64)
     events, turns = decoded.events, held_turns[decoded.places]
     failing = set(held_turns[list(decoded.bad)].tolist()) | letters.unforeseen(events, turns)

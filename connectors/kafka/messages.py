@@ -1,11 +1,11 @@
 """Messages as events and events as messages. Whatever a message holds, reading it never raises."""
 
+import marshal
 import re
 from base64 import b64encode
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,18 +76,21 @@ class Decoded:
     the rows that `where` kept. A message with no value has no record, unless its key is an object.
     """
 
-    def __init__(self, messages: Sequence[Message], reader: MessageReader) -> None:
-        self.messages, self._settings, self._reading = messages, reader.settings, reader.reading
+    def __init__(self, messages: list[Message], reader: MessageReader) -> None:
+        self._settings, self._reading = reader.settings, reader.reading
+        self.topics = [message[0] for message in messages]
+        self.packed = marshal.dumps(messages)  # Few are needed again, and as objects they take three times the room.
         self._decoder = cache(reader.registry.decoder) if reader.registry else lambda _: NO_REGISTRY
-        self._starts: list[int] = []  # the first record of each message
         self._opened: tuple[int, Any] = -1, None
         records: list[Any] = []
+        starts = []
         for message in messages:
-            self._starts.append(len(records))
+            starts.append(len(records))
             if type(record := self._record(message)) is list:
                 records += record
             elif type(record) is not Keyed or not reader.is_echo(message, record):
                 records.append(record)
+        self._starts = np.array(starts, np.int64)  # the first record of each message
         self.size, self.matches = len(records), 0
         self.origins: list[Origins] = []  # the fields that may tell institutions apart
         self.events, self.places, self.bad = self._parsed(records)
@@ -98,7 +101,7 @@ class Decoded:
 
     def key_names_its_row(self, number: int) -> bool:
         """Whether a message is one whole row, which a tombstone with the same key would delete."""
-        if not isinstance(record := self._record(self.messages[number]), Keyed):
+        if not isinstance(record := self._record(self._messages[number]), Keyed):
             return False
         row, tombstone = (self._parsed([each])[0] for each in (record, Keyed(record.key, None)))
         if not len(row) or not len(tombstone) or Kind.ENROL in row.kind:
@@ -106,13 +109,13 @@ class Decoded:
         return _last_attempt(row) == _last_attempt(tombstone)
 
     def bad_record(self, place: int) -> BadRecord:
-        number = bisect_right(self._starts, place) - 1
-        message = self.messages[number]
+        number = int(self.message_numbers([place])[0])
+        message = self._messages[number]
         if self._opened[0] != number:
             self._opened = number, self._record(message)
         record, index, stored = self._opened[1], None, message[4] or b""
         if isinstance(record, list):
-            record = record[index := place - self._starts[number]]
+            record = record[index := place - int(self._starts[number])]
         is_parsed = isinstance(record, dict | Keyed)
         try:
             if isinstance(record, Keyed):
@@ -124,6 +127,11 @@ class Decoded:
             stored, is_whole = b"", False
         stored = stored[:MAX_LETTER]
         return BadRecord(message, index, stored, is_whole, is_whole and is_parsed, self._students(record, stored))
+
+    @cached_property
+    def _messages(self) -> list[Message]:
+        messages: list[Message] = marshal.loads(self.packed)
+        return messages
 
     def _record(self, message: Message) -> Any:
         """A message's record, a list of records, or the `Fault` that makes it unreadable."""

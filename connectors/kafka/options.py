@@ -149,7 +149,7 @@ class Running(Options):
     dead_letter_topic: str = option("", "The topic for unusable messages. Default: the output's, plus .dead-letters.")
     alerts_topic: str = option("", "A topic for alerts about students at risk, made if it is missing. They carry ids.")
     group: str = option("", "The consumer group that shows the lag. Default: rulefeed. plus the output topic.")
-    batch_size: int = option(200_000, "Close a batch when it has this many events.", span=(1, 10**7))
+    batch_size: int = option(1_000_000, "Close a batch when it has this many events.", span=(1, 10**7))
     batch_ms: float = option(
         25.0, "Close a batch this long after its first message, unless more are waiting.", span=(0, 60_000.0)
     )

@@ -18,8 +18,8 @@ CHUNK, CHUNK_BYTES = 5000, 2**22
 """The most messages that are parsed together, and about their size. A large batch is never in memory as dicts."""
 
 IDLE_SECONDS = 0.1
-BACKLOG_SECONDS = 5
-"""The longest that a batch stays open because more messages are waiting."""
+BACKLOG_SECONDS = 10
+"""The longest that a batch stays open because more messages are waiting. Each such batch is mined afresh."""
 
 _GATHER_SECONDS = 0.008  # A fetch for every message or two would keep both ends busy.
 _log = logging.getLogger("rulefeed")
@@ -39,6 +39,7 @@ class Source:
         self._consumer = cluster.consumer()
         self._partitions: list[TopicPartition] = []
         self._fetched: list[ConsumerRecord] = []  # messages that the consumer has given, and that no chunk has yet
+        self._closed_at = time.monotonic()  # when the last batch closed
         self.behind = False  # whether the last poll left messages waiting
         self.discover(accept_loss)
 
@@ -99,22 +100,30 @@ class Source:
     def batch(self, most: int, wait: float) -> Iterator[list[ConsumerRecord]]:
         """Chunks of `most` messages in all: those that come within `wait` seconds of the first, or are waiting.
 
-        The caller may stop after any chunk: `position` is then just after it.
+        Messages that came while the last batch was being applied have already waited since it closed. The caller may
+        stop after any chunk: `position` is then just after it.
         """
-        chunk = self._poll(IDLE_SECONDS, min(most, CHUNK))
-        if not chunk:
+        first = min(most, CHUNK)
+        if chunk := self._poll(0, first):
+            opened = self._closed_at
+            if not self.behind:  # These were fetched ahead long ago, so only a new fetch can say what else is there.
+                chunk += self._poll(min(wait, _GATHER_SECONDS), first - len(chunk))
+        elif chunk := self._poll(IDLE_SECONDS, first):
+            opened = time.monotonic()
+        else:
             return
-        opened = time.monotonic()
+        began = time.monotonic()
         while len(chunk) < most:
             if len(chunk) >= CHUNK or self.behind:
                 yield chunk
                 most, chunk = most - len(chunk), []
-            age = time.monotonic() - opened
-            if age >= (max(wait, BACKLOG_SECONDS) if self.behind else wait):
+            left = (began + max(wait, BACKLOG_SECONDS) if self.behind else opened + wait) - time.monotonic()
+            if left <= 0:
                 break
             if not self.behind:
-                time.sleep(min(wait - age, _GATHER_SECONDS))
+                time.sleep(min(left, _GATHER_SECONDS))
             chunk += self._poll(IDLE_SECONDS if self.behind else 0, min(most - len(chunk), CHUNK))
+        self._closed_at = time.monotonic()
         yield chunk
 
     def show_progress(self, group: str) -> bool:
