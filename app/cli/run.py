@@ -46,6 +46,7 @@ def run(
     min_risk = Alerting(**alerts).min_risk
     log_as_json()
     with _stopping() as stop, Engine(state, settings.pop("view", None), **settings, **reading) as engine:
+        engine.warm_up()
         gc.freeze()  # A full collection of all that is loaded by now would hold up a batch.
         gc.set_threshold(50_000)  # A chunk of messages is then gone before the collector looks at it.
         Service(engine, state, connection, running, Orders(**this_run), access, min_risk).run(stop)

@@ -205,3 +205,25 @@ def test_a_topic_that_is_anothers_or_has_lost_alerts_is_refused(site, advisers, 
     assert f"service that writes {site.output}" in site.shell.refusal(line)
     site.admin.delete_records({TopicPartition(advisers.topic, 0): 1})
     assert "Retention has taken alerts" in site.refusal(advisers.options)
+
+
+def test_odd_events_do_not_stop_a_new_state_with_alerts(site, rows):
+    enrol = {"type": "enrol", "student": "S1", "course": "NEW101"}
+    odd = [
+        enrol,
+        enrol | {"term": "TBD"},
+        enrol | {"term": "Fall 2090", "section": 2, "time": "2020-01-01"},
+        {"type": "profile", "student": "S2", "attributes": {"programme": "CS"}},
+        {"type": "erase", "student": "Nobody"},
+        b"?",
+        enrol | {"grade": "I", "type": "grade"},
+        {"type": "erase", "student": "S1"},
+    ]
+    advisers, site.mining, site.views = Advisers(site), "", None
+    with advisers.serving(settings={}) as service:
+        for sent, message in enumerate([*odd, rows[:300], *odd[:3]], 1):
+            site.send([message], partition=0)
+            site.wait_for(sent)
+    service.result()
+    advisers.run()
+    assert advisers.standing() == advisers.expected()
