@@ -43,7 +43,7 @@ class StandIn(ThreadingTCPServer):
         host, port = brokers.split(",")[0].rsplit(":", 1)
         self.broker, self.address = (host, int(port)), f"127.0.0.1:{self.server_address[1]}"
         self.versions, self.forbidden, self.fetched = BROKER_API_VERSIONS[release], set(forbidden), fetched
-        self.asked, self.is_mute = set(), False
+        self.asked, self.is_mute, self.topic_ids = set(), False, {}
         Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def __exit__(self, *_):
@@ -89,6 +89,8 @@ class _Connection(StreamRequestHandler):
         response = self._forward(request)
         for broker in response.brokers:
             broker.host, broker.port = self.server.server_address
+        for topic in response.topics:
+            topic.topic_id = self.server.topic_ids.get(topic.name)
         return response
 
     def _DescribeClusterRequest(self, _):

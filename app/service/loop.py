@@ -29,6 +29,9 @@ ROUND_SECONDS = 2.0
 MATCH_SECONDS = 30.0
 """How long a service that began on empty topics reads others' messages, waiting for the first that matches `where`."""
 
+AFTER_DELETE = "after_delete"
+"""The position of the reader of messages."""
+
 _RETRY_SECONDS = 0.5
 _log = logging.getLogger("rulefeed")
 
@@ -53,17 +56,15 @@ class Service:
         connection: Connection,
         running: Running,
         orders: Orders,
-        registry: RegistryAccess | None = None,
-        min_risk: float | None = None,
+        registry: RegistryAccess,
+        min_risk: float | None,
     ) -> None:
         messages.check(engine.settings, engine.reading)
         self._engine, self._state, self._connection, self._running = engine, state, connection, running
         self._orders, self._group = orders, running.group or running.identity
         self._min_risk = min_risk
         self._monitor = Monitor(running, engine)
-        schemas = (
-            Registry(registry, connection, self._await_registry) if registry and registry.schema_registry else None
-        )
+        schemas = Registry(registry, connection, self._await_registry) if registry.schema_registry else None
         self._reader = messages.MessageReader(engine.settings, engine.reading, schemas)
         self._goal: Offsets | None = None  # where a run that is to end will do so
         self._ends: Offsets = {}  # as of the last round
@@ -102,6 +103,7 @@ class Service:
             self._orders = replace(self._orders, retry_dead_letters=False)
         if not guards.has_matched:
             self._find_match(source, guards)
+        self._reader.seek(engine.positions.get(AFTER_DELETE, ()))
 
         next_round = 0.0
         while not self._stop.is_set():
@@ -132,8 +134,8 @@ class Service:
             return False
         began = time.perf_counter()
         # 2. One SQLite transaction: records, deltas, dead letters, input offsets and the next checkpoint's stamp.
-        positions = publisher.position | guards.position | self._progress(source)
-        deltas = intake.commit(engine, positions, backfill=source.behind)
+        positions = publisher.position | guards.position | {AFTER_DELETE: self._reader.position}
+        deltas = intake.commit(engine, positions | self._progress(source), backfill=source.behind)
         # 3. Find the alerts that the batch raises or withdraws.
         if publisher.alerts:
             publisher.alerts.follow(intake.events, backfill=source.behind)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -20,6 +20,11 @@ Client = TypeVar("Client")
 Offsets = dict[TopicPartition, int]
 
 _FENCED = ("ProducerFenced", "InvalidProducerEpoch")
+
+
+class Topic(NamedTuple):
+    id: str | None  # From Kafka 2.8 on, a topic that is made again has a new one.
+    partitions: list[TopicPartition]
 
 
 class Cluster:
@@ -92,11 +97,16 @@ class Cluster:
 
     def partitions(self, topics: Iterable[str]) -> dict[str, list[TopicPartition]]:
         """The partitions of those topics that exist."""
+        return {name: topic.partitions for name, topic in self.topics(topics).items()}
+
+    def topics(self, names: Iterable[str]) -> dict[str, Topic]:
+        """Those that exist."""
         found = {}
-        for topic in self.admin.describe_topics(list(topics)):
+        for topic in self.admin.describe_topics(list(names)):
             name, error = topic["name"], errors.for_code(topic["error_code"])  # type: ignore[no-untyped-call]
             if error is errors.NoError:
-                found[name] = sorted(TopicPartition(name, each["partition_index"]) for each in topic["partitions"])
+                partitions = sorted(TopicPartition(name, each["partition_index"]) for each in topic["partitions"])
+                found[name] = Topic(topic.get("topic_id"), partitions)
             elif error is not errors.UnknownTopicOrPartitionError:
                 raise error(name)
         return found

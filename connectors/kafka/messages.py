@@ -3,7 +3,7 @@
 import marshal
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -59,14 +59,25 @@ class MessageReader:
 
     def __init__(self, settings: Settings, reading: Reading, registry: Registry | None = None) -> None:
         self.settings, self.reading, self.registry = settings, reading, registry
-        self._last_deleted: dict[tuple[str, int], bytes | None] = {}
+        # The key that each partition's last message deleted, if it did. It is empty if it was read before a restart.
+        self._deleted: dict[tuple[str, int], bytes] = {}
+
+    @property
+    def position(self) -> list[tuple[str, int]]:
+        """The partitions whose last message was a delete. The keys are not stored, since they name students."""
+        return sorted(self._deleted)
+
+    def seek(self, position: Iterable[tuple[str, int]]) -> None:
+        """Go on from where the reading stood at an earlier `position`."""
+        self._deleted = {(topic, int(partition)): b"" for topic, partition in position}  # JSON gives lists.
 
     def is_echo(self, message: Message, record: Keyed) -> bool:
         """Whether this is the tombstone that Debezium sends after a delete, which has nothing to add to it."""
         topic, partition, _, key, _ = message
-        is_echo = record.value is None and self._last_deleted.get((topic, partition)) == key
-        self._last_deleted[topic, partition] = key if debezium.is_delete(record.value) else None
-        return is_echo
+        deleted = self._deleted.pop((topic, partition), None)
+        if key and debezium.is_delete(record.value):
+            self._deleted[topic, partition] = key
+        return record.value is None and deleted in (key, b"")
 
 
 class Decoded:

@@ -33,9 +33,10 @@ class Source:
         self._cluster, self._topics = cluster, topics
         self._identity = cluster.metadata.cluster_id
         self._offsets: dict[str, list[int]] = dict(stored["offsets"]) if stored else {}
+        self._ids: dict[str, str] = dict(stored.get("ids", {})) if stored else {}
         if stored and stored["cluster"] != self._identity:
             _lose("This state's offsets belong to another Kafka cluster. Check --brokers.", accept_loss)
-            self._offsets = {}
+            self._offsets, self._ids = {}, {}
         self._consumer = cluster.consumer()
         self._partitions: list[TopicPartition] = []
         self._fetched: list[ConsumerRecord] = []  # messages that the consumer has given, and that no chunk has yet
@@ -46,15 +47,22 @@ class Source:
     @property
     def position(self) -> dict[str, Any]:
         """What to store with the messages read so far. Offsets are listed by topic, in order of partition."""
-        return {"cluster": self._identity, "offsets": {topic: [*each] for topic, each in self._offsets.items()}}
+        offsets = {topic: [*each] for topic, each in self._offsets.items()}
+        return {"cluster": self._identity, "ids": dict(self._ids), "offsets": offsets}
 
     def discover(self, accept_loss: bool = False) -> None:
         """Start on new partitions, and move past the transaction markers that end the others."""
-        found = self._cluster.partitions(self._topics)
+        described = self._cluster.topics(self._topics)
+        found = {name: topic.partitions for name, topic in described.items()}
         if missing := [topic for topic in self._topics if topic not in found]:
             # A broker that is starting knows few topics or partitions, so those that were there are waited for.
             error = BrokerError if self._offsets.keys() >= set(missing) else TopicError
             raise error(f"There is no topic {', '.join(missing)}. Create it, or check --topics.")
+        for name, (id, _) in described.items():
+            if id and self._ids.setdefault(name, id) != id:
+                _lose(f"{name} has been deleted and made again, so the stored offsets are not its own.", accept_loss)
+                self._ids[name] = id
+                self._offsets.pop(name, None)
         self._pass_markers(self._partitions)
         if (partitions := [each for topic in self._topics for each in found[topic]]) == self._partitions:
             return

@@ -97,6 +97,15 @@ def test_a_compacted_topic_of_rows_and_tombstones(site):
     assert site.attempts() == [("S1", "MATH101", "A"), ("S2", "MATH101", "A")]
 
 
+def test_the_tombstone_after_a_delete_is_known_across_a_restart(site):
+    site.send([({"id": 7}, {"op": "c", "after": MATH}), ({"id": 7}, {"op": "d", "before": MATH})], partition=0)
+    site.run()
+    site.send([({"id": 7}, None), ({"id": 8}, None)], partition=0)
+    site.run()
+    site.settle()
+    assert [letter["key"] for letter in site.letters()] == ['{"id":8}'] and site.attempts() == []
+
+
 def test_a_first_start_says_that_retention_took_the_beginning(site, rows):
     site.send(rows[:300], partition=0)
     site.admin.delete_records({TopicPartition(site.input, 0): 120})

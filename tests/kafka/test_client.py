@@ -3,6 +3,7 @@
 import struct
 import threading
 from contextlib import contextmanager
+from uuid import uuid4
 
 import polars as pl
 import pytest
@@ -46,6 +47,19 @@ def test_a_cluster_is_the_same_after_its_upgrade(site, rows):
     with behind(site, (3, 6)):
         site.run()
     site.check(rows[:400])
+
+
+def test_an_input_topic_that_was_made_again_is_noticed(site, rows):
+    """Only its id changes here, so its offsets still fit."""
+    site.send(rows[:300])
+    with behind(site, (3, 6)) as stand_in:
+        stand_in.topic_ids[site.input] = uuid4()
+        site.run()
+        site.run()
+        stand_in.topic_ids[site.input] = uuid4()
+        assert "made again" in site.refusal()
+        assert sum(line.get("events", 0) for line in site.run("--accept-loss")) == 300
+        site.run()
 
 
 def test_settings_that_a_managed_cluster_forbids_are_left_out(site, rows):
