@@ -1,6 +1,7 @@
 """The path of a batch: events → transcripts → changed baskets per view → counts → rules → deltas."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.findings.live import LiveFindings
 from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.kernels.arrays import Bytes
+from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.live_view import Change, LiveView
 from rulefeed.engine.records import admission
+from rulefeed.engine.records.attempts import Attempts
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published, Rules
 from rulefeed.engine.rules.counts import Keyed
@@ -51,13 +54,14 @@ class Core:
         self.transcripts, self.items, self.checkpoint = transcripts, items, checkpoint
         self.table = attempt_table(settings, transcripts, views)
         everyone = self.table.everyone()
-        self.summaries = Summaries(self.table, everyone) if FINDINGS in views else None
-        self.views = {
-            name: LiveView(BASKET_VIEWS[name](self.table, items), everyone, published.get(name), rescans)
-            if name in BASKET_VIEWS
-            else LiveFindings(self.table, everyone, items, published.get(name))
-            for name in views
-        }
+        self.summaries: Summaries | None = None  # They are kept only beside the findings.
+        with meanwhile(self._sum_up, everyone) if FINDINGS in views else nullcontext():
+            self.views = {
+                name: LiveView(BASKET_VIEWS[name](self.table, items), everyone, published.get(name), rescans)
+                if name in BASKET_VIEWS
+                else LiveFindings(self.table, everyone, items, published.get(name))
+                for name in views
+            }
         self._abandoned = [old.rules for name, old in published.items() if name not in views]
 
     def check(self, events: Events) -> None:
@@ -66,21 +70,48 @@ class Core:
         ordered, forward = any(view.needs_order(settings) for view in views), any(view.forward for view in views)
         admission.admit(events, self.transcripts, settings, ordered=ordered, forward=forward)
 
-    def apply(self, events: Events, backfill: bool) -> Batch:
-        """`backfill` says that another large batch follows, so that a tree would not be used."""
+    def apply(self, events: Events, backfill: bool, defer_summaries: bool = False) -> Batch:
+        """`backfill` says that another large batch follows, so that nothing need be made ready for a small one.
+
+        With `defer_summaries` there are none after this batch, and a later one counts them from scratch.
+        """
+        # 1. Let the views see the students as they are, and write the events.
         students, places = self.transcripts.register(events)
         is_small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
         change = Change(self.table, students, is_small, backfill and not is_small)
         for live in self.views.values():
             live.prepare(change)
         touched = self.transcripts.apply(events, students, places)
-        if self.summaries:
-            self.summaries.follow(change.before, change.after)
-        for live in self.views.values():
-            live.follow(change)
+        self.table.learn()  # From here on the table is only read, so two cores can share it.
+
+        # 2. Count. The findings name items as the other views do, so they are judged only when those are done.
+        findings, summaries = self.views.get(FINDINGS), dict[str, Keyed]()
+        with meanwhile(self._add_up, change, defer_summaries, summaries, worth_it=not is_small):
+            for live in self.views.values():
+                if isinstance(live, LiveView):
+                    live.follow(change)
+        if isinstance(findings, LiveFindings):
+            findings.judge()
+
+        # 3. Number what has changed.
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
-        deltas, summaries = self._publish(term), self.summaries.changes() if self.summaries else {}
-        return Batch(events, touched, deltas, self.checkpoint, backfill, summaries)
+        return Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
+
+    def _sum_up(self, everyone: Attempts) -> None:
+        self.summaries = Summaries(self.table, everyone)
+
+    def _add_up(self, change: Change, defer_summaries: bool, changed: dict[str, Keyed]) -> None:
+        """Update the sums of the findings and the summaries, and fill in the rows of the summaries that `changed`."""
+        if not isinstance(findings := self.views.get(FINDINGS), LiveFindings):
+            return
+        findings.count(change)
+        if defer_summaries:
+            self.summaries = None
+        elif self.summaries:
+            self.summaries.follow(change.before, change.after)
+        else:
+            self._sum_up(change.everyone)
+        changed.update(self.summaries.changes() if self.summaries else {})
 
     def _publish(self, term: str | None) -> list[Deltas]:
         state, seq, batch, *_ = self.checkpoint

@@ -129,8 +129,6 @@ class LiveView:
         self._before: Baskets | Cases | None = None
         self._removals: list[tuple[Rules, Bytes]] = []
         self._mine_afresh(everyone, published or self.published(), live=True)
-        if self._mined:
-            self._mined.watchlist.settle()
 
     def prepare(self, change: Change) -> None:
         """Note the baskets of the students whose records are about to change, unless they will be mined afresh."""

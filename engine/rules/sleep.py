@@ -80,10 +80,6 @@ class Sleep:
         """The itemsets with these keys have just got nodes. This wakes the rules that counted on their having none."""
         self.drifts.by_node[keys % _UNTRACKED] += _UNIT
 
-    def wake(self, watched: Watched, rules: Ints) -> None:
-        """These rules have just been put to sleep, so their limits are less than 1 ahead."""
-        watched.guards["limit"][rules] -= _UNIT
-
     def wake_by_further_guards(self, watched: Watched) -> None:
         used = min(int(self.drifts.next_further[0]), len(self.drifts.further))
         if used > 1:

@@ -79,10 +79,6 @@ class Watchlist:
         self._holding += 2 * int(np.count_nonzero(ops == Op.ADDED.value)) - len(self.flipped)
         return self._report(rules, ops, seq), ops
 
-    def settle(self) -> None:
-        """Judge the rules ahead of the first batch, so that all but those with news can sleep through it."""
-        self._sleep.wake(self._watched, self._verdicts()[0])
-
     def current(self) -> Rules:
         """The published rules with their exact counts."""
         return self._report(self.holding(), _NO_OPS, 0)
