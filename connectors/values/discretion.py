@@ -4,6 +4,7 @@ Nothing here guesses what an id looks like. A value is hidden unless something s
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
@@ -51,9 +52,16 @@ def showable_terms(term: Column, student: Column) -> set[str]:
 
     Such a code is shown unless it is one of the ids, or an id is one of the terms, as in a row where they were swapped.
     """
-    shown, labels = showable(term, student, _is_term), set(term.values) - {""}
+    labels = set(term.values) - {""}
+    forms = Counter(map(_form, labels))
+
+    def is_usual(label: str) -> bool:
+        """A bare number must have the length of another term."""
+        return _is_term(label) and not (label.isdecimal() and forms[_form(label)] == 1 < len(labels))
+
+    shown = showable(term, student, is_usual)
     shown.update(label for label in labels if label.isdecimal() and len(label) <= 2)
-    if labels - shown and len(labels) <= _MANY and len(set(map(_form, labels))) == 1:
+    if labels - shown and len(labels) <= _MANY and len(forms) == 1:
         ids = {name.lstrip("0").upper() for name in student.values}
         if ids.isdisjoint(labels) and _form(min(labels)) in map(_form, ids):
             return shown.union(filter(_is_term, labels))

@@ -73,3 +73,8 @@ def test_ids_are_hidden_where_numbered_terms_took_their_column(read, caplog):
         ]
     )
     assert "Terms in order: (not shown)." in caplog.text
+
+
+def test_a_stray_number_among_shorter_terms_is_hidden(read, caplog):
+    read("student,course,term\nS1,C1,1\nS1,C2,2\nS2,C1,7654\n")
+    assert "Terms in order: 1, 2, (not shown)." in caplog.text
