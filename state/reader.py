@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rulefeed.engine.errors import StateError
-from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Published
@@ -161,7 +160,8 @@ class Reader:
     def _read_on(self, database: Database, checkpoint: Checkpoint) -> Snapshot:
         facts, stored = database.meta("facts"), self._tables.read(database.sql)
         names = {kind: StoredNames(database.sql, kind).load().names for kind in ("course", "term")}
-        summaries = partial(SummaryTables, stored, names) if FINDINGS in facts else partial(_summarised, self._file)
+        is_stored = database.meta("summarised")
+        summaries = partial(SummaryTables, stored, names) if is_stored else partial(_summarised, self._file)
         return Snapshot(checkpoint, meta.settings(database), facts, stored, self._items(), cache(summaries))
 
     def _items(self) -> items.Decoder:

@@ -63,8 +63,8 @@ class Snapshot:
     def table(self, name: str) -> Keyed:
         """One of the summaries, by ascending key.
 
-        Only a state with the `findings` view stores them. For another they are counted from its records when they are
-        first asked for, which takes a moment, and may take in later batches.
+        Only a state with the `findings` view stores them, and not in the middle of a long replay. Otherwise they are
+        counted from its records when they are first asked for, which takes a moment, and may take in later batches.
         """
         return self._summaries().tables[name].rows()
 

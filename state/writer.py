@@ -123,7 +123,7 @@ class Writer:
             self._tables.keep_only([*counted, *summaries])
             with without_zeroing(sql):
                 self._tables.save(counted)
-            self._database.put("meta", {"facts": facts})
+            self._database.put("meta", {"facts": facts, "summarised": bool(summaries)})
 
     def tidy(self, core: Core, empty: Batch) -> None:
         """Store what a batch that changed nothing would: a long journal folded, and the tables whole after opening."""

@@ -94,12 +94,14 @@ class Engine:
         *,
         positions: Mapping[str, Any] = _NO_POSITIONS,
         backfill: bool = False,
+        defer_summaries: bool = False,
         batch_letters: BatchLetters | None = None,
         suspend: bool = False,
     ) -> DeltaTable:
         """Apply clean events. `positions` are stored in the same transaction, and `None` deletes one.
 
         `backfill` says that another large batch follows, and `batch_letters` has the batch's dead letters.
+        `defer_summaries` leaves those to a later batch, and until then to readers.
         `RefusedEvents` names events without which the batch may be tried again. A batch that takes a view past a limit
         is refused, unless it may `suspend` that view. A batch of erasures always may.
         """
@@ -111,7 +113,7 @@ class Engine:
         # 2. Update the records, the views and the summaries in memory.
         began, before = time.perf_counter(), core.checkpoint
         self._store.prepare(core, events)
-        batch = core.apply(events, backfill)
+        batch = core.apply(events, backfill, defer_summaries)
         report = BatchReport(time.time(), time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items)
 
         # 3. Refuse a batch that has taken a view past a limit, unless it may suspend that view.
