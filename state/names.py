@@ -11,8 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import orjson
 
-from rulefeed.engine.kernels.arrays import Longs
-from rulefeed.engine.records.registers import BLANK, HELD
+from rulefeed.engine.records.registers import Structured
 from rulefeed.engine.vocabulary import Vocabulary
 
 SCHEMA = ["CREATE TABLE names (kind TEXT, first INTEGER, names BLOB NOT NULL, PRIMARY KEY (kind, first))"]
@@ -41,9 +40,9 @@ class StoredNames:
             self._forms = np.append(self._forms[:first], forms)
         return self.vocabulary
 
-    def save(self, uses: Longs, keyed_hash: Callable[[str], bytes]) -> bool:
-        """Store each name as its row of `Uses` calls for. True if one that was spelled out no longer is."""
-        forms = np.where(uses[:, HELD] > 0, _SPELLED, np.where(uses[:, BLANK] > 0, _HASHED, _DELETED))
+    def save(self, uses: Structured, keyed_hash: Callable[[str], bytes]) -> bool:
+        """Store each name as its `USE` calls for. True if one that was spelled out no longer is."""
+        forms = np.where(uses["held"] > 0, _SPELLED, np.where(uses["blank"] > 0, _HASHED, _DELETED))
         forms[0], before, first = _DELETED, self._forms, len(self._forms)
         is_rewritten = not np.array_equal(forms[:first], before)
         if not is_rewritten and first == len(forms):

@@ -17,7 +17,8 @@ import orjson
 
 from rulefeed.engine.events import Column, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Ints, grown, where
-from rulefeed.engine.records.registers import COURSE, GRADE, GRADED_AT, HELD, Tails
+from rulefeed.engine.records.register_table import Tails
+from rulefeed.engine.records.registers import NAMED, ROW, TIMES
 from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.state import segments
 from rulefeed.state.names import StoredNames
@@ -43,7 +44,7 @@ class RecordReader:
     def __init__(self, sql: sqlite3.Connection, only: Collection[str] | None = None) -> None:
         self.transcripts = Transcripts()
         self._sql, self._only = sql, None if only is None else set(only)
-        self._names = [StoredNames(sql, kind) for kind in ("course", "term", "section", "grade")]
+        self._names = {kind: StoredNames(sql, kind) for kind in NAMED}
         self._segments: dict[int, Ints] = {}  # the students of each, oldest first
         self._latest = np.zeros(1, np.int64)  # by student: the segment that counts, or `_IN_JOURNAL`, or 0 for none
         self._last_read = {"segments": 0, "journal": 0}
@@ -53,7 +54,7 @@ class RecordReader:
         """Bring `transcripts` up to date, in place. Call it inside a transaction."""
         transcripts = self.transcripts
         transcripts.courses, transcripts.terms, transcripts.sections, transcripts.grades = (
-            names.load() for names in self._names
+            names.load() for names in self._names.values()
         )
         uncovered = self._forget_what_was_deleted()
         pieces = [piece for table in self._last_read for piece in self._read_on(table)]
@@ -117,9 +118,7 @@ class StoredRecords(RecordReader):
         self.transcripts.secret = secret
         self.transcripts.erasures = dict(sql.execute("SELECT hash, time FROM erasures"))
         self.transcripts.hashed_names = {
-            (column, digest): number
-            for column, names in enumerate(self._names)
-            for number, digest in names.hashes.items()
+            (kind, digest): number for kind, names in self._names.items() for number, digest in names.hashes.items()
         }
 
     def store(self, touched: Touched, backfill: bool) -> bool:
@@ -148,11 +147,8 @@ class StoredRecords(RecordReader):
 
     def _save_names(self) -> bool:
         uses, courses = self.transcripts.name_uses(), self.transcripts.courses
-        uses[COURSE][[courses.get(name, 0) for name in self._spared], HELD] += 1
-        return (
-            sum(names.save(each, self.transcripts.keyed_hash) for names, each in zip(self._names, uses, strict=True))
-            > 0
-        )
+        uses["course"]["held"][[courses.get(name, 0) for name in self._spared]] += 1
+        return sum(names.save(uses[kind], self.transcripts.keyed_hash) for kind, names in self._names.items()) > 0
 
     def _fold(self, leaving: Ints) -> None:
         """Write the journal's students as segments, and retire every segment that holds one who is leaving."""
@@ -202,9 +198,9 @@ def migrate(sql: sqlite3.Connection) -> None:
     transcripts, attempts, attributes = records.transcripts, [], []
     for names, profiles, sizes, rows, times in old_segments:
         students = transcripts.numbered(orjson.loads(names))
-        nothing, old_times = np.zeros(len(students), np.int32), 1000 * unpack(times, np.int64)
-        sizes, rows = unpack(sizes, np.int32), unpack(rows, np.int32)
-        attempts.append(Tails(students, nothing, sizes, rows, old_times if old_times.any() else None))
+        sizes, rows, times = unpack(sizes, np.int32), segments.structured(rows, ROW), segments.structured(times, TIMES)
+        (moments := times.view(np.int64))[:] *= 1000
+        attempts.append(Tails(students, np.zeros_like(sizes), sizes, rows, times if moments.any() else None))
         attributes.append(_old_attributes(transcripts, students, orjson.loads(profiles)))
     transcripts.overwrite(attempts)
     transcripts.profiles.overwrite(attributes)
@@ -222,14 +218,14 @@ def _old_events(values: bytes, codes: bytes, times: bytes) -> Events:
 
 def _old_attributes(transcripts: Transcripts, students: Ints, stored: dict[str, list[list[str | int]]]) -> Tails:
     """`stored` has by attribute each student's value and its time."""
-    rows = np.zeros((len(students), len(stored), 5), np.int32)
-    times = np.zeros((len(students), len(stored), 2), np.int64)
+    rows = np.zeros((len(students), len(stored)), ROW)
+    times = np.zeros(rows.shape, TIMES)
     for at, (name, (values, written)) in enumerate(stored.items()):
-        rows[:, at, COURSE] = transcripts.profiles.attributes[name]
-        rows[:, at, GRADE] = transcripts.profiles.pairs.numbers(
+        rows["course"][:, at] = transcripts.profiles.attributes[name]
+        rows["grade"][:, at] = transcripts.profiles.pairs.numbers(
             [f"{name}={value}" if value else "" for value in values]
         )
-        times[:, at, GRADED_AT] = 1000 * np.array(written, np.int64)
-    is_kept = (rows[:, :, GRADE] > 0) | times.any(axis=2)
+        times["grade"][:, at] = 1000 * np.array(written, np.int64)
+    is_kept = (rows["grade"] > 0) | (times["grade"] > 0)
     sizes = is_kept.sum(axis=1, dtype=np.int32)
-    return Tails(students, np.zeros_like(sizes), sizes, rows[is_kept], times[is_kept] if times.any() else None)
+    return Tails(students, np.zeros_like(sizes), sizes, rows[is_kept], times[is_kept] if times["grade"].any() else None)

@@ -8,7 +8,8 @@ import orjson
 
 from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.records.profiles import Profiles
-from rulefeed.engine.records.registers import COURSE, GRADE, Tails
+from rulefeed.engine.records.register_table import Tails
+from rulefeed.engine.records.registers import ROW, TIMES, Structured
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.state.packing import pack, unpack
 
@@ -22,8 +23,8 @@ def encoded(transcripts: Transcripts, attempts: Tails, attributes: Tails) -> lis
     if not (attributes.kept.any() or attributes.added.any()):
         return [names, *_packed(attempts), None, None, None, None]
     profiles, rows, words = transcripts.profiles, attributes.rows.copy(), []
-    for column, vocabulary in ((COURSE, profiles.attributes), (GRADE, profiles.pairs)):
-        used, rows[:, column] = np.unique(rows[:, column], return_inverse=True)
+    for field, vocabulary in (("course", profiles.attributes), ("grade", profiles.pairs)):
+        used, rows[field] = np.unique(rows[field], return_inverse=True)
         words.append([vocabulary.names[number] for number in used.tolist()])
     return [names, *_packed(attempts), orjson.dumps(words), *_packed(attributes._replace(rows=rows))]
 
@@ -35,28 +36,36 @@ def decoded(transcripts: Transcripts, values: Sequence[Any], only: set[str] | No
     students = transcripts.numbered(names if only is None else [name for name in names if name in only])
     if words is None:
         nothing = np.zeros(len(students), np.int32)
-        return _unpacked(students, attempts, chosen), Tails(
-            students, nothing, nothing, np.zeros((0, 5), np.int32), None
-        )
+        return _unpacked(students, attempts, chosen), Tails(students, nothing, nothing, np.zeros(0, ROW), None)
     profile_tails = _unpacked(students, attributes, chosen)
     _renumber(profile_tails.rows, orjson.loads(words), transcripts.profiles)
     return _unpacked(students, attempts, chosen), profile_tails
 
 
+def structured(blob: bytes, fields: np.dtype[Any]) -> Structured:
+    """A packed table that has a column for each of these fields, which are all of one type."""
+    return np.ascontiguousarray(unpack(blob, fields[0])).view(fields).ravel()
+
+
+def _unstructured(rows: Structured) -> Structured:
+    return rows.view(rows.dtype[0]).reshape(-1, len(rows.dtype))
+
+
 def _packed(tails: Tails) -> list[bytes | None]:
-    times = pack(tails.times) if tails.times is not None and tails.times.any() else None
-    return [pack(np.column_stack([tails.kept, tails.added])), pack(tails.rows), times]
+    rows, times = _unstructured(tails.rows), None if tails.times is None else _unstructured(tails.times)
+    sizes = np.column_stack([tails.kept, tails.added])
+    return [pack(sizes), pack(rows), pack(times) if times is not None and times.any() else None]
 
 
 def _unpacked(students: Ints, blobs: Sequence[Any], chosen: Any) -> Tails:
-    (kept, added), rows = unpack(blobs[0], np.int32).T, unpack(blobs[1], np.int32)
-    times = None if blobs[2] is None else unpack(blobs[2], np.int64)
+    (kept, added), rows = unpack(blobs[0], np.int32).T, structured(blobs[1], ROW)
+    times = None if blobs[2] is None else structured(blobs[2], TIMES)
     if chosen is None:
         return Tails(students, kept, added, rows, times)
     own = np.flatnonzero(chosen.repeat(added))
     return Tails(students, kept[chosen], added[chosen], rows[own], None if times is None else times[own])
 
 
-def _renumber(rows: Ints, words: list[list[str]], profiles: Profiles) -> None:
-    rows[:, COURSE] = profiles.attributes.numbers(words[0])[rows[:, COURSE]]
-    rows[:, GRADE] = profiles.pairs.numbers(words[1])[rows[:, GRADE]]
+def _renumber(rows: Structured, words: list[list[str]], profiles: Profiles) -> None:
+    rows["course"] = profiles.attributes.numbers(words[0])[rows["course"]]
+    rows["grade"] = profiles.pairs.numbers(words[1])[rows["grade"]]

@@ -10,7 +10,7 @@ from rulefeed.engine.events import Events
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words, offsets, where
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import terms
-from rulefeed.engine.records.registers import COURSE, ENROLLED, GRADE, TERM, Registers
+from rulefeed.engine.records.registers import Registers, is_held
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.vocabulary import Roster
@@ -75,18 +75,19 @@ class Past:
             roster = Roster(list(map(roster.names.__getitem__, students[1:].tolist())))
         registers = records.of(students)
         if courses is not None and not whole_transcripts:
-            kept = np.flatnonzero(courses[registers.rows[:, COURSE]])
+            kept = np.flatnonzero(courses[registers.rows["course"]])
             sizes = np.diff(np.searchsorted(kept, registers.start)).astype(np.int32)
-            registers = Registers(registers.rows.take(kept, 0), registers.times.take(kept, 0), offsets(sizes), sizes)
+            registers = Registers(registers.rows.take(kept), registers.times.take(kept), offsets(sizes), sizes)
         profiles = replace(records.profiles, registers=records.profiles.of(students))
         self.transcripts = replace(records, registers=registers, students=roster, profiles=profiles)
-        self._tables = [(table.rows, ranks[table.rows[:, TERM]]) for table in (registers, profiles.registers)]
+        self._tables = [(table.rows, ranks[table.rows["term"]]) for table in (registers, profiles.registers)]
         self._rank = int(ranks.max())
 
     def go_back_to(self, term: Term) -> None:
         """Clear the rows of all later terms, for good."""
         for rows, ranks in self._tables:
-            rows[np.flatnonzero((ranks > term.rank) & (ranks <= self._rank)), GRADE:] = 0
+            later = np.flatnonzero((ranks > term.rank) & (ranks <= self._rank))
+            rows["enrolled"][later] = rows["grade"][later] = 0
         self._rank = min(self._rank, term.rank)
 
 
@@ -120,8 +121,8 @@ def _add_rows(registers: Registers, sums: _Sums) -> None:
     rows, odd = registers.rows, np.uint64(0x9E3779B97F4A7C15)
     for student, size in enumerate(registers.size):
         for row in range(registers.start[student], registers.start[student] + size):
-            course, term, grade = rows[row, COURSE], rows[row, TERM], rows[row, GRADE]
-            if grade or rows[row, ENROLLED]:
+            course, term, grade = rows[row]["course"], rows[row]["term"], rows[row]["grade"]
+            if is_held(rows[row]):
                 sums.course_holders[course] += sums.last_in_course[course] != student
                 sums.term_holders[term] += sums.last_in_term[term] != student
                 sums.last_in_course[course] = sums.last_in_term[term] = student
@@ -135,5 +136,5 @@ def _flag_takers(registers: Registers, courses: Flags, is_taker: Flags) -> None:
     for student in range(len(is_taker)):
         found = is_taker[student]
         for row in range(registers.start[student], registers.start[student] + registers.size[student]):
-            found |= courses[registers.rows[row, COURSE]]
+            found |= courses[registers.rows[row]["course"]]
         is_taker[student] = found

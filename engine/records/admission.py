@@ -14,7 +14,7 @@ from rulefeed.engine.records import terms
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.limits import KeyPart, Limit
 from rulefeed.engine.records.profiles import MAX_ATTRIBUTES, attributes_of
-from rulefeed.engine.records.registers import TERM, Registers
+from rulefeed.engine.records.registers import Registers
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.vocabulary import Vocabulary
@@ -48,7 +48,7 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
         surplus = _past_capacity(attributes_of(events.section), is_profile, names, MAX_ATTRIBUTES)
         refuse(surplus, f"a state holds {MAX_ATTRIBUTES} attributes at most. Send fewer")
     if forward and len(transcripts.terms) + len(events.term.values) > MAX_TERMS:
-        limit = Limit(MAX_TERMS, transcripts, [KeyPart(TERM, transcripts.terms, events.term)], Registers.held)
+        limit = Limit(MAX_TERMS, transcripts, [KeyPart("term", transcripts.terms, events.term)], Registers.held)
         refuse(
             limit.surplus(events, remaining(events.adding() & events.course.given()), transcripts.students),
             f"one student would have more than {MAX_TERMS} terms. Check the term column, or name views with `view` "
@@ -87,7 +87,7 @@ def _in_odd_terms(events: Events, transcripts: Transcripts, settings: Settings) 
 def _odd_among_new(given: Column, transcripts: Transcripts, settings: Settings) -> frozenset[str]:
     """The batch's terms weigh as much as their events, which never outweigh a term that many students hold."""
     order = settings.term_order
-    stored = list(compress(transcripts.terms.names, transcripts.name_uses()[TERM].sum(axis=1).tolist()))
+    stored = list(compress(transcripts.terms.names, transcripts.terms_in_use()))
     weights = Counter(stored)
     for name, events in zip(given.values, np.bincount(given.codes, minlength=len(given.values)).tolist(), strict=True):
         weights[name] += events

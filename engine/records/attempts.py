@@ -13,7 +13,8 @@ from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs
 from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
-from rulefeed.engine.records.transcripts import COURSE, ENROLLED, GRADE, TERM, Registers, Transcripts
+from rulefeed.engine.records.registers import Registers, is_held
+from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
 
 Shorts = NDArray[np.int16]
@@ -195,9 +196,9 @@ def _tabulate(
 
         # Sort the rows by term. They mostly arrive in that order, so inserting each takes a step or two.
         for row in range(registers.start[student], registers.start[student] + registers.size[student]):
-            if rows[row, ENROLLED] or rows[row, GRADE]:
-                at, turn = held, meanings.turn[rows[row, TERM]]
-                while at and meanings.turn[rows[order[at - 1], TERM]] > turn:
+            if is_held(rows[row]):
+                at, turn = held, meanings.turn[rows[row]["term"]]
+                while at and meanings.turn[rows[order[at - 1]]["term"]] > turn:
                     order[at] = order[at - 1]
                     at -= 1
                 order[at], held = row, held + 1
@@ -205,7 +206,7 @@ def _tabulate(
         # Copy them, and join those of one course and term.
         for at in range(held):
             row = order[at]
-            course, term, grade = meanings.course[rows[row, COURSE]], rows[row, TERM], rows[row, GRADE]
+            course, term, grade = meanings.course[rows[row]["course"]], rows[row]["term"], rows[row]["grade"]
             own = chosen.last_taken[course]
             if own < start or out.term[own] != term:
                 if own < start or out.rank[chosen.first_taken[course]] == NONE:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from rulefeed.engine.records.registers import COURSE, GRADE, TERM
 from rulefeed.engine.records.transcripts import Transcripts
 
 _ATTEMPT = ["student", "course", "term"]
@@ -21,9 +20,9 @@ class Changes(NamedTuple):
 def attempts_of(transcripts: Transcripts, students: list[str]) -> pl.DataFrame:
     """A row of numbers for each attempt. A student is known by their place in `students`, which outlasts an erasure."""
     registers = transcripts.of(np.array([transcripts.students.get(name, 0) for name in students], np.int32))
-    course, term, grade = (registers.rows[:, column] for column in (COURSE, TERM, GRADE))
+    columns = {field: registers.rows[field] for field in ("course", "term", "grade")}
     student = np.arange(len(students), dtype=np.int32).repeat(registers.size)
-    rows = pl.DataFrame({"student": student, "course": course, "term": term, "grade": grade}).filter(registers.held())
+    rows = pl.DataFrame({"student": student, **columns}).filter(registers.held())
     return rows.group_by(_ATTEMPT).max() if len(transcripts.sections) > 1 else rows
 
 

@@ -7,14 +7,15 @@ import numpy as np
 
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Flags, Ints
-from rulefeed.engine.records.registers import Registers, RegisterTable
+from rulefeed.engine.records.register_table import RegisterTable
+from rulefeed.engine.records.registers import Registers
 from rulefeed.engine.vocabulary import Vocabulary
 
 
 class KeyPart(NamedTuple):
     """One of the things that tell a student's rows apart, in the registers and in a batch."""
 
-    column: int
+    field: str
     names: Vocabulary
     given: Column
 
@@ -52,4 +53,6 @@ class Limit(NamedTuple):
     def _stored_keys(self, student: Ints) -> set[tuple[str, ...]]:
         registers = self.table.of(student)
         rows = registers.rows[self.counted(registers)]
-        return set(zip(*(map(names.names.__getitem__, rows[:, at].tolist()) for at, names, _ in self.key), strict=True))
+        return set(
+            zip(*(map(names.names.__getitem__, rows[field].tolist()) for field, names, _ in self.key), strict=True)
+        )

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulefeed.engine.events import Column
 from rulefeed.engine.kernels.arrays import Ints, Longs
-from rulefeed.engine.records.registers import COURSE, GRADE, TERM, RegisterTable
+from rulefeed.engine.records.register_table import RegisterTable
 from rulefeed.engine.vocabulary import Vocabulary
 
 MAX_ATTRIBUTES = 64
@@ -45,11 +45,11 @@ class Profiles(RegisterTable):
     def spells(self, name: str, students: Ints, term_ranks: Ints) -> Spells:
         """A value in a term that has no place in time is left out."""
         rows, _, _, sizes = self.of(students)
-        place, since = np.arange(len(students), dtype=np.int32).repeat(sizes), term_ranks[rows[:, TERM]]
-        is_placed = (since >= 0) | (rows[:, TERM] == 0)
-        own = np.flatnonzero((rows[:, COURSE] == self.attributes.get(name, 0)) & (rows[:, GRADE] > 0) & is_placed)
+        place, since = np.arange(len(students), dtype=np.int32).repeat(sizes), term_ranks[rows["term"]]
+        is_placed = (since >= 0) | (rows["term"] == 0)
+        own = np.flatnonzero((rows["course"] == self.attributes.get(name, 0)) & (rows["grade"] > 0) & is_placed)
         own = own[np.argsort(_moments(place[own], since[own]), kind="stable")]
-        value = rows[own, GRADE]
+        value = rows["grade"][own]
         return Spells(place[own], since[own], value * (value != self.pairs.get(f"{name}=", 0)))
 
     def at(self, name: str, students: Ints, ranks: Ints, term_ranks: Ints) -> Ints:

@@ -11,25 +11,12 @@ import polars as pl
 
 from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import NO_TIME, Column, Events, Kind
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct
+from rulefeed.engine.kernels.arrays import Flags, Ints, distinct
 from rulefeed.engine.records.limits import KeyPart, Limit
 from rulefeed.engine.records.profiles import Profiles, attributes_of
-from rulefeed.engine.records.registers import (
-    COURSE,
-    ENROLLED,
-    GRADE,
-    HELD,
-    SECTION,
-    TERM,
-    Registers,
-    RegisterTable,
-    Writes,
-    find_holders,
-    write,
-)
+from rulefeed.engine.records.register_table import RegisterTable
+from rulefeed.engine.records.registers import NAMED, Registers, Structured, Writes, find_holders, write
 from rulefeed.engine.vocabulary import Roster, Vocabulary
-
-__all__ = ["COURSE", "ENROLLED", "GRADE", "MAX_ATTEMPTS", "TERM", "Registers", "Touched", "Transcripts"]
 
 MAX_ATTEMPTS = 10_000
 """Attempts that one student may have, and likewise sections and values of attributes. An event searches them all."""
@@ -54,17 +41,17 @@ class Transcripts(RegisterTable):
     profiles: Profiles = field(default_factory=Profiles)
     secret: bytes = b""
     erasures: dict[bytes, int] = field(default_factory=dict)  # by keyed hash: the time of a student's latest erasure
-    hashed_names: dict[tuple[int, str], int] = field(default_factory=dict)
-    """By column and keyed hash, the numbers of deleted names under which blank rows still keep a time."""
+    hashed_names: dict[tuple[str, str], int] = field(default_factory=dict)
+    """By field and keyed hash, the numbers of deleted names under which blank rows still keep a time."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._term_holders: dict[int, Ints] = {}  # by term: enough students who held it when it was last looked at
 
     @property
-    def vocabularies(self) -> tuple[Vocabulary, Vocabulary, Vocabulary, Vocabulary]:
-        """In the order of the registers' columns."""
-        return self.courses, self.terms, self.sections, self.grades
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        """By the field of a row that they number."""
+        return dict(zip(NAMED, (self.courses, self.terms, self.sections, self.grades), strict=True))
 
     def everyone(self) -> Ints:
         return np.arange(len(self.students), dtype=np.int32)
@@ -89,7 +76,7 @@ class Transcripts(RegisterTable):
 
     def apply(self, events: Events, students: Ints, places: Ints) -> Touched:
         """Write a batch that has been admitted, and whose students have been registered."""
-        known = list(map(len, self.vocabularies))
+        known = self._names_given()
         batch, profiles = self._numbers(events, places), self.profiles
         is_profile, is_timed = events.kind == Kind.PROFILE, bool(events.time.any())
         erased = distinct(students[places[events.kind == Kind.ERASE]])
@@ -107,7 +94,7 @@ class Transcripts(RegisterTable):
         profiles.begin_batch(students, values)
         renumbered = np.setdiff1d(self._restore_hashed_names(known), students) if self.hashed_names else students[:0]
         profiles.begin_batch(renumbered, np.zeros(len(renumbered), np.int64))
-        tables = self.writable(list(map(len, self.vocabularies))), profiles.writable(self._profile_names())
+        tables = self.writable(self._names_given()), profiles.writable(self._profile_names())
         outdated = write(*tables, batch, students, erased_at)
         erasures = {
             self.keyed_hash(names[students[at]]): int(erased_at[at]) for at in np.flatnonzero(erased_at > earlier)
@@ -126,14 +113,14 @@ class Transcripts(RegisterTable):
         is_profile = events.kind == Kind.PROFILE
         # A removal leaves a row behind only if it has a time to remember.
         of_attempt = events.course.given() & (events.adding() | (events.time != NO_TIME))
-        course, term = KeyPart(COURSE, self.courses, events.course), KeyPart(TERM, self.terms, events.term)
-        section = KeyPart(SECTION, self.sections, events.section)
-        attribute = KeyPart(COURSE, self.profiles.attributes, attributes_of(events.section))
+        course, term = KeyPart("course", self.courses, events.course), KeyPart("term", self.terms, events.term)
+        section = KeyPart("section", self.sections, events.section)
+        attribute = KeyPart("course", self.profiles.attributes, attributes_of(events.section))
         reasons = dict[int, str]()
         for what, adding, table, key, named in [
-            ("attempts", of_attempt, self, [course, term], COURSE),
-            ("sections", of_attempt & events.section.given(), self, [course, term, section], SECTION),
-            ("values of attributes", is_profile, self.profiles, [attribute, term], COURSE),
+            ("attempts", of_attempt, self, [course, term], "course"),
+            ("sections", of_attempt & events.section.given(), self, [course, term, section], "section"),
+            ("values of attributes", is_profile, self.profiles, [attribute, term], "course"),
         ]:
             adding[[*refused, *reasons]] = False
             limit = Limit(MAX_ATTEMPTS, table, key, partial(_with_name, named))
@@ -146,12 +133,17 @@ class Transcripts(RegisterTable):
         held: Flags = (self.registers.size[students] > 0) | (self.profiles.registers.size[students] > 0)
         return held
 
-    def name_uses(self) -> list[Longs]:
-        """For each of `vocabularies`, a row of `Uses` for each name. An attribute's value holds its term."""
-        sizes = list(map(len, self.vocabularies))
-        uses = [counts[:size].copy() for counts, size in zip(self.uses(sizes), sizes, strict=True)]
-        uses[TERM][:, HELD] += self.profiles.uses(self._profile_names()).term[: len(self.terms)].sum(axis=1)
+    def name_uses(self) -> dict[str, Structured]:
+        """By field, a `USE` for each name. An attribute's value holds its term."""
+        sizes, of_values = self._names_given(), self.profiles.uses(self._profile_names()).term[: len(self.terms)]
+        uses = {name: each[:size].copy() for name, each, size in zip(NAMED, self.uses(sizes), sizes, strict=True)}
+        uses["term"]["held"] += of_values["held"] + of_values["blank"]
         return uses
+
+    def terms_in_use(self) -> Flags:
+        """By number, those that any row has."""
+        uses = self.name_uses()["term"]
+        return np.asarray(uses["held"] + uses["blank"] > 0)
 
     def keyed_hash(self, name: str) -> bytes:
         return blake2b(name.encode(), key=self.secret, digest_size=16).digest()
@@ -159,7 +151,7 @@ class Transcripts(RegisterTable):
     def is_common(self, term: str, least: int) -> bool:
         """Whether at least so many students have an attempt in this term. A rarer name may be a misplaced id."""
         number = self.terms.get(term, 0)
-        if not number or self.uses(list(map(len, self.vocabularies))).term[number, HELD] < least:
+        if not number or self.uses(self._names_given()).term["held"][number] < least:
             return False
         found = np.empty(least, np.int32)
         is_common = (
@@ -182,8 +174,8 @@ class Transcripts(RegisterTable):
         """The number of students with an attempt that counts."""
         rows, _, start, size = self.registers
         students = np.flatnonzero(size).astype(np.int32)
-        first = rows.take(start[students], axis=0)  # It nearly always settles the matter.
-        unsure = self.of(students[(first[:, GRADE] | first[:, ENROLLED]) == 0])
+        first = rows.take(start[students])  # It nearly always settles the matter.
+        unsure = self.of(students[(first["grade"] | first["enrolled"]) == 0])
         holders = np.arange(len(unsure.size)).repeat(unsure.size)[unsure.held()]
         return len(students) - len(unsure.size) + len(distinct(holders))
 
@@ -193,20 +185,20 @@ class Transcripts(RegisterTable):
         rows, _, _, size = self.of(everyone)
         columns = {
             "student": (self.students, everyone.repeat(size)),
-            "course": (self.courses, rows[:, COURSE]),
-            "term": (self.terms, rows[:, TERM]),
-            "section": (self.sections, rows[:, SECTION].clip(0)),
-            "grade": (self.grades, rows[:, GRADE]),
+            "course": (self.courses, rows["course"]),
+            "term": (self.terms, rows["term"]),
+            "section": (self.sections, rows["section"].clip(0)),
+            "grade": (self.grades, rows["grade"]),
         }
         text = {name: pl.Series(words.names).gather(numbers) for name, (words, numbers) in columns.items()}
-        return pl.DataFrame({**text, "enrolled": rows[:, ENROLLED] > 0}).filter(
+        return pl.DataFrame({**text, "enrolled": rows["enrolled"] > 0}).filter(
             pl.col("enrolled") | (pl.col("grade") != "")
         )
 
     def _numbers(self, events: Events, places: Ints) -> Writes:
         if any(name not in self.terms for name in events.term.values):
             # The terms are put in order again now, and one that nobody holds must have no say in that.
-            for unused in np.flatnonzero(~self.name_uses()[TERM].any(axis=1)).tolist():
+            for unused in np.flatnonzero(~self.terms_in_use()).tolist():
                 if self.terms.names[unused] and self.terms.names[unused] not in events.term.values:
                     self.terms.forget(unused)
         is_profile, sections = events.kind == Kind.PROFILE, events.section
@@ -214,12 +206,16 @@ class Transcripts(RegisterTable):
             sections = Column(np.where(is_profile, len(sections.values), sections.codes), [*sections.values, ""])
         columns = events.course, events.term, sections.take(slice(None)) if has_profiles else sections, events.grade
         course, term, section, grade = (
-            names.numbers(column.values)[column.codes] for names, column in zip(self.vocabularies, columns, strict=True)
+            names.numbers(column.values)[column.codes]
+            for names, column in zip(self.vocabularies.values(), columns, strict=True)
         )
         if has_profiles:
             given = events.section.take(is_profile)
             course[is_profile], grade[is_profile] = self.profiles.numbers(given, term[is_profile])
         return Writes(events.kind, places, course, term, section, grade, events.time)
+
+    def _names_given(self) -> list[int]:
+        return list(map(len, self.vocabularies.values()))
 
     def _profile_names(self) -> list[int]:
         return [len(self.profiles.attributes), len(self.terms), 1, len(self.profiles.pairs)]
@@ -227,12 +223,12 @@ class Transcripts(RegisterTable):
     def _restore_hashed_names(self, known: list[int]) -> Ints:
         """A deleted name that is back has a new number, which its blank rows must take. Gives their students."""
         students = [np.zeros(0, np.int32)]
-        for column, vocabulary in enumerate(self.vocabularies):
-            for new, name in enumerate(vocabulary.names[known[column] :], known[column]):
-                if old := self.hashed_names.pop((column, self.keyed_hash(name).hex()), 0):
-                    students.append(self.renumber(column, old, new))
+        for (kind, vocabulary), first in zip(self.vocabularies.items(), known, strict=True):
+            for new, name in enumerate(vocabulary.names[first:], first):
+                if old := self.hashed_names.pop((kind, self.keyed_hash(name).hex()), 0):
+                    students.append(self.renumber(kind, old, new))
         return np.concatenate(students)
 
 
-def _with_name(column: int, registers: Registers) -> Flags:
-    return registers.rows[:, column] > 0
+def _with_name(kind: str, registers: Registers) -> Flags:
+    return registers.rows[kind] > 0

@@ -16,7 +16,6 @@ from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.itemsets.large import Census
 from rulefeed.engine.records.attempts import NONE, AttemptTable
 from rulefeed.engine.records.courses import folded
-from rulefeed.engine.records.registers import TERM
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
 from rulefeed.engine.scratch import Source, census, mine_rules, source_of
@@ -125,7 +124,7 @@ class Histories:
 
     def _sums_going_back(self, rule: Rule, past: Past) -> Iterator[tuple[Term, Sums]]:
         current = cases_from(rule, attempt_table(self.settings, past.transcripts, [rule.view]))
-        has_undated = (self.survey.ranks[past.transcripts.registers.rows[:, TERM]] == NONE).any()
+        has_undated = (self.survey.ranks[past.transcripts.registers.rows["term"]] == NONE).any()
         # A taker is then the same case in every term from their own on.
         final = current() if VIEWS[rule.view].among_takers and not (self.settings.window or has_undated) else None
         for term in reversed(self.survey.terms):
