@@ -22,9 +22,11 @@ from rulefeed.connectors.sources import ItemBaskets, load
 from rulefeed.engine.errors import InputError, RefusedEvents, SettingsError, StateError
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
+from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.options import Options, option
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.admission import admit
+from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.records.changes import Changes, attempts_of, between
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Deltas, Op, joined
@@ -37,6 +39,7 @@ from rulefeed.state.reader import Reader
 
 POSITION = "last replay"
 NO_TERM, RARE_TERM = "(no term)", "(rare term)"
+_MANY_EVENTS = 200_000
 
 _log = logging.getLogger("rulefeed")
 
@@ -82,7 +85,8 @@ class Replay:
         self._stored = stored = _stored_setup(state)
         self._settings = settings = (stored.settings if stored else Settings()).changed(named)
         views = self._views or (stored.views if stored else None)
-        loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
+        with meanwhile(_start_numba):
+            loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
         size = batching.batch_size
         self._digest: str | None = None
         self.changes = Changes()
@@ -160,13 +164,16 @@ class Replay:
         events, cuts, term_starts, names = self._plan
         students, outdated, batch = list(dict.fromkeys(events.student.values)), engine.outdated, engine.checkpoint.batch
         before = attempts_of(engine.transcripts, students)
+        # Counting the summaries once at the end is quicker, if most of the records are yet to come.
+        is_long = len(events) - done > max(engine.transcripts.registers.size.sum(), _MANY_EVENTS)
         edges = np.unique([done, *cuts[cuts > done], len(events)])
         reached = np.searchsorted(term_starts, edges[1:]) - 1
         ends_term = np.diff(reached, append=-1) != 0
         for (start, stop), term, last in zip(pairwise(edges.tolist()), reached, ends_term.tolist(), strict=True):
             began, batch = time.perf_counter(), batch + 1
             positions = self._position(len(events) - stop, batch)
-            deltas = engine.commit(events.take(slice(start, stop)), positions=positions, backfill=True)
+            batch_events, defer = events.take(slice(start, stop)), is_long and stop < len(events)
+            deltas = engine.commit(batch_events, positions=positions, backfill=True, defer_summaries=defer)
             yield Step(_label(names[term], engine), stop - start, deltas, time.perf_counter() - began, last)
         self.changes = between(before, attempts_of(engine.transcripts, students), engine.outdated - outdated)
 
@@ -273,6 +280,11 @@ def _stored_setup(state: Path | None) -> _Setup | None:
         with suppress(StateError), Reader(state) as reader:
             return _Setup(reader.settings, reader.views, reader.reading)
     return None
+
+
+def _start_numba() -> None:
+    """The first kernel of a process takes most of a second to load, which reading a large file can hide."""
+    AttemptTable(Settings(), Transcripts()).everyone()
 
 
 def _order(settings: Settings) -> str:

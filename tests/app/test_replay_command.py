@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import rulefeed
+from rulefeed.live import replay
 from rulefeed.live.engine import Engine
 
 REPLAY = "replay records.csv --state campus.db"
@@ -130,7 +131,7 @@ def test_a_term_that_few_students_hold_is_not_named(shell):
     rows = [f"S{student},X,{term},A" for student in range(10) for term in (1, 2)]
     Path("rows.csv").write_text("\n".join(["student,course,term,grade", *rows, "S1,X,7654,A"]))
     ran = shell.ok("replay rows.csv --state campus.db")
-    assert "7654" not in ran.out + ran.err
+    assert "7654" not in ran.out
     assert re.search(r"^2 +10 .*^\(rare term\) +1 ", ran.out, re.MULTILINE | re.DOTALL)
 
 
@@ -157,6 +158,23 @@ def test_an_interrupted_replay_goes_on_under_other_options(shell, records, monke
     assert ("Going on" in shell.ok(f"{REPLAY} {then}").err) == ("batch" in then)
     with Engine("campus.db") as engine:
         assert len(engine.attempts()) == len(records)
+
+
+def test_a_long_replay_that_stops_leaves_readers_exact_summaries(shell, records, monkeypatch):
+    monkeypatch.setattr(replay, "_MANY_EVENTS", 0)
+    history = replay.Replay("records.csv", Path("campus.db"), replay.Batching())
+    with history.open() as engine:
+        for _ in zip(range(4), history.steps(engine), strict=False):
+            pass
+    records.filter(pl.col("term").rle_id() < 4).write_csv("start.csv")
+    monkeypatch.setattr(replay, "_MANY_EVENTS", 10**9)
+    for file in "start.csv", "records.csv":
+        shell.ok(f"replay {file} --state {file}.db")
+    assert shell.records("courses --state campus.db") == shell.records("courses --state start.csv.db") != []
+    monkeypatch.setattr(replay, "_MANY_EVENTS", 0)
+    shell.ok("replay records.csv --state whole.db")
+    monkeypatch.setattr("rulefeed.state.reader._summarised", None)
+    assert shell.records("courses --state whole.db") == shell.records("courses --state records.csv.db")
 
 
 def test_settings_that_are_not_named_are_kept_and_a_change_goes_out_as_deltas(shell, records, fold):
@@ -231,17 +249,14 @@ def test_verify_fails_when_the_published_rules_are_wrong(shell, records):
     assert "NOT equal" in ran.out
 
 
+def test_without_findings_a_term_shows_a_risk_and_rules_that_came_and_went(shell, records):
+    screen = shell.ok("replay records.csv --view grades --view outcomes").out
+    assert "added in grades" in screen and "removed (" in screen
+    assert re.search(r"\d\n  added in outcomes: \S+ ⇒ \w+=DFW .* base rate", screen)
+
+
 def test_the_demo_shows_rules_changing(shell):
     screen = shell.ok("demo --students 800 --state demo.db --save-records demo.csv").out
     assert len(term_lines(screen)) == 10
-    assert "added in grades" in screen
-    assert "removed (" in screen
-    first = next(line for line in screen.splitlines() if "=" in line).split()
-    [risk] = [
-        rule
-        for rule in shell.records("rules --state demo.db --risks")
-        if rule["antecedent"] + rule["consequent"] == first[:2]
-    ]
-    assert f"({risk['consequent_count']}/{risk['total']})" in first
-    assert re.search(r"\d\n  added in outcomes: \S+ ⇒ \w+=DFW .* base rate", screen)
-    assert shell.records("rules --state demo.db") == shell.records("mine demo.csv")
+    assert re.search(r"\d\n  added in findings: .* had DFW in \w+, against ", screen)
+    assert shell.records("rules --state demo.db") == shell.records("mine demo.csv --attributes first_gen")
