@@ -130,7 +130,7 @@ LISTS = {
 
 def concluding(rules: RuleTable, item: str) -> RuleTable:
     """The rules that have this item on their right."""
-    numbers = ((part, part.items.get(item)) for part in rules.parts)
+    numbers = ((part, part.items.get(item)) for part in rules.parts if part.view in rules.views)
     return RuleTable([part.take(np.nonzero(part.sides == -number)[0]) for part, number in numbers if number])
 
 

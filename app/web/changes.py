@@ -31,12 +31,14 @@ class RecentChanges:
 
     def batches(self) -> list[dict[str, Any]]:
         answers = self._watch.current()
-        with self._lock, Reader(self._watch.state) as log:
+        with self._lock:
             if (source := (answers.catalogue.now.checkpoint.state, answers.catalogue.least)) != self._source:
                 self._batches.clear()
                 self._seq, self._source = 0, source
-            start = max(self._seq, log.seq_before_last(BATCHES))
-            for deltas, checkpoint in islice(batches_after(log, start, self._watch), BATCHES):
+            with self._watch.reading() as log:
+                start = max(self._seq, log.seq_before_last(BATCHES))
+                new = list(islice(batches_after(log, start, self._watch), BATCHES))
+            for deltas, checkpoint in new:
                 notable = strongest(deltas, NOTABLE, answers)
                 self._batches.appendleft({"id": checkpoint.batch, **deltas.tally(), "deltas": notable})
                 self._seq = checkpoint.seq

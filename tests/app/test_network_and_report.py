@@ -86,12 +86,12 @@ def test_the_report_gives_shifts_bottlenecks_and_findings(shell):
     assert re.findall("<tr><td>(.*?)<", page) == rulefeed.courses("campus.db")[:2]["course"].to_list()
 
 
-def test_terms_of_unknown_order_stop_advice_alone(shell):
+def test_no_term_of_unknown_order_is_earlier_than_another(shell):
     with rulefeed.Engine("odd.db", views=["courses"]) as engine:
         engine.apply([row | {"term": "Red" if row["course"] == "MATH101" else "Blue"} for row in ROWS])
     assert "MATH101 & MATH102: strong" in shell.ok("network --state odd.db").out
-    assert "later took" not in shell.ok("report --state odd.db").out
-    assert "--term-order" in shell.refusal("advise --state odd.db --taken MATH101")
+    assert "results up to" not in shell.ok("report --state odd.db").out
+    assert shell.records("courses --state odd.db")[0]["lost"] is None
 
 
 def test_an_empty_state(shell):

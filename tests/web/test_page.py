@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from axe_playwright_python.sync_playwright import Axe
 from browsers import settled
 from playwright.sync_api import expect
@@ -142,9 +141,9 @@ def test_the_network_from_a_course_on_a_narrow_screen(page):
     expect(page.get_by_role("link", name="Cluster 1")).to_be_focused()
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_every_page_is_accessible_and_fits(page, width):
-    page.set_viewport_size({"width": width, "height": 800})
+def test_every_page_is_accessible_and_fits_a_narrow_screen(page):
+    """The pages that have findings are checked on a wide screen too, in `test_page_findings.py`."""
+    page.set_viewport_size({"width": (width := 360), "height": 800})
     history = "rule?view=outcomes&antecedent=MATH101=C&consequent=MATH102=DFW"
     for address in ("", "rules", history, "courses", "course?name=MATH102", "network", "live", "advice"):
         page.goto(f"/#{address}")

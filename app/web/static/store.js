@@ -5,6 +5,7 @@
 
 const PATIENCE_MS = 120_000; // A slow answer is worth waiting for as long as the feed shows that the server is alive.
 const RETRY_MS = 500;
+const SLOW_MS = 500; // An answer that took longer is refreshed only after a rest, so that one reader cannot keep the server busy.
 const ROW_NAMES = new Set(["", "id", "course", "source", "target"]); // the fields that tell one row from another
 
 export const state = {
@@ -79,17 +80,22 @@ export function ask(name, path, parameters = {}, { body, mayMove = () => false }
 async function send(request, { isRefresh = false } = {}) {
   request.controller?.abort();
   const { signal } = (request.controller = new AbortController());
-  Object.assign(request, { isLoading: !isRefresh, isHeld: false, version: versionOf(state.health) });
+  Object.assign(request, { isLoading: !isRefresh, isHeld: false, version: versionOf(state.health), batch: state.health?.shown_batch ?? 0 });
+  const began = Date.now();
   const outcome = await fetched(request.url, { body: request.body, signal }).then(
     (answer) => ({ answer }),
     (error) => (error instanceof Refusal ? { refusal: error } : { failure: error }),
   );
   if (signal.aborted) return;
-  Object.assign(request, { controller: null, isLoading: false, failure: outcome.failure, retryAt: Date.now() + RETRY_MS });
+  const took = Date.now() - began;
+  const rest = outcome.failure ? RETRY_MS : took > SLOW_MS ? 4 * took : 0;
+  Object.assign(request, { controller: null, isLoading: false, failure: outcome.failure, restsUntil: Date.now() + rest });
   if (isRefresh && !outcome.failure && wouldMove(request, outcome)) request.isHeld = true;
   else if (!(isRefresh && outcome.failure)) Object.assign(request, { answer: outcome.answer, refusal: outcome.refusal });
   update(outcome.failure instanceof TypeError ? { isReachable: false } : {});
 }
+
+const isRested = (request) => Date.now() >= request.restsUntil;
 
 function forget(name) {
   requests.get(name).controller?.abort();
@@ -109,13 +115,15 @@ function wouldMove(request, { answer }) {
   return hasRows && rows !== rowsOf(answer) && !state.isFollowing && !request.mayMove();
 }
 
-/** Ask again for what a batch has outdated. Once one answer is held, all are, so that they agree with each other. */
+/**
+ * Ask again for what a batch has outdated: one answer at a time, the oldest first, and else from the top of the page.
+ * Once one answer is held, so are the rest.
+ */
 function keepUp() {
-  if (hasNewer() || !state.isReachable) return;
-  for (const request of requests.values()) {
-    const isOutdated = request.version !== versionOf(state.health);
-    if (isOutdated && !request.controller && !request.failure) send(request, { isRefresh: true });
-  }
+  const all = [...requests.values()];
+  if (!state.isReachable || all.some((request) => request.isHeld || request.controller)) return;
+  const outdated = all.filter((request) => !request.failure && isRested(request) && request.version !== versionOf(state.health));
+  if (outdated.length) send(outdated.reduce((oldest, next) => (next.batch < oldest.batch ? next : oldest)), { isRefresh: true });
 }
 
 export const hasNewer = () => [...requests.values()].some((request) => request.isHeld);
@@ -130,7 +138,7 @@ export function lost() {
   for (const request of [...requests.values()].filter((each) => each.controller)) {
     request.controller.abort();
     if (request.isLoading) request.answer = request.refusal = undefined;
-    Object.assign(request, { controller: null, isLoading: false, failure: true, retryAt: 0 });
+    Object.assign(request, { controller: null, isLoading: false, failure: true, restsUntil: 0 });
   }
   update({ isReachable: false });
 }
@@ -139,7 +147,7 @@ export function lost() {
 export function heard(health) {
   update({ health, isReachable: true });
   for (const request of requests.values()) {
-    if (request.failure && !request.controller && Date.now() > request.retryAt) send(request, { isRefresh: true });
+    if (request.failure && !request.controller && isRested(request)) send(request, { isRefresh: true });
   }
 }
 
