@@ -54,7 +54,11 @@ AnySource = Source | FindingsSource
 def source_of(view: BasketView[Any], baskets: Any = None) -> Source:
     """Of these baskets of the view, or else of everyone's."""
     baskets = baskets or view.everyone()
-    pool = LocalCases(baskets, len(view.roles.shown)) if view.forward else LocalPool(baskets, view.roles)
+    pool = (
+        LocalCases(baskets, len(view.roles.shown), view.roles.targets.everyone)
+        if view.roles.targets
+        else LocalPool(baskets, view.roles)
+    )
     return Source(view.name, pool, view.roles, view.items)
 
 
