@@ -3,7 +3,6 @@
 Where it can, a measure divides whole numbers once, so a value that equals a decimal threshold compares equal to it.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ import numpy as np
 
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.kernels.arrays import Floats, Ints, Longs
-from rulefeed.engine.kernels.jit import kernel
 from rulefeed.engine.lists import entries
 from rulefeed.engine.results import Rules, scale
+from rulefeed.engine.rules.significance import log_p_values
 
 COUNTS = ("count", "antecedent_count", "consequent_count", "total")
 _Z = 1.959963984540054  # 95% of a normal distribution lies within this many standard deviations
@@ -187,28 +186,4 @@ def _wilson_low(hits: Floats, trials: Floats) -> Floats:
 def _log_p_value(counts: Counts) -> Floats:
     """As in the test behind `alpha`, degrees become whole students, each cell rounded against the rule."""
     against = np.array([[1], [-1], [-1], [1]])
-    logs = np.empty(len(counts.total))
-    _fisher(against * (against * np.array(counts.cells()) // counts.scale), logs)
-    return logs
-
-
-@kernel
-def _fisher(cells: Floats, logs: Floats) -> None:
-    """Terms fall away from the mean, so below it the other tail is the one to sum."""
-    for rule in range(len(logs)):
-        a, b, c, d = cells[0, rule], cells[1, rule], cells[2, rule], cells[3, rule]
-        if a == 0 or d == 0:
-            logs[rule] = 0
-            continue
-        is_above = a * d > b * c
-        if not is_above:
-            a, b, c, d = b + 1, a - 1, d - 1, c + 1
-        log = -math.lgamma(a + b + c + d + 1)
-        for margin, cell in ((a + b, a), (b + d, b), (a + c, c), (c + d, d)):
-            log += math.lgamma(margin + 1) - math.lgamma(cell + 1)
-        tail = term = 1.0
-        while term > 1e-17 * tail:
-            term *= b * c / ((a + 1) * (d + 1))
-            a, b, c, d, tail = a + 1, b - 1, c - 1, d + 1, tail + term
-        log += math.log(tail)
-        logs[rule] = log if is_above else math.log1p(-math.exp(log))
+    return log_p_values(against * (against * np.array(counts.cells()) // counts.scale))
