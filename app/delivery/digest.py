@@ -24,7 +24,7 @@ PAGES = {".txt": "text", ".html": "html", ".htm": "html"}
 
 _COUNTS = ("count", "antecedent_count", "expected")  # A finding has changed if one of these has.
 _FIGURES = (*_COUNTS, "excess")
-_HEADINGS = ("New shifts in one term", "Other new findings", "Changed", "No longer found")
+_HEADINGS = ("New shifts in one term", "New findings", "Changed", "No longer found")
 _CAUTION = "Expected: of students of similar standing, or in earlier terms. These are associations, not causes."
 
 
