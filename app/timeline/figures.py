@@ -15,7 +15,8 @@ from rulefeed.engine.rules.measures import COUNTS, Counts, confidence_high, conf
 from rulefeed.engine.settings import Settings
 from rulefeed.results import frames
 
-HIGHER, LOWER, LITTLE, TOO_FEW = "higher", "lower", "little or none", "too few to tell"
+HIGHER, LOWER, NO_DIFFERENCE, TOO_FEW = "higher", "lower", "no clear difference", "too few to tell"
+_NARROW = 0.1  # An interval that stays within ten points of 0 says something.
 _WORDS = ("id", "view", *frames.SIDES, "course", "kind", "factor")
 
 
@@ -27,12 +28,13 @@ def history_frame(
     with np.errstate(divide="ignore", invalid="ignore"):
         frame = frames.rule_frame(rules, [*measures, "confidence_low", "confidence_high"])
         difference, low, high, widest = _differences(rule, sums, least)
-        half_the_whole = np.nan_to_num(abs(_differences(rule, [overall], least)[0][0])) / 2
+        whole, whole_low, whole_high, _ = (float(each[0]) for each in _differences(rule, [overall], least))
         _, most = _wilson(np.full(len(sums), least - 1.0 / scale(rule.view)), frame["antecedent_count"].to_numpy())
-    is_little = np.maximum(abs(difference - widest), abs(difference + widest)) < max(
-        half_the_whole, settings.min_improvement
-    )
-    verdict = np.select([low > 0, high < 0, is_little], [HIGHER, LOWER, LITTLE], TOO_FEW)
+    # A group has no difference to speak of only if its interval is narrow, and rules out a clear one of the whole.
+    whole = whole if whole_low > 0 or whole_high < 0 else 0
+    is_narrow = abs(difference) + widest < max(abs(whole) / 2, _NARROW)
+    is_unlike_whole = (abs(difference - whole) > widest) | (whole == 0)
+    verdict = np.select([low > 0, high < 0, is_narrow & is_unlike_whole], [HIGHER, LOWER, NO_DIFFERENCE], TOO_FEW)
     differences = {"difference": difference, "difference_low": low, "difference_high": high}
     frame = frame.with_columns(pl.Series(name, values, nan_to_null=True) for name, values in differences.items())
 

@@ -120,7 +120,7 @@ def test_per_term_shows_a_redesign_that_the_running_counts_blur(shell, view):
     ]
     assert (apart[3]["confidence_low"], apart[3]["confidence_high"]) == pytest.approx((0.1487, 0.3185), abs=1e-4)
     assert (apart[4]["confidence_low"], apart[4]["confidence_high"]) == pytest.approx((0, 0.1792), abs=1e-4)
-    assert [row["verdict"] for row in apart] == ["higher"] * 3 + ["little or none", "lower"]
+    assert [row["verdict"] for row in apart] == ["higher"] * 3 + ["no clear difference", "lower"]
     assert [row["held"] for row in apart] == [row["held"] for row in running]
     screen = shell.ok(f"{line} --per-term --plot terms.svg").out
     assert all(text in screen for text in ("67% (60/90)", "22% (20/90)", "15% to 32%", "under 10 of 90"))
@@ -133,7 +133,7 @@ def test_a_shift_per_term_gives_every_offering_against_those_before(shell):
     shell.ok("replay r.csv --state s.db --view findings")
     (shift,) = [rule for rule in shell.records("rules --state s.db") if rule["kind"] == "shift"]
     *_, before, last = shell.records(f"history {shift['id']} --state s.db --per-term")
-    assert (before["count"], before["verdict"], last["verdict"]) == (102, "little or none", "lower")
+    assert (before["count"], before["verdict"], last["verdict"]) == (102, "no clear difference", "lower")
     assert (last["count"], last["expected"], last["held"], before["held"]) == (42, shift["expected"], True, False)
 
 
@@ -146,7 +146,7 @@ def test_by_an_attribute_a_small_group_is_not_taken_for_no_effect(shell, view):
     assert [(row["value"], row["count"], row["antecedent_count"], row["verdict"]) for row in rows] == [
         ("N", 180, 300, "higher"),
         ("U", None, 12, "too few to tell"),
-        ("Y", 60, 300, "little or none"),
+        ("Y", 60, 300, "no clear difference"),
         (None, None, None, "too few to tell"),
     ]
     assert rows[0]["difference_low"] < rows[0]["difference"] == pytest.approx(0.4, abs=0.001)
