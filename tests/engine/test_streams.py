@@ -2,11 +2,13 @@
 
 import random
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
 import invariants
 import oracle
+import oracle_findings
 import pytest
 from chances import CHOICES, KINDS, random_event
 from hypothesis import HealthCheck, Phase, settings
@@ -16,8 +18,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import rulefeed
 from rulefeed.api.mining import verify
 from rulefeed.engine import core
+from rulefeed.engine.findings.fields import KIND, PARTS, Kind, factor_of
 from rulefeed.engine.itemsets.prefufp import PreFUFP
-from rulefeed.engine.views import BASKET_VIEWS as VIEWS
+from rulefeed.engine.kernels.jit import always_parallel
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS
 
 
 class Stream:
@@ -45,13 +49,37 @@ class Stream:
     def check(self, deltas):
         expected = {}
         for view in self.engine.views:
-            rules = oracle.view_rules(self.records, view, self.options)
+            rules = self.findings() if view == "findings" else oracle.view_rules(self.records, view, self.options)
             assert oracle.as_dict(self.engine.rules(view)) == rules
             expected |= {(view, *sides): counts for sides, counts in rules.items()}
             if self.look_inside:
                 invariants.check(self.engine._core.views[view])
         assert self.engine.stats()["students"] == len(self.records.transcripts())
         self.fold(list(deltas), expected)
+
+    def findings(self):
+        """They are compared with their own oracle, and then treated like any rules."""
+        options, table, found = self.options, self.engine.rules("findings"), {}
+        attempts = [
+            (student, course, term or "", grade or "")
+            for student, own in self.records.transcripts().items()
+            for (course, term), grade in own.items()
+        ]
+        expected = oracle_findings.findings(
+            attempts,
+            rank=lambda term: oracle.TERMS.index(term) if term else None,
+            attributes=lambda student, term: self.records.attributes(student, options["attributes"].split(","), term),
+            least=options["min_count"],
+            alpha=1 if options["all_rules"] else options["alpha"],
+            least_gain=0 if options["all_rules"] else options["min_improvement"],
+        )
+        for part in table.parts:
+            for (left, right), counts in zip(part.sides.tolist(), part.counts.tolist(), strict=True):
+                kind, names = Kind(counts[KIND]), part.items.names
+                key = names[-right].removesuffix("=DFW"), kind.name.lower(), factor_of(kind, names[left])
+                found[key] = (*counts[:KIND], *(value / PARTS for value in counts[KIND + 1 :]))
+        assert found == {key: pytest.approx(counts, abs=1e-3) for key, counts in expected.items()}
+        return oracle.as_dict(table)
 
     def fold(self, deltas, expected):
         """The deltas are exactly those that take the subscriber to the expected rules."""
@@ -63,6 +91,8 @@ class Stream:
                 due[sides] = "added", now
             elif oracle.has_moved(now, self.folded[sides], self.options["tolerance"]):
                 due[sides] = "changed", now
+            elif sides[0] == "findings" and any((delta.view, *oracle.key(delta)) == sides for delta in deltas):
+                due[sides] = "changed", now  # Its expected count has moved, which the four do not show.
         assert len({delta.id for delta in deltas}) == len(deltas)
         assert {(delta.view, *oracle.key(delta)): (delta.op, oracle.counts(delta)) for delta in deltas} == due
         self.folded = {sides: due[sides][1] if sides in due else self.folded[sides] for sides in expected}
@@ -73,14 +103,17 @@ class Stream:
 
 
 class Streams(RuleBasedStateMachine):
-    view = stream = None
+    view = salt = stream = None
 
     @initialize(seed=st.integers(0, 10**6))
     def start(self, seed):
-        chance = random.Random(seed)
+        chance = random.Random(f"{self.view} {self.salt} {seed}")
         self.choices, sizes = CHOICES, [6, 30, 90]
         if self.view in ("ranges", "fuzzy"):  # They have several items to a course, and the oracle tries every set.
             self.choices, sizes = CHOICES | {"max_length": [2, 2, 3]}, [6, 20, 50]
+        if self.view == "findings":  # Its oracle has no window and no patterns, which its own tests cover.
+            plain = {"window": [0], "antecedents": [""], "consequents": [""], "min_support": [0], "min_confidence": [0]}
+            self.choices, sizes = CHOICES | plain | {"max_length": [2, 3], "tolerance": [0]}, [30, 90]
         options = {name: chance.choice(values) for name, values in self.choices.items()}
         self.stream, self.students = Stream(options, [self.view]), chance.choice(sizes)
 
@@ -116,10 +149,12 @@ class Streams(RuleBasedStateMachine):
             self.stream.close()
 
 
+@pytest.mark.parametrize("cores", [nullcontext, always_parallel])
 @pytest.mark.parametrize("view", VIEWS)
-def test_rules_equal_the_oracles_after_every_batch(view):
+def test_rules_equal_the_oracles_after_every_batch(view, cores):
+    """These streams are too small to be shared among the cores, so half of them are forced to be."""
     chosen = settings(
-        max_examples=18,
+        max_examples=9,
         stateful_step_count=10,
         deadline=None,
         derandomize=True,
@@ -127,10 +162,11 @@ def test_rules_equal_the_oracles_after_every_batch(view):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(type("Streams", (Streams,), {"view": view}), settings=chosen)
+    with cores():
+        run_state_machine_as_test(type("Streams", (Streams,), {"view": view, "salt": cores.__name__}), settings=chosen)
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", BASKET_VIEWS)
 def test_rules_that_others_explain_wake_in_time(view):
     """Many small batches, at settings that leave much to simpler rules, other intervals and parents."""
     chance = random.Random(view)
