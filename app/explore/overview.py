@@ -3,11 +3,8 @@
 import numpy as np
 
 from rulefeed.advising.catalogue import Catalogue
-from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.findings.fields import KIND, NAME, Kind, item_of
+from rulefeed.engine.findings.fields import NAME, Kind, item_of
 from rulefeed.results.tables import RuleTable
-
-KINDS = {kind.name.lower(): kind for kind in Kind}
 
 
 def this_term(catalogue: Catalogue) -> str | None:
@@ -17,7 +14,9 @@ def this_term(catalogue: Catalogue) -> str | None:
 
 def attention(catalogue: Catalogue) -> dict[str, RuleTable]:
     """The findings by kind. The shifts are only those of this term, and of any later one that has some grades."""
-    findings = {kind: of_kind(catalogue.rules(NAME), kind).sort("excess") for kind in KINDS}
+    findings = {
+        kind: catalogue.rules(NAME).filter(kind=kind).sort("excess") for kind in (each.name.lower() for each in Kind)
+    }
     terms = [catalogue.term_names[number] for number in catalogue.dated_terms]
     recent = terms[terms.index(term) :] if (term := this_term(catalogue)) else terms
     items = [item_of(Kind.SHIFT, term, "") for term in recent]
@@ -26,11 +25,3 @@ def attention(catalogue: Catalogue) -> dict[str, RuleTable]:
         for part in findings["shift"].parts
     ]
     return findings | {"shift": RuleTable(shifts).sort("excess")}
-
-
-def of_kind(rules: RuleTable, kind: str) -> RuleTable:
-    """The findings of one kind, among any rules."""
-    if kind not in KINDS:
-        raise SettingsError(f"kind is one of {', '.join(KINDS)}, not {kind!r}.")
-    findings = (part for part in rules.parts if part.view == NAME and len(part))
-    return RuleTable([part.take(part.counts[:, KIND] == KINDS[kind]) for part in findings])

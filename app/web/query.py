@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from starlette.requests import Request
 
@@ -10,6 +10,7 @@ from rulefeed.engine.errors import SettingsError
 from rulefeed.results.filters import Filter
 
 FILTERS = tuple(each.name for each in fields(Filter))
+_FILTER_TYPES = get_type_hints(Filter)
 
 Default = TypeVar("Default", int, None)
 
@@ -41,11 +42,11 @@ class Query:
         """The keywords of `Filter` that were named."""
         named: dict[str, Any] = {}
         for name in filter(self.text, FILTERS):
-            if name in ("view", "course", "op"):
+            if get_origin(kind := _FILTER_TYPES[name]) is tuple:
                 named[name] = self._values.getlist(name)
-            elif name == "risks":
+            elif kind is bool:
                 named[name] = self.flag(name)
-            elif name in ("max_length", "min_count"):
+            elif int in get_args(kind):
                 named[name] = self.whole(name, None)
             else:
                 try:

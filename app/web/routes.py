@@ -25,7 +25,7 @@ from rulefeed.explore import course as about
 from rulefeed.explore import drawing
 from rulefeed.explore.answers import Answers
 from rulefeed.explore.network import STRENGTHS, Network
-from rulefeed.explore.overview import attention, of_kind, this_term
+from rulefeed.explore.overview import attention, this_term
 from rulefeed.explore.wording import claim, worded
 from rulefeed.results import exports, frames
 from rulefeed.results.sentences import finding_words
@@ -40,7 +40,7 @@ MOST_BODY = 65_536
 GRID = (50, 25)
 """The plot keeps the rule with the highest lift in each cell of this grid."""
 
-_SELECTING = ("q", "kind", "risks_of", "sort", "measures", *(name for name in FILTERS if name != "op"))
+_SELECTING = ("q", "risks_of", "sort", "measures", *(name for name in FILTERS if name != "op"))
 _NARROWING = ("strength", "course", "cluster")
 _ADVISING = {"taken": (str, list, dict), "planned": (str, list), "offered": (str, list), "top": (int,)}
 _LONG_JOBS = 4
@@ -178,8 +178,6 @@ def _selected(answers: Answers, query: Query) -> RuleTable:
     rules = answers.search(query.text("q"))
     if filters := query.filters():
         rules = rules.filter(**filters)
-    if kind := query.text("kind"):
-        rules = of_kind(rules, kind)
     if course := query.text("risks_of"):
         rules = about.risks_of(rules, answers.catalogue.found(course))
     return rules.with_measures(query.text("measures")).sort(query.text("sort", "excess"))

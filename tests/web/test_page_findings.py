@@ -46,6 +46,10 @@ def test_the_front_page_leads_with_shifts_bottlenecks_and_findings(page, campus_
     expect(names).to_have_text(courses.sort(-pl.col("excess"), nulls_last=True)["course"].to_list()[:5])
     assert not (results := Axe().run(page)).violations_count, results.generate_report()
 
+    section(page, "Courses that go badly in the same term").get_by_role("link", name="All of this kind").click()
+    together = [f"{sentence(vars(each))} History" for each in findings if each.kind == "together"]
+    expect(page.locator("tbody td:first-child")).to_have_text(together)
+
 
 def test_a_course_has_its_terms_findings_split_and_feeders(page, campus_state):
     state, records = campus_state
