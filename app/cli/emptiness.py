@@ -22,6 +22,7 @@ def why_empty(summary: Summary, noun: str) -> str:
     match summary.emptied_by:
         case Op.SUPPORT | Op.CONFIDENCE if forward:
             limits = [f"--min-count {settings.min_count}", f"--min-confidence {float(thresholds.confidence):g}"]
+            limits += [own_support] if own_support else []
             return (
                 f"nothing in an earlier term leads to anything in a later one at {' with '.join(limits)}. "
                 "The records need two terms at least; if they have them, lower one of these."
