@@ -5,6 +5,7 @@ several times quicker than any operation on strings.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -40,6 +41,19 @@ class Names:
             pointers = views.view(_LONG)
             pointers["buffer"][long], pointers["offset"][long] = 0, offsets(views["length"][long])[:-1]
         self.views: Words = views.view(np.uint64).reshape(-1, 2)
+
+    def followed_by(self, names: Sequence[str]) -> "Names":
+        more = Names(names)
+        pointers = more.views.view(_LONG).ravel()
+        pointers["offset"][pointers["length"] > _INLINE] += len(self._data)
+        more.views, more._data = np.concatenate([self.views, more.views]), self._data + more._data
+        return more
+
+    def at(self, places: Longs) -> "Names":
+        """Those at these places, in that order."""
+        chosen = copy(self)
+        chosen.views = self.views.take(places, axis=0)
+        return chosen
 
     def column(self, places: NDArray[np.integer[Any]], present: Flags | None = None) -> pa.Array:
         """The name at each place, and null where it is not `present`."""

@@ -21,6 +21,7 @@ from rulefeed.engine.results import Rules, scale
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, USUAL, Counts, counts_of
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results import arrow
+from rulefeed.results.alphabet import Alphabet, alphabet_of
 from rulefeed.results.arrow import Columns, Names
 
 SIDES = ("antecedent", "consequent")
@@ -31,22 +32,24 @@ FINDING_FIELDS = pl.Schema(
 KINDS = [kind.name.lower() for kind in Kind]
 
 _MANY = 10_000  # rules, which are worth a second core
-_CELLS_PER_NAME = 200  # With more, it is quicker to sort all the names than to find which are in use.
 _NARROW = 8  # items in a row, up to which sorting by whole columns beats sorting each row
 
 
 class Sides(NamedTuple):
-    """The items of rules as keys. An antecedent item's is its place in `names`, which are in alphabetical order.
-
-    A consequent item's is that plus the number of names, and padding has twice that number. Each row ascends.
-    """
+    """The items of rules as the keys of an `Alphabet`. Each row ascends."""
 
     keys: NDArray[np.unsignedinteger[Any]]
     lengths: NDArray[np.uint16]  # by side, then by rule
-    names: list[str]
+    alphabet: Alphabet
+    items: Vocabulary
+
+    def names(self, rows: Longs, column: int) -> list[str]:
+        """Of the item in one column of these rules."""
+        by_place = self.alphabet.items
+        return [self.items.names[item] for item in by_place.take(self.keys[rows, column], mode="wrap").tolist()]
 
     def columns(self, rows: Longs) -> Columns:
-        keys, names, size = self.keys.take(rows, axis=0).ravel(), Names(self.names), len(self.names)
+        keys, names, size = self.keys.take(rows, axis=0).ravel(), self.alphabet.names, len(self.alphabet.items)
         columns = {}
         for side, first, lengths in zip(SIDES, (0, size), self.lengths, strict=True):
             places = keys - first  # Unsigned keys below `first` wrap round, so one comparison tests both ends.
@@ -86,11 +89,9 @@ class Joined(NamedTuple):
             text, number = pa.nulls(len(rows), pa.string_view()), pa.nulls(len(rows), pa.float64())
             return {name: text if kind == pl.String else number for name, kind in FINDING_FIELDS.items()}
         is_finding, counts = self.view.take(rows) == self.views.index(fields.NAME), self.counts.take(rows, axis=0)
-        names, kinds, courses, factors = self.sides.names, counts[:, KIND], [], []
-        items = self.sides.keys[rows[is_finding], :2].tolist()
-        for kind, (antecedent, consequent) in zip(kinds[is_finding].tolist(), items, strict=True):
-            factors.append(factor_of(kind, names[antecedent]))
-            courses.append(names[consequent - len(names)].removesuffix("=DFW"))
+        findings, kinds = rows[is_finding], counts[:, KIND]
+        factors = map(factor_of, kinds[is_finding].tolist(), self.sides.names(findings, 0))
+        courses = [name.removesuffix("=DFW") for name in self.sides.names(findings, 1)]
         words, places = Names([*KINDS, *courses, *factors]), is_finding.cumsum() + (len(KINDS) - 1)
         texts = (words.column(each, is_finding) for each in (places, kinds, places + len(courses)))
         excess, margin = excess_parts(counts), counts[:, MARGIN]
@@ -121,19 +122,10 @@ def _sides(parts: Sequence[Rules]) -> Sides:
     if any(part.items is not items for part in parts):
         items = Vocabulary()
         blocks = [np.sign(part.sides) * items.numbers(part.items.names)[np.abs(part.sides)] for part in parts]
-    sides, known = stacked(blocks or [np.zeros((0, 0), np.int32)]), len(items.names)
-    used = np.arange(1, known)
-    if sides.size < _CELLS_PER_NAME * known:
-        is_used = np.zeros(known, bool)
-        is_used[np.abs(sides)] = True
-        used = used[is_used[1:]]
-    in_order = sorted(used.tolist(), key=items.names.__getitem__)
-    size, used = len(in_order), np.array(in_order, np.int64)
-    key = np.full(2 * known, 2 * size, np.min_scalar_type(2 * size))  # A negated item indexes from the end.
-    key[used], key[-used] = np.arange(size), np.arange(size, 2 * size)
-    by_column = _each_row_sorted(key.take(sides).T.copy())
+    alphabet, sides = alphabet_of(items), stacked(blocks or [np.zeros((0, 0), np.int32)])
+    by_column, size = _each_row_sorted(alphabet.keys.take(sides).T.copy()), len(alphabet.items)
     lengths = np.array([(by_column - first < size).sum(axis=0, dtype=np.uint16) for first in (0, size)])
-    return Sides(by_column.T.copy(), lengths, [items.names[item] for item in in_order])
+    return Sides(by_column.T.copy(), lengths, alphabet, items)
 
 
 def _figures(counts: Counts, measures: Sequence[str]) -> Columns:

@@ -9,6 +9,8 @@ import pytest
 
 import rulefeed
 from rulefeed.engine.kernels import jit
+from rulefeed.engine.results import Rules
+from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results.ordering import ascending
 from rulefeed.results.tables import RuleTable
 
@@ -66,6 +68,21 @@ def test_parts_that_number_their_items_apart_make_one_frame():
     one, other = (rulefeed.mine([basket], **TEXTBOOK) for basket in (["a", "b"], ["c", "b"]))
     together = RuleTable([*one.parts, *other.parts]).to_polars()
     assert together.equals(pl.concat([one.to_polars(), other.to_polars()]).sort("id"))
+
+
+def test_frames_follow_a_vocabulary_that_gains_and_loses_names():
+    items = Vocabulary(["m", "a name too long for a view"])
+
+    def antecedent(*names):
+        sides = np.array([[*items.numbers(names), -items["m"]]], np.int32)
+        return RuleTable([Rules("courses", sides, np.ones((1, 4), np.int32), items)])[0].antecedent
+
+    for new in ("z", "b", "another long name here", "A"):
+        assert antecedent(new, items.names[2]) == sorted([new, items.names[2]])
+    gone = items["b"]
+    items.forget(gone)
+    assert antecedent("z", "b", "A") == ["A", "b", "z"]
+    assert items["b"] != gone
 
 
 def test_the_flat_form_goes_into_a_database_and_every_name_can_be_recovered(tmp_path):
