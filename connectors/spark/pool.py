@@ -70,8 +70,7 @@ class SparkPool(_Shards):
             return portions(shard.baskets._replace(items=items), header, groups, whole)
 
         def work(group: int, pieces: list[Portion]) -> tuple[Part, None]:
-            baskets = united(pieces)
-            return search(baskets, header.counting(baskets), groups[group]), None
+            return search(united(pieces), header, groups[group]), None
 
         if not tallies:
             return [work(0, [])[0]]

@@ -58,7 +58,7 @@ class _Members(NamedTuple):
 
 def mine(limits: Limits, names: Ints, baskets: Baskets, header: Header, owners: range, *, maximal: bool) -> Listed:
     floor, length, limit = limits
-    ranked, bases = miner.project(baskets, header.rank, header.counts)
+    ranked, bases = miner.project(baskets, header.rank)
     end = np.zeros(len(ranked.items), np.int32)
     np.maximum.at(end, ranked.starts, ranked.ends)  # An empty basket starts where the next does.
     paths = _Paths(ranked.items, end, bases.paths.starts, bases.first, np.zeros((0, 0), np.uint64))

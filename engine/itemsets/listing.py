@@ -29,7 +29,7 @@ class Listed(NamedTuple):
 def search(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Found:
     if len(header) <= dense.WORD:
         return dense.mine(baskets, header.rank, owners, limits.floor, header.lineage, limits.length, room(limits.most))
-    _, bases = project(baskets, header.rank, header.counts)
+    _, bases = project(baskets, header.rank)
     ranks = np.arange(owners.start, owners.stop, dtype=np.int32)
     job = Job(bases.of(owners), ranks, np.full_like(ranks, limits.floor), header.lineage, limits.length)
     return mine(job, room(limits.most))

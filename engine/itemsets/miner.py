@@ -89,19 +89,22 @@ def too_many(things: str, limit: int) -> LimitError:
     )
 
 
-def project(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
+def project(baskets: Baskets, rank: Ints, *_: Ints) -> tuple[Baskets, Bases]:
     """Rename each item to its `rank` (-1 drops it). Returns the baskets, sorted, and the base of each rank.
 
-    `counts` says how many of the baskets hold each rank. Many baskets are cut into a part for each core.
+    Many baskets are cut into a part for each core.
     """
-    if not is_parallel(worth_it=len(baskets.items) >= _MANY):
-        return projected(baskets, rank, counts)
-    cuts = np.linspace(0, len(baskets.starts), WORKERS + 1).astype(np.int64)
-    held = np.zeros((WORKERS, len(counts) + 1), np.int64)  # Dropped items are counted in the last column.
-    in_parallel(_count_parts, baskets, rank, cuts, held, worth_it=True)
-    held, first = held[:, :-1], offsets(counts)
+    is_large = len(baskets.items) >= _MANY
+    workers = WORKERS if is_parallel(is_large) else 1
+    cuts = np.arange(workers + 1) * len(baskets.starts) // workers
+    held = np.zeros((workers, rank.max(initial=-1) + 2), np.int64)  # Dropped items are counted in the last column.
+    in_parallel(_count_parts, baskets, rank, cuts, held, worth_it=is_large)
+    if workers == 1:
+        return projected(baskets, rank, held[0, :-1].astype(np.int32))
+    held = held[:, :-1]
+    first = offsets(held.sum(axis=0))
     begins = np.ascontiguousarray(first[:-1] + held.cumsum(axis=0) - held)
-    ranked, bases = _room_to_project(len(baskets.starts), first, WORKERS)
+    ranked, bases = _room_to_project(len(baskets.starts), first, workers)
     parts = _Parts(cuts, offsets(held.sum(axis=1) + 1), begins, begins.copy())
     in_parallel(_transpose_parts, baskets, rank, parts, ranked, bases, worth_it=True)
     return ranked, bases
@@ -118,6 +121,7 @@ class _Parts(NamedTuple):
 
 @allocating_kernel
 def projected(baskets: Baskets, rank: Ints, counts: Ints) -> tuple[Baskets, Bases]:
+    """As `project`, for a kernel. `counts` says how many of the baskets hold each rank."""
     first, ends = np.zeros(len(counts) + 1, np.int64), np.empty(len(counts), np.int64)
     for item in range(len(counts)):
         ends[item], first[item + 1] = first[item], first[item] + counts[item]

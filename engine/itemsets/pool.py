@@ -14,7 +14,7 @@ from rulefeed.engine.roles import Roles
 
 Part = TypeVar("Part")
 Search = Callable[[Baskets, Header, range], Part]
-"""Finds what a range of owners own, in baskets that include all their holders. The header counts those baskets."""
+"""Finds what a range of owners own, in baskets that include all their holders."""
 
 
 class Pool(Protocol):

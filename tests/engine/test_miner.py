@@ -38,7 +38,7 @@ def test_a_projection_in_parts_equals_one_made_whole(monkeypatch):
     assert 0 < len(header) < 30
 
     def projected():
-        ranked, bases = miner.project(baskets, header.rank, header.counts)
+        ranked, bases = miner.project(baskets, header.rank)
         return [[each.items[a:b].tolist() for a, b in zip(*each[1:], strict=True)] for each in (ranked, bases.paths)]
 
     whole = projected()
