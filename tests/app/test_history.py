@@ -81,6 +81,17 @@ def test_each_term_is_as_a_mine_until_then(transcripts, view, settings, tmp_path
     assert held == {False, True}
 
 
+@pytest.mark.parametrize("view", ["next", "courses"])
+def test_students_of_other_courses_decide_whether_a_rule_held(tmp_path, view):
+    """All who take A take B. That is no news until others come, and may be chance once there are many courses."""
+    rows = [(student, course, term) for student in range(10) for course, term in (("A", 1), ("B", 2))]
+    rows += [(student, "C", 3) for student in range(10, 20)]
+    rows += [(student, f"D{course}", term) for student in range(10, 20) for course in range(200) for term in (4, 5)]
+    with rulefeed.Engine(state := tmp_path / "state.db", [view]) as engine:
+        engine.apply(pl.DataFrame(rows, ["student", "course", "term"], orient="row"))
+    assert rulefeed.history(state, "A => B")["held"].to_list() == [False, False, True, False, False]
+
+
 def test_a_timeline_follows_batches_and_corrections_to_earlier_terms(transcripts, tmp_path):
     rule = "MATH101 => MATH102"
     with rulefeed.Engine(state := tmp_path / "state.db", ["courses"]) as engine:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulefeed.engine import baskets
 from rulefeed.engine.analyses.history.cases import Cases, Sums, cases_from, dating_courses, in_term, summed
 from rulefeed.engine.analyses.history.earlier_rules import ByTerm, EarlierFindings
 from rulefeed.engine.analyses.history.items import Glossary, Rule
@@ -18,10 +19,13 @@ from rulefeed.engine.records.attempts import NONE, AttemptTable
 from rulefeed.engine.records.courses import folded
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
-from rulefeed.engine.scratch import Source, census, mine_rules, source_of
+from rulefeed.engine.scratch import census, mine_rules, source_of
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
+from rulefeed.engine.views.base import BasketView
 from rulefeed.engine.vocabulary import Vocabulary
+
+_RULES_KEPT = 1000
 
 
 class Group(NamedTuple):
@@ -38,6 +42,7 @@ class Histories:
         self.settings = settings
         self._censuses = {view: ByTerm(partial(self._counting, view)) for view in BASKET_VIEWS}
         self._rules = {view: ByTerm(partial(self._mining, view)) for view in VIEWS}
+        self._answers: dict[int, dict[Term, Group]] = {}  # by rule, the one that was asked for longest ago first
 
     def follow(self, records: Transcripts) -> None:
         self._records, self.survey = records, Survey(records, self.settings)
@@ -45,32 +50,14 @@ class Histories:
 
     def cumulative(self, rule: Rule, now: tuple[Rules, int] | None) -> list[Group]:
         """From the records up to each term. `now` has the view's current rules and its students, if they are known."""
-        terms, view = self.survey.terms, VIEWS[rule.view]
-        past, is_narrow = self._past(rule, counting_everyone=False)
-        sums = dict(self._sums_going_back(rule, past))
-        mined, students = dict[Term, Rules](), dict[Term, int]()
-        if now and terms[-1].fingerprint == self.survey.fingerprint:
-            mined[terms[-1]], students[terms[-1]] = now
-        unknown = [term for term in terms if term not in mined]
-        large = [term for term in unknown if sums[term].counts[0] >= self.settings.min_count * view.scale]
-
-        if is_narrow and rule.view != FINDINGS:
-            # Most tests need only the rule's own courses. The rest of the campus comes into its census.
-            censuses = self._censuses[rule.view].of(large if view.among_takers else unknown, self._records, self.survey)
-            mined |= self._mined_narrowly(rule, {term: censuses[term] for term in large})
-            students |= {term: each.students for term, each in censuses.items()}
-            for term in () if view.among_takers else terms:
-                sums[term].counts[3] = students[term] * view.scale
-        else:
-            mined |= self._rules[rule.view].of(large, self._records, self.survey)
-
-        (own_id,), groups = rule.repeated(np.zeros((1, 4), np.int32)).ids(), []
-        for term in terms:
-            held = mined[term].counts[mined[term].ids() == own_id].tolist() if term in mined else []
-            # A shift that held says itself which offerings it was compared with.
-            own = sums[term]._replace(counts=held[0]) if held and rule.view == FINDINGS else sums[term]
-            groups.append(Group({"term": term.name, "held": bool(held)}, own))
-        return groups
+        (rule_id,), terms = rule.repeated(np.zeros((1, 4), np.int32)).ids().tolist(), self.survey.terms
+        known = self._answers.pop(rule_id, {})
+        if missing := [term for term in terms if term not in known]:
+            known |= self._at_ends_of(missing, rule, rule_id, now)
+        self._answers[rule_id] = {term: known[term] for term in terms}
+        if len(self._answers) > _RULES_KEPT:
+            del self._answers[next(iter(self._answers))]
+        return [known[term] for term in terms]
 
     def grouped(self, rule: Rule, per_term: bool, by: str | None) -> tuple[Sums, list[Group]]:
         """The rule among all its students, and among each term's takers, or each value of an attribute, or both."""
@@ -87,6 +74,35 @@ class Histories:
             else:
                 groups.append(Group({**labels}, summed(rule, own)))
         return summed(rule, cases), groups
+
+    def _at_ends_of(
+        self, terms: list[Term], rule: Rule, rule_id: int, now: tuple[Rules, int] | None
+    ) -> dict[Term, Group]:
+        view, (past, is_narrow) = VIEWS[rule.view], self._past(rule, counting_everyone=False)
+        sums = dict(self._sums_going_back(terms, rule, past))
+        mined, students = dict[Term, Rules](), dict[Term, int]()
+        if now and terms[-1].fingerprint == self.survey.fingerprint:
+            mined[terms[-1]], students[terms[-1]] = now
+        unknown = [term for term in terms if term not in mined]
+        large = [term for term in unknown if sums[term].counts[0] >= self.settings.min_count * view.scale]
+
+        if is_narrow and rule.view != FINDINGS:
+            # Most tests need only the rule's own courses. The rest of the campus comes into its census.
+            censuses = self._censuses[rule.view].of(large if view.among_takers else unknown, self._records, self.survey)
+            mined |= self._mined_narrowly(rule, {term: censuses[term] for term in large}) if large else {}
+            students |= {term: each.students for term, each in censuses.items()}
+            for term in () if view.among_takers else terms:
+                sums[term].counts[3] = students[term] * view.scale
+        else:
+            mined |= self._rules[rule.view].of(large, self._records, self.survey)
+
+        groups = {}
+        for term in terms:
+            held = mined[term].counts[mined[term].ids() == np.uint64(rule_id)].tolist() if term in mined else []
+            # A shift that held says itself which offerings it was compared with.
+            own = sums[term]._replace(counts=held[0]) if held and rule.view == FINDINGS else sums[term]
+            groups[term] = Group({"term": term.name, "held": bool(held)}, own)
+        return groups
 
     def _by_value(
         self, rule: Rule, cases: Cases, table: AttemptTable, by: str, per_term: bool
@@ -122,34 +138,44 @@ class Histories:
         courses = self.glossary.courses_of(rule.consequent if is_finding else items)
         return Past(self._records, self.survey.ranks, courses, whole_transcripts=is_finding), True
 
-    def _sums_going_back(self, rule: Rule, past: Past) -> Iterator[tuple[Term, Sums]]:
+    def _sums_going_back(self, terms: list[Term], rule: Rule, past: Past) -> Iterator[tuple[Term, Sums]]:
         current = cases_from(rule, attempt_table(self.settings, past.transcripts, [rule.view]))
         has_undated = (self.survey.ranks[past.transcripts.registers.rows["term"]] == NONE).any()
         # A taker is then the same case in every term from their own on.
         final = current() if VIEWS[rule.view].among_takers and not (self.settings.window or has_undated) else None
-        for term in reversed(self.survey.terms):
+        for term in reversed(terms):
             if not final:
                 past.go_back_to(term)
             yield term, summed(rule, final.take(final.rank <= term.rank) if final else current())
 
     def _mined_narrowly(self, rule: Rule, censuses: dict[Term, Census]) -> dict[Term, Rules]:
         past, _ = self._past(rule, counting_everyone=False)
-        source, thresholds, mined = self._sources(rule.view, past), VIEWS[rule.view].thresholds(self.settings), {}
-        for term in reversed(censuses):
+        view, mined = self._view(rule.view, past), {}
+        for term, whole in reversed(censuses.items()):
             past.go_back_to(term)
-            mined[term], _ = mine_rules(source(), thresholds, censuses[term])
+            own = view.everyone()
+            if view.roles.targets and (everyone := view.roles.targets.everyone):
+                own = _with_bystanders(own, everyone, whole.students - own.students())
+            mined[term], _ = mine_rules(source_of(view, own), view.thresholds(self.settings), whole)
         return mined
 
-    def _counting(self, view: str, past: Past) -> Callable[[Term], Census]:
-        source = self._sources(view, past)
-        return lambda _: census(source(), VIEWS[view].thresholds(self.settings))
+    def _counting(self, name: str, past: Past) -> Callable[[Term], Census]:
+        view = self._view(name, past)
+        return lambda _: census(source_of(view), view.thresholds(self.settings))
 
-    def _mining(self, view: str, past: Past) -> Callable[[Term], Rules]:
-        if view == FINDINGS:
-            return EarlierFindings(attempt_table(self.settings, past.transcripts, [view]))
-        source = self._sources(view, past)
-        return lambda _: mine_rules(source(), VIEWS[view].thresholds(self.settings))[0]
+    def _mining(self, name: str, past: Past) -> Callable[[Term], Rules]:
+        if name == FINDINGS:
+            return EarlierFindings(attempt_table(self.settings, past.transcripts, [name]))
+        view = self._view(name, past)
+        return lambda _: mine_rules(source_of(view), view.thresholds(self.settings))[0]
 
-    def _sources(self, view: str, past: Past) -> Callable[[], Source]:
-        table = attempt_table(self.settings, past.transcripts, [view])
-        return partial(source_of, BASKET_VIEWS[view](table, Vocabulary()))
+    def _view(self, name: str, past: Past) -> BasketView[Any]:
+        return BASKET_VIEWS[name](attempt_table(self.settings, past.transcripts, [name]), Vocabulary())
+
+
+def _with_bystanders(cases: baskets.Cases, everyone: int, students: int) -> baskets.Cases:
+    """The cases of `next`, and so many more students who have none of its items. They count in every rule's total."""
+    (items, starts, ends), owner, first = cases
+    nothing, more = np.zeros(students, np.int32), np.arange(1, students + 1, dtype=np.int32)
+    pasts = baskets.Baskets(items, np.append(starts, nothing), np.append(ends, nothing))
+    return baskets.Cases(pasts, np.append(owner, nothing + np.int32(everyone)), np.append(first, first[-1] + more))
