@@ -18,13 +18,13 @@ from rulefeed.connectors.kafka.options import Connection, RegistryAccess, Runnin
 from rulefeed.connectors.reading import FILE_OPTIONS, Reading
 from rulefeed.engine.settings import Settings
 from rulefeed.live.engine import Engine
-from rulefeed.service.loop import Orders, Service
+from rulefeed.service.loop import Service, ThisRun
 
 
 @takes(
     service=Running,
     alerts=Alerting,
-    this_run=Orders,
+    this_run=ThisRun,
     kafka=Connection,
     registry=RegistryAccess,
     settings=(Viewing, Settings),
@@ -49,7 +49,7 @@ def run(
         engine.warm_up()
         gc.freeze()  # A full collection of all that is loaded by now would hold up a batch.
         gc.set_threshold(50_000)  # A chunk of messages is then gone before the collector looks at it.
-        Service(engine, state, connection, running, Orders(**this_run), access, min_risk).run(stop)
+        Service(engine, state, connection, running, ThisRun(**this_run), access, min_risk).run(stop)
 
 
 @contextmanager

@@ -37,7 +37,7 @@ _log = logging.getLogger("rulefeed")
 
 
 @dataclass(frozen=True)
-class Orders(Options):
+class ThisRun(Options):
     """What one run is to do besides following its topics."""
 
     one_off = True
@@ -55,13 +55,13 @@ class Service:
         state: State,
         connection: Connection,
         running: Running,
-        orders: Orders,
+        this_run: ThisRun,
         registry: RegistryAccess,
         min_risk: float | None,
     ) -> None:
         messages.check(engine.settings, engine.reading)
         self._engine, self._state, self._connection, self._running = engine, state, connection, running
-        self._orders, self._group = orders, running.group or running.identity
+        self._this_run, self._group = this_run, running.group or running.identity
         self._min_risk = min_risk
         self._monitor = Monitor(running, engine)
         schemas = Registry(registry, connection, self._await_registry) if registry.schema_registry else None
@@ -89,18 +89,18 @@ class Service:
                     stop.wait(_RETRY_SECONDS)
 
     def _serve(self, cluster: Cluster, log: Reader) -> None:
-        engine, running, orders = self._engine, self._running, self._orders
-        source = Source(cluster, running.inputs, engine.positions.get(INPUT), orders.accept_loss)
+        engine, running, this_run = self._engine, self._running, self._this_run
+        source = Source(cluster, running.inputs, engine.positions.get(INPUT), this_run.accept_loss)
         compacted = [name for name in running.inputs if "compact" in cluster.settings(name).get("cleanup.policy", "")]
         guards = Guards(engine, log, running.inputs, compacted)
-        publisher = Publisher(cluster, running, engine, log, orders.resync, self._min_risk)
-        self._orders = replace(orders, resync=False, accept_loss=False)  # Consent holds for one connection.
-        if orders.until_caught_up and self._goal is None:
+        publisher = Publisher(cluster, running, engine, log, this_run.resync, self._min_risk)
+        self._this_run = replace(this_run, resync=False, accept_loss=False)  # Consent holds for one connection.
+        if this_run.until_caught_up and self._goal is None:
             self._goal = source.ends()
         self._monitor.connected()
-        if orders.retry_dead_letters:
+        if this_run.retry_dead_letters:
             self._retry(source, publisher)
-            self._orders = replace(self._orders, retry_dead_letters=False)
+            self._this_run = replace(self._this_run, retry_dead_letters=False)
         if not guards.has_matched:
             self._find_match(source, guards)
         self._reader.seek(engine.positions.get(AFTER_DELETE, ()))
@@ -184,7 +184,7 @@ class Service:
         """Time is counted from the last work done. A new connection is none, since the same record may fail on each."""
         timeout = self._connection.broker_timeout
         last = self._stuck_since = self._stuck_since or self._monitor.working_at
-        patience = timeout if last is None else 3 * timeout if self._orders.until_caught_up else math.inf
+        patience = timeout if last is None else 3 * timeout if self._this_run.until_caught_up else math.inf
         return time.monotonic() - (last or self._began) >= patience
 
     def _retry(self, source: Source, publisher: Publisher) -> None:

@@ -22,7 +22,7 @@ from kafka.admin import ConfigResource
 import rulefeed
 from rulefeed.connectors.kafka.options import Connection, RegistryAccess, Running
 from rulefeed.demo.campus import campus
-from rulefeed.service.loop import Orders, Service
+from rulefeed.service.loop import Service, ThisRun
 
 VIEWS = ["grades", "courses"]
 SETTINGS = {"min_count": 6, "tolerance": 0}
@@ -146,7 +146,7 @@ class Site:
         stop, running = Event(), Running(self.input, self.output, **options)
         with rulefeed.Engine(state, self.views, **settings) as engine, ThreadPoolExecutor(1) as pool:
             connection = Connection(self.brokers, timeout)
-            service = Service(engine, state, connection, running, Orders(), RegistryAccess(registry), min_risk)
+            service = Service(engine, state, connection, running, ThisRun(), RegistryAccess(registry), min_risk)
             try:
                 self._service = pool.submit(service.run, stop)
                 yield self._service
