@@ -62,6 +62,11 @@ class Parsed(NamedTuple):
         )
 
 
+def check_course_count(courses: int) -> None:
+    if courses > MAX_COURSES:
+        raise LimitError(f"There are more than {MAX_COURSES:,} courses. Check the course column.")
+
+
 def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     """The events of the good rows, and the fault of each bad one. Each distinct value is cleaned once."""
     if layout.gradebook:
@@ -73,8 +78,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
 
     raw = _raw_fields(table, layout)
     spellings = raw["course"].values if "course" in raw else []
-    if len(spellings) > MAX_COURSES:
-        raise LimitError(f"There are more than {MAX_COURSES:,} courses. Check the course column.")
+    check_course_count(len(spellings))
     fields = _Fields(raw, table.size)
     events, attributes = _events(fields, table, layout, cleaners)
     rows = np.arange(table.size)

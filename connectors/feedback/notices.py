@@ -13,6 +13,7 @@ import polars as pl
 
 from rulefeed.connectors.columns.layout import Layout
 from rulefeed.connectors.columns.names import catalogue, matching, plain
+from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values import cells, discretion
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.lists import entries
@@ -86,6 +87,11 @@ def tell_terms(events: Events, settings: Settings) -> None:
         ", ".join(names),
         "" if settings.term_order else " If that is wrong, give `terms` FILE.",
     )
+
+
+def tell_if_none_match(reading: Reading, events: int) -> None:
+    if reading.where and not events:
+        log.warning("No row passes --where.")
 
 
 def _unread_roles(layout: Layout) -> Iterator[tuple[str, str]]:
