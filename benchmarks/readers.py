@@ -72,9 +72,9 @@ def main():
         with engine:
             assert rulefeed.rules(state).to_polars().equals(engine.rules().to_polars()), "reader and writer disagree"
 
-    heading("Readers", "Whole process", "Closed state", "Beside a busy writer", "Ratio")
+    heading("Readers", "Whole process", "Closed state", "Beside a busy writer", "Ratio", "Target")
     for name, alone, beside in zip(commands, closed, busy, strict=True):
-        row(name, ms(alone), ms(beside), f"**{beside / alone:.2f}×**")
+        row(name, ms(alone), ms(beside), f"**{beside / alone:.2f}×**", "1.3×, and 1 s")
     heading("The state", "In a running process", "Time")
     row("A reader takes in a batch, and has every rule", ms(catching_up))
     row("Opening an `Engine`", ms(opening))
