@@ -20,7 +20,7 @@ def grown(array: Array, rows: int, columns: int = 0) -> Array:
     """`array` if it has room for `rows` (and `columns`), else a zero-padded copy with room to spare."""
     if rows <= len(array) and (array.ndim == 1 or columns <= array.shape[1]):
         return array
-    length = len(array) if rows <= len(array) else 2 * rows
+    length = len(array) if rows <= len(array) else rows + min(rows, rows // 6 + 4096)
     larger = np.zeros((length, *(max(columns, width) for width in array.shape[1:])), array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[return-value]
