@@ -14,7 +14,7 @@ from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.forward.allowance import Allowance, Screen, allow, may_pass
 from rulefeed.engine.forward.store import Filed
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Bases, Found, base_of, projected, too_many
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct, offsets
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, distinct, offsets
 from rulefeed.engine.kernels.jit import allocating_kernel, claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.roles import Targets
 
@@ -68,6 +68,7 @@ class _Level(NamedTuple):
 class _Scratch(NamedTuple):
     tally: Ints  # by band and item: the cases of one group that hold it. It is 0 between groups.
     is_frequent: Flags  # by item
+    eight_flags: Words  # the same memory, to pass over eight items at once
     frequent: Ints  # the items that reach a floor in one group
     examples: Ints  # by band: see `_choose_examples`
     rank: Ints  # by item: its place among the children that are to be extended, or -1
@@ -102,13 +103,7 @@ def only_items(groups: Ints, items: Ints) -> Baskets:
 @allocating_kernel
 def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Longs) -> None:
     bands, items, rows = job.plan.targets.bands, job.plan.items, found.rows[worker]
-    lists, is_needed = np.empty((4, items), np.int32), np.zeros((items, bands), np.bool_)
-    tally, is_frequent, examples = (
-        np.zeros((bands, items), np.int32),
-        np.empty(items, np.bool_),
-        np.empty(bands, np.int32),
-    )
-    scratch = _Scratch(tally, is_frequent, lists[0], examples, lists[1], lists[2], lists[3], is_needed)
+    scratch = _scratch(bands, items)
     groups = _Groups(np.zeros(2 * items, _GROUP), np.zeros((2 * items, bands + 1), np.int32))
     floors, written, visits_left = np.zeros((job.plan.longest + 1, bands), np.int64), 0, len(rows)
     may_cut = job.plan.screen.allows and len(job.plan.screen.critical) > 0
@@ -133,6 +128,17 @@ def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Longs) 
             if written == _FULL or visits_left < 0:
                 spans[band, 2] = _FULL
                 return
+
+
+@allocating_kernel
+def _scratch(bands: int, items: int) -> _Scratch:
+    tally, is_needed = np.zeros((bands, items), np.int32), np.zeros((items, bands), np.bool_)
+    words, lists, examples = (
+        np.zeros(items // 8 + 1, np.uint64),
+        np.empty((4, items), np.int32),
+        np.empty(bands, np.int32),
+    )
+    return _Scratch(tally, words.view(np.bool_), words, lists[0], examples, lists[1], lists[2], lists[3], is_needed)
 
 
 @allocating_kernel
@@ -254,9 +260,11 @@ def _list_frequent(screen: Screen, allowance: Allowance, depth: int, sizes: Ints
         least = np.int32(min(floor, screen.large) if depth == 1 else floor)
         for item in range(items if sizes[band] >= least else 0):
             is_frequent[unsigned(item)] |= row[unsigned(item)] >= least
-    for item in range(items):
-        scratch.frequent[unsigned(size)] = item
-        size += is_frequent[unsigned(item)]
+    for word in range((items + 7) // 8):
+        if scratch.eight_flags[word]:
+            for item in range(8 * word, min(8 * word + 8, items)):
+                scratch.frequent[unsigned(size)] = item
+                size += is_frequent[unsigned(item)]
     return size
 
 
