@@ -1,7 +1,8 @@
 """The path of a batch: events → transcripts → changed baskets per view → counts → rules → deltas."""
 
+import ctypes
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -63,6 +64,8 @@ class Core:
                 for name in views
             }
         self._abandoned = [old.rules for name, old in published.items() if name not in views]
+        del everyone
+        _return_free_memory()
 
     def check(self, events: Events) -> None:
         """Refuse, before anything changes, events that the records cannot take."""
@@ -95,7 +98,11 @@ class Core:
 
         # 3. Number what has changed.
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
-        return Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
+        batch = Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
+        if not is_small and not backfill:
+            del change
+            _return_free_memory()
+        return batch
 
     def _sum_up(self, everyone: Attempts) -> None:
         self.summaries = Summaries(self.table, everyone)
@@ -129,3 +136,9 @@ class Core:
             send(*live.publish(seq + 1))
         self._abandoned, self.checkpoint = [], Checkpoint(state, seq, batch, term)
         return deltas
+
+
+def _return_free_memory() -> None:
+    """After a mine, glibc would keep for good the memory of arrays that are gone: about 2 kB for each student."""
+    with suppress(AttributeError, TypeError):  # Other C libraries have no such call.
+        ctypes.CDLL(None).malloc_trim(0)

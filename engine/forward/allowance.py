@@ -16,7 +16,7 @@ from rulefeed.engine.rules.significance import is_significant
 UNLIMITED = 2**30
 
 _MOST_SHARE = 0.8  # of the fewest hits that can be significant. A target is allowed no more gains than that.
-_MANY_CASES = 2000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
+_MANY_CASES = 3000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
 
 
 class Screen(NamedTuple):

@@ -45,7 +45,7 @@ class CaseStore:
 
     def __init__(self, cases: Cases, items: int, spare: bool) -> None:
         size = cases.support(items)
-        room = size + size // 8 if spare else size
+        room = size + size // 16 if spare else size
         start = offsets(room)
         self.filed = Filed(cases.pasts.items, np.empty(start[-1], CASE), start[:-1], np.zeros_like(size), room)
         self._cases_used, self._items_used = int(start[-1]), len(cases.pasts.items)

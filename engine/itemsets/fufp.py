@@ -66,6 +66,8 @@ class FUFPTree:
         self._make_room(len(paths.starts), len(paths.items), items)
         behind, waiting = np.empty(len(paths.starts), np.int32), np.zeros(len(paths.items) + 1, np.int32)
         _build(self.nodes, paths, waiting, behind, np.zeros(items, np.int32))
+        room = int(self.nodes.usage[0]["end"]) * 9 // 8  # Paths share many nodes, so far fewer were needed.
+        self.nodes = Nodes._make([*(table[:room].copy() for table in self.nodes[:4]), *self.nodes[4:]])
 
     def replace(self, baskets: Ints, paths: Baskets, items: int) -> None:
         """Insert, modify or delete baskets: each gets a new sorted path, which may be empty."""

@@ -1,8 +1,5 @@
 """The header table: which items are in the FUFP-tree, and in which order."""
 
-from copy import copy
-from typing import Self
-
 import numpy as np
 
 from rulefeed.engine.baskets import Baskets
@@ -53,10 +50,4 @@ class Header:
 
     def paths(self, baskets: Baskets) -> Baskets:
         """Some baskets, as sorted ranks."""
-        return miner.project(baskets, self.rank, baskets.support(len(self.rank))[self.items])[0]
-
-    def counting(self, baskets: Baskets) -> Self:
-        """The same order, with the counts of these baskets."""
-        header = copy(self)
-        header.support = baskets.support(len(self.rank))
-        return header
+        return miner.project(baskets, self.rank)[0]

@@ -43,7 +43,7 @@ class PreFUFP(LargeItemsets):
         self._floors = np.zeros(0, np.int32)  # by owner: its last rescan tracked every itemset with this count
         limit = thresholds.settings.max_itemsets
         self._room = miner.room(limit)  # It is kept for rescans, as fresh pages would cost more than most of them.
-        paths, bases = miner.project(baskets, header.rank, header.counts)
+        paths, bases = miner.project(baskets, header.rank)
         if live:
             self.tree.build(paths, len(header))
         self._rescan(np.arange(len(header), dtype=np.int32), bases, miner.room(limit))

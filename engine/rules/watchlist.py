@@ -173,7 +173,8 @@ class Watchlist:
     def _watch(self, nodes: Ints, old_needs: Ints) -> None:
         buffers, how = self.itemsets.buffers, Splitting(self.itemsets.names, self._splits, old_needs)
         while len(nodes):
-            room = self.size + int(self._splits[-1]) + (0 if len(old_needs) else 1 + self.itemsets.live) * len(nodes)
+            likely = 0 if len(old_needs) else min(int(self._splits[-1]), 2 + self.itemsets.live) * len(nodes) // 2
+            room = self.size + int(self._splits[-1]) + likely
             self._watched = with_room(self._watched, room, buffers.longest)
             done, self.size = lattice.watch(buffers.trie, self._lattice, how, nodes, self._watched, self.size)
             nodes = nodes[done:]

@@ -45,7 +45,7 @@ class Forward(BasketView[Cases]):
             Baskets(np.empty(entries + 1, np.int32), starts, ends), owner, np.zeros(len(students) + 1, np.int32)
         )
         entries, size = _fill(taken, times, values, self._targets, cases), cases.first[-1]
-        return Cases(Baskets(cases.pasts.items[:entries], starts[:size], ends[:size]), owner[:size], cases.first)
+        return Cases(Baskets(cases.pasts.items[:entries].copy(), starts[:size], ends[:size]), owner[:size], cases.first)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return [*super().suffixes(node)] * 2
@@ -118,16 +118,21 @@ def _fill(taken: Baskets, times: Ints, values: Ints, targets: Targets, out: Case
             starts[case], ends[case], out.owner[case] = start, size, taken.items[row] + targets.bands
             case += 1
         if end > first and not targets.among_takers:
-            starts[case], out.owner[case] = size, 2 * targets.bands
-            size = ends[case] = _write_whole(taken.items[first:end], values[first:end], items, size)
+            if values.shape[1] or dated > first:
+                start, written = size, first
+                size = _write_distinct(values[first:end], items, size)
+            for row in range(written, end):  # Otherwise the last past needs only the last term added.
+                items[unsigned(size)] = taken.items[unsigned(row)]
+                size += 1
+            starts[case], ends[case], out.owner[case] = start, size, 2 * targets.bands
             case += 1
         out.first[student + 1] = case
     return size
 
 
 @inner_kernel
-def _write_whole(taken: Ints, values: Ints, items: Ints, size: int) -> int:
-    """Write a student's distinct values and then all their items. Returns the new size of `items`."""
+def _write_distinct(values: Ints, items: Ints, size: int) -> int:
+    """Write each of a student's values once. Returns the new size of `items`."""
     start = size
     for row in range(len(values)):
         for column in range(values.shape[1]):
@@ -136,7 +141,4 @@ def _write_whole(taken: Ints, values: Ints, items: Ints, size: int) -> int:
                 is_new &= items[earlier] != values[row, column]
             items[size] = values[row, column]
             size += is_new
-    for item in taken:
-        items[unsigned(size)] = item
-        size += 1
     return size
