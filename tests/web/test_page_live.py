@@ -6,6 +6,8 @@ from browsers import tab
 from playwright.sync_api import expect
 from school import group
 
+import rulefeed
+from rulefeed.connectors.events.records import to_events
 from rulefeed.web.access import Access
 from rulefeed.web.server import serving
 
@@ -61,6 +63,16 @@ def test_live_keeps_its_batches_and_its_term_after_an_old_quiet_correction(page,
     engine.apply(newcomers("MORE"))
     expect(page.get_by_role("button", name="Show the new")).to_be_visible()
     expect(latest).to_contain_text("Batch 2")
+
+
+def test_a_suspended_view_is_named_on_every_page(page, engine, state):
+    engine.close()
+    crowded = group("crowded", 12, [f"BIG{number}=A" for number in range(300)])
+    with rulefeed.Engine(state, max_itemsets=20_000) as limited:
+        limited.commit(to_events(crowded, limited.settings, limited.reading), suspend=True)
+        assert "courses" in limited.suspended
+    page.goto("/#rules")
+    expect(page.locator("main")).to_contain_text("The view courses is suspended")
 
 
 def test_eight_tabs_all_work_and_outlive_the_first(page, engine):

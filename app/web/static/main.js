@@ -27,6 +27,9 @@ function status() {
   return html`<p id="status" class=${kind}><span role="status">${word}</span>${place.filter(Boolean).map((part) => ` · ${part}`)}</p>`;
 }
 
+const suspensions = () => state.health?.views.filter((each) => each.suspended).map(({ view, suspended }) => html`
+  <p class="problem">The view ${view} is suspended, so its rules are missing here. ${suspended}</p>`);
+
 function follows(isFollowing) {
   update({ isFollowing });
   if (isFollowing) showNewer();
@@ -52,7 +55,7 @@ function draw() {
       <a href="#${page}" aria-current=${page.startsWith(name) ? "page" : nothing}>${title}</a>`)}
     </nav>
     ${status()}`, header);
-  render(PAGES.get(name)(), main);
+  render(html`${suspensions()}${PAGES.get(name)()}`, main);
   render(offered(), offer);
   document.title = `${main.querySelector("h1").textContent} · rulefeed`;
 }
