@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
-from rulefeed.connectors.columns.layout import NoSuchColumn
+from rulefeed.connectors.columns.layout import Layout, NoSuchColumn
 from rulefeed.connectors.events import profiles, whole_input
 from rulefeed.connectors.events.parsing import Parsed
 from rulefeed.connectors.events.records import parse_records, parse_table
@@ -25,7 +25,18 @@ from rulefeed.engine.events import Events, concatenated
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import VIEWS
 
-__all__ = ["Input", "ItemBaskets", "Loaded", "checked", "from_sheet", "gathered", "load", "queried", "read_inputs"]
+__all__ = [
+    "Input",
+    "ItemBaskets",
+    "Loaded",
+    "checked",
+    "from_sheet",
+    "gathered",
+    "is_stream",
+    "load",
+    "queried",
+    "read_inputs",
+]
 
 QUERY = "the query"
 """What messages call the rows of a query."""
@@ -72,11 +83,14 @@ def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str]
     problems.settle([each.bad for each in inputs if each.bad.faults], reading.skip_bad)
     events = gathered(inputs, settings)
     notices.tell_terms(events, settings)
-    if reading.where and not len(events):
-        notices.log.warning("No row passes --where.")
-    layouts = [layout for parsed, *_ in inputs for layout in parsed.layouts]
-    in_file_order = any("type" in layout.columns for layout in layouts)
+    notices.tell_if_none_match(reading, len(events))
+    in_file_order = is_stream(layout for parsed, *_ in inputs for layout in parsed.layouts)
     return Loaded(events if in_file_order else profiles.without_repeats(events), in_file_order)
+
+
+def is_stream(layouts: Iterable[Layout]) -> bool:
+    """Whether an input with these layouts holds events, whose order matters, and not transcript rows."""
+    return any("type" in layout.columns for layout in layouts)
 
 
 def checked(inputs: list[Input], settings: Settings, ordered: bool) -> list[Input]:
