@@ -48,7 +48,7 @@ def structured(blob: bytes, fields: np.dtype[Any]) -> Structured:
 
 
 def _unstructured(rows: Structured) -> Structured:
-    return rows.view(rows.dtype[0]).reshape(-1, len(rows.dtype))
+    return rows.view(rows.dtype[0]).reshape(-1, len(rows.dtype.descr))
 
 
 def _packed(tails: Tails) -> list[bytes | None]:

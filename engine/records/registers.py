@@ -38,7 +38,7 @@ class Registers(NamedTuple):
 
     def held(self) -> Flags:
         """The rows that are enrolled or graded. The others only remember when they were cleared."""
-        return (self.rows["grade"] | self.rows["enrolled"]) > 0
+        return np.asarray((self.rows["grade"] | self.rows["enrolled"]) > 0)
 
 
 class Uses(NamedTuple):

@@ -76,32 +76,21 @@ class Transcripts(RegisterTable):
 
     def apply(self, events: Events, students: Ints, places: Ints) -> Touched:
         """Write a batch that has been admitted, and whose students have been registered."""
-        known = self._names_given()
-        batch, profiles = self._numbers(events, places), self.profiles
-        is_profile, is_timed = events.kind == Kind.PROFILE, bool(events.time.any())
-        erased = distinct(students[places[events.kind == Kind.ERASE]])
-        self.timed |= is_timed
-        profiles.timed |= is_timed
-
+        known, batch = self._names_given(), self._numbers(events, places)
+        self._begin(events, batch, students)
+        renumbered = self._restore_hashed_names(known, students)
         names, earlier = self.students.names, np.zeros(len(students), np.int64)
-        if self.erasures and is_timed:
+        if self.erasures and events.time.any():
             earlier[:] = [self.erasures.get(self.keyed_hash(names[student]), NO_TIME) for student in students]
-        erased_at = earlier.copy()
-        rows_per_event = 2 if batch.section.any() or (is_timed and not events.adding().all()) else 1
-        values = np.bincount(places[is_profile], minlength=len(students))
-        rows = rows_per_event * (np.bincount(places, minlength=len(students)) - values)
-        self.begin_batch(students, rows)
-        profiles.begin_batch(students, values)
-        renumbered = np.setdiff1d(self._restore_hashed_names(known), students) if self.hashed_names else students[:0]
-        profiles.begin_batch(renumbered, np.zeros(len(renumbered), np.int64))
-        tables = self.writable(self._names_given()), profiles.writable(self._profile_names())
-        outdated = write(*tables, batch, students, erased_at)
-        erasures = {
-            self.keyed_hash(names[students[at]]): int(erased_at[at]) for at in np.flatnonzero(erased_at > earlier)
-        }
-        self.erasures |= erasures
+
+        tables = self.writable(self._names_given()), self.profiles.writable(self._profile_names())
+        outdated = write(*tables, batch, students, erased_at := earlier.copy())
+
+        later = np.flatnonzero(erased_at > earlier)
+        self.erasures |= (erasures := {self.keyed_hash(names[students[at]]): int(erased_at[at]) for at in later})
         for student in students[~self.held(students) & (students > 0)].tolist():
             self.students.forget(student)
+        erased = distinct(students[places[events.kind == Kind.ERASE]])
         return Touched(np.append(students, renumbered), erased, erasures, outdated)
 
     def surplus(self, events: Events, refused: Collection[int] = ()) -> dict[int, str]:
@@ -214,20 +203,34 @@ class Transcripts(RegisterTable):
             course[is_profile], grade[is_profile] = self.profiles.numbers(given, term[is_profile])
         return Writes(events.kind, places, course, term, section, grade, events.time)
 
+    def _begin(self, events: Events, batch: Writes, students: Ints) -> None:
+        """Make room. An event adds two rows at most, and one unless it has a section or is a timed removal."""
+        is_timed = bool(events.time.any())
+        self.timed |= is_timed
+        self.profiles.timed |= is_timed
+        rows_per_event = 2 if batch.section.any() or (is_timed and not events.adding().all()) else 1
+        values = np.bincount(batch.place[batch.kind == Kind.PROFILE], minlength=len(students))
+        self.begin_batch(students, rows_per_event * (np.bincount(batch.place, minlength=len(students)) - values))
+        self.profiles.begin_batch(students, values)
+
     def _names_given(self) -> list[int]:
         return list(map(len, self.vocabularies.values()))
 
     def _profile_names(self) -> list[int]:
         return [len(self.profiles.attributes), len(self.terms), 1, len(self.profiles.pairs)]
 
-    def _restore_hashed_names(self, known: list[int]) -> Ints:
-        """A deleted name that is back has a new number, which its blank rows must take. Gives their students."""
-        students = [np.zeros(0, np.int32)]
+    def _restore_hashed_names(self, known: list[int], students: Ints) -> Ints:
+        """A deleted name that is back has a new number, which its blank rows must take.
+
+        Gives the students, beside those of the batch, whose rows that has changed.
+        """
+        others = students[:0]
         for (kind, vocabulary), first in zip(self.vocabularies.items(), known, strict=True):
-            for new, name in enumerate(vocabulary.names[first:], first):
+            for new, name in enumerate(vocabulary.names[first:] if self.hashed_names else (), first):
                 if old := self.hashed_names.pop((kind, self.keyed_hash(name).hex()), 0):
-                    students.append(self.renumber(kind, old, new))
-        return np.concatenate(students)
+                    others = np.union1d(others, np.setdiff1d(self.renumber(kind, old, new), students))
+                    self.profiles.begin_batch(others, np.zeros(len(others), np.int64))
+        return others
 
 
 def _with_name(kind: str, registers: Registers) -> Flags:

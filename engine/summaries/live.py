@@ -76,11 +76,6 @@ class Summaries:
         """Let the next `changes` give these tables whole."""
         self._unsent.update(names)
 
-    def whole(self, name: str) -> Keyed:
-        """A table with all its rows, small ones too."""
-        tally = self._tables[name].tally
-        return Keyed(tally.keys, tally.sums, True)
-
     def _count(self, before: Attempts, after: Attempts) -> None:
         """Both have the same students."""
         table, tables, students = self._table, self._tables, len(after.starts) - 1
