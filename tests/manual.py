@@ -133,7 +133,7 @@ class Reader:
         if "studentInfo.csv" in code:
             for file in self._fixture("data").glob("*.csv*"):
                 Path(file.name.removeprefix("oulad_").removesuffix(".gz")).symlink_to(file)
-        elif not re.search("rulefeed demo --(save-records|state)", code):
+        elif "rulefeed demo --save-records" not in code:
             shutil.copytree(samples(self._fixture("tmp_path_factory").getbasetemp()), ".", dirs_exist_ok=True)
 
     def _localised(self, text):

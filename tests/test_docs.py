@@ -20,11 +20,11 @@ from rulefeed.engine.views import VIEWS
 DOCS = ROOT / "docs"
 SHARED = (  # where the options are that several commands take
     "inputs.md#reading-options",
-    "measures.md#choose-and-sort",
+    "results.md#choose-and-sort",
     "results.md#filters-and-order",
     "results.md#formats",
     "service.md#connecting",
-    "settings.md",
+    "commands.md#settings",
 )
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -110,7 +110,7 @@ def test_the_map_has_every_package():
 @pytest.mark.parametrize(
     ("declaration", "link", "others"),
     [
-        (Settings, "settings.md", {"view"}),
+        (Settings, "commands.md#settings", {"view"}),
         (Connection, "service.md#connecting", set()),
         (Running, "service.md#options", {"state", "until_caught_up", "retry_dead_letters", "resync", "accept_loss"}),
     ],
@@ -125,7 +125,7 @@ def test_settings_and_their_defaults(declaration, link, others):
 
 
 def test_the_defaults_that_depend_on_the_view():
-    shown = rows("settings.md")
+    shown = rows("commands.md#settings")
     for name, default in {"min_support": "support", "min_confidence": "confidence", "max_length": "length"}.items():
         usual, other = re.findall(r"[\d.]+", shown[name])
         for view, kind in VIEWS.items():
@@ -138,7 +138,7 @@ def test_the_defaults_that_depend_on_the_view():
 def test_reading_options_views_and_measures():
     assert rows("inputs.md#reading-options").keys() == {each.name for each in fields(Reading)}
     assert rows("views.md").keys() >= VIEWS.keys()
-    assert rows("measures.md#formulas").keys() == MEASURES.keys()
+    assert rows("results.md#formulas").keys() == MEASURES.keys()
 
 
 def test_each_command_leads_to_all_its_options(options):
