@@ -18,9 +18,9 @@ from rulefeed.api.keywords import split
 from rulefeed.api.stored import Views
 from rulefeed.connectors.events.extracts import replacing
 from rulefeed.connectors.formats.baskets import check_options
-from rulefeed.connectors.sources import ItemBaskets, load
+from rulefeed.connectors.sources import ItemBaskets, Loaded, load
 from rulefeed.engine.errors import InputError, RefusedEvents, SettingsError, StateError
-from rulefeed.engine.events import Column, Events, Kind
+from rulefeed.engine.events import Column, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.options import Options, option
@@ -76,7 +76,7 @@ class _Progress(NamedTuple):
 
 
 class Replay:
-    """An input, read and checked in full. Nothing is written before `open`."""
+    """An input, read and checked in full. Nothing is written before `open`. With no files it only changes settings."""
 
     def __init__(self, source: Any, state: Path | None, batching: Batching, view: Views = None, **options: Any) -> None:
         self._state, self._options = state, options
@@ -85,8 +85,14 @@ class Replay:
         self._stored = stored = _stored_setup(state)
         self._settings = settings = (stored.settings if stored else Settings()).changed(named)
         views = self._views or (stored.views if stored else None)
-        with meanwhile(_start_numba):
-            loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
+        loaded: Loaded | ItemBaskets = Loaded(concatenated([]), in_file_order=True)
+        if not isinstance(source, list) or source or reading.query or reading.database:
+            with meanwhile(_start_numba):
+                loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
+        elif not (stored and (named or self._views)):
+            raise SettingsError(
+                "Name the input: FILES, or --database URL --query SQL. With none, name a setting for a state to take."
+            )
         size = batching.batch_size
         self._digest: str | None = None
         self.changes = Changes()

@@ -57,7 +57,7 @@ class Attempts(NamedTuple):
         return np.arange(len(self.starts) - 1, dtype=np.int32).repeat(np.diff(self.starts))
 
     def marked(self, mark: int) -> Flags:
-        return np.not_equal(self.marks & mark, 0)
+        return np.asarray((self.marks & mark) != 0)
 
     def where(self, kept: Flags) -> "Attempts":
         """The same students with only these rows. Marks stay as they were."""
