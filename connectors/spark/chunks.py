@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pyspark.errors import AnalysisException
 
 from rulefeed.connectors.columns.layout import Layout
+from rulefeed.connectors.events.institutions import Origins
 from rulefeed.connectors.feedback import notices, problems
 from rulefeed.connectors.feedback.problems import BadRows
 from rulefeed.connectors.reading import Reading
@@ -17,7 +18,7 @@ from rulefeed.connectors.spark.scans import Place, Scan, Stretcher
 from rulefeed.connectors.spark.stages import Batches, Stage, stage
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import Events
+from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.settings import Settings
 
@@ -28,7 +29,18 @@ class Chunk(NamedTuple):
     place: Place
     events: Events
     sequence: Longs | None
+    origins: tuple[Origins, ...]
     bad: BadRows
+
+
+class Names(NamedTuple):
+    terms: list[str]
+    courses: list[str]
+    pairs: list[str]  # attributes with their values
+
+    @classmethod
+    def of(cls, events: Events) -> "Names":
+        return cls(events.term.values, events.course.values, events.section.take(events.kind == Kind.PROFILE).values)
 
 
 class Facts(NamedTuple):
@@ -39,7 +51,7 @@ class Facts(NamedTuple):
     has_head: bool
     events: int
     layout: Layout
-    terms: list[str]
+    names: Names
     spellings: list[Any]
     unit: str
     faults: list[tuple[int, Fault]]
@@ -59,6 +71,7 @@ def read(scans: Iterable[Scan], settings: Settings, reading: Reading, held: Exit
             told.append(first.layout)
             notices.tell_layouts(first.place.name, [first.layout])
     _settle(chunks, files, reading.skip_bad)
+    notices.tell_if_none_match(reading, sum(facts.events for facts in chunks.notes))
     return chunks
 
 
@@ -70,8 +83,8 @@ def _parsed(
             parsed, bad, *_ = from_sheet(place.name, sheet, settings, reading)
         contents = bad.contents() if reading.skip_bad else []
         events, [layout] = parsed.events, parsed.layouts
-        chunk = Chunk(place, events, parsed.sequence, bad._replace(contents=partial(list, contents)))
-        good = len(events), layout, events.term.values, parsed.spellings
+        chunk = Chunk(place, events, parsed.sequence, parsed.origins, bad._replace(contents=partial(list, contents)))
+        good = len(events), layout, Names.of(events), parsed.spellings
         yield chunk, Facts(place, size, has_head, *good, bad.unit, bad.faults[:_FAULTS], len(bad.faults))
 
 

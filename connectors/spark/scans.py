@@ -73,7 +73,7 @@ def tabular(frame: DataFrame, where: Sequence[Any], known: Files, unit: str, rea
     """Columns that are not read are not sent either. They come back empty, since their names can matter."""
     names = distinct_names(frame.columns)
     layout = layout_of(from_frame(pl.DataFrame(schema=names)), reading, records=False, attributes=named)
-    unread = set() if reading.skip_bad else set(layout.unread) - set(layout.qualifiers.values())
+    unread = set() if reading.skip_bad else set(layout.unread) - {*layout.qualifiers.values(), *layout.institutions}
     frame = by_place(frame)
     sent = [name for name in names if name not in unread]
 

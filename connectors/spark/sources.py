@@ -17,7 +17,7 @@ from rulefeed.connectors.spark.pool import Held, SparkPool, Tally, held
 from rulefeed.connectors.spark.session import session
 from rulefeed.connectors.spark.stages import Batches, stage
 from rulefeed.engine.errors import SettingsError
-from rulefeed.engine.scratch import Source, plain_source
+from rulefeed.engine.scratch import AnySource, Source, plain_source
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS
 
@@ -27,7 +27,7 @@ _BASKETS = 200_000  # in a shard
 @contextmanager
 def sources(
     source: Any, master: Any, views: tuple[str, ...] | None, until: str | None, settings: Settings, reading: Reading
-) -> Iterator[Iterable[Source]]:
+) -> Iterator[Iterable[AnySource]]:
     """What they cache on the executors is deleted on leaving."""
     is_frame = isinstance(source, DataFrame)
     if is_frame and master not in (None, source.sparkSession):

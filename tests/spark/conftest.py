@@ -22,7 +22,7 @@ def spark():
     """Files are cut into parts of 64 KiB, so that small ones are read as large ones are."""
     from pyspark.sql import SparkSession
 
-    rulefeed.mine(campus(50), view=["grades", "outcomes"])  # Else each executor would compile the kernels.
+    rulefeed.mine(campus(50), view=["findings", "grades", "outcomes"])  # Else each executor would compile the kernels.
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYSPARK_PYTHON", sys.executable)
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")

@@ -52,10 +52,11 @@ def same(found, expected):
 
 def test_a_frame(spark, records, fetched, caplog):
     frame = spark.createDataFrame(records.with_columns(note=pl.lit("-")).to_arrow())
-    options = {"view": ["grades", "outcomes"], "attributes": "the.programme", "window": 4, "alpha": 1}
+    options = {"view": ["findings", "grades", "outcomes"], "attributes": "the.programme", "window": 4, "alpha": 1}
     found = rulefeed.mine(frame, **options)
     assert re.search(r"different grades to \d+ attempt", caplog.text)
     same(found, rulefeed.mine(records, **options))
+    assert found.filter(view="findings")
     assert b"MATH101" in b"".join(fetched)
     assert not re.search(rb"S\d{6}", b"".join(fetched))
     assert not spark.sparkContext._jsc.getPersistentRDDs()

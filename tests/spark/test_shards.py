@@ -19,10 +19,17 @@ from rulefeed.connectors.formats import files
 from rulefeed.connectors.formats.delimited import Grid
 from rulefeed.connectors.formats.files import Sheet
 from rulefeed.connectors.reading import Reading
+from rulefeed.demo.campus import campus, planted
 from rulefeed.engine.scratch import KINDS, mine_itemsets, mine_rules
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import VIEWS
+from rulefeed.engine.views import BASKET_VIEWS, VIEWS
 from rulefeed.results.tables import ItemsetTable, RuleTable
+
+
+def copied(value):
+    from pyspark import cloudpickle
+
+    return pickle.loads(cloudpickle.dumps(value))
 
 
 class InProcess:
@@ -31,13 +38,13 @@ class InProcess:
     def __init__(self, results):
         results = list(results)
         random.Random(len(results)).shuffle(results)
-        self._loads, self.notes = [pickle.dumps(load) for load, _ in results], [note for _, note in results]
+        self._loads, self.notes = [pickle.dumps(load) for load, _ in results], [copied(note) for _, note in results]
 
     def loads(self):
         return map(pickle.loads, self._loads)
 
     def each(self, work):
-        return InProcess(map(work, self.loads()))
+        return InProcess(copied(work)(load) for load in self.loads())
 
     def regrouped(self, keys, split, work):
         by_key = zip(*map(split, self.loads()), strict=True)
@@ -71,7 +78,7 @@ def case(seed):
     return chance, events, pl.concat(rows, how="diagonal"), options
 
 
-@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("view", BASKET_VIEWS)
 def test_rules_equal_the_oracles(spread, view):
     found = 0
     for seed in range(12):
@@ -99,6 +106,48 @@ def test_itemsets_equal_the_local_ones(spread, view, kind):
         assert ItemsetTable(itemsets).to_polars().equals(local.to_polars()), seed
         found += len(local)
     assert found
+
+
+def test_findings_equal_the_local_ones(spread):
+    planted_campus = campus(1500, programmes=3, terms=8, effects=planted(programmes=3, terms=8))
+    cases = [
+        (planted_campus, {"attributes": "first_gen,programme", "aliases": "MATH111=MATH101"} | each)
+        for each in ({}, {"window": 5})
+    ]
+    for seed in range(6):
+        _, _, frame, options = case(f"findings{seed}")
+        cases.append((frame, options | {"min_count": 1, "alpha": 1}))
+    kinds = set()
+    for frame, options in cases:
+        settings, source = spread(random.Random(0), frame, "findings", None, options)
+        rules, summary = mine_rules(source, VIEWS["findings"].thresholds(settings))
+        local = rulefeed.mine(frame, view="findings", **options)
+        assert RuleTable([rules]).to_polars().equals(local.to_polars())
+        assert [summary] == local.summaries
+        kinds.update(local["kind"])
+    assert kinds == {"earlier", "together", "attribute", "shift"}
+
+
+def test_institutions_with_the_same_ids_are_asked_about_across_chunks(spread):
+    rows = [(name, f"S{student}", "C1") for name in ("North", "South") for student in range(200)]
+    frame = pl.DataFrame(rows, ["institution", "student", "course"], orient="row")
+    with pytest.raises(rulefeed.InputError, match="student=institution"):
+        spread(random.Random(0), frame, "courses", None, {})
+    _, source = spread(random.Random(0), frame, "courses", None, {"column": "student=institution+student"})
+    assert source.pool.students == 400
+
+
+def test_a_where_that_nothing_passes_is_told(spread, caplog):
+    frame = pl.DataFrame({"student": list("abcde"), "course": "C1", "room": "1"})
+    spread(random.Random(0), frame, "courses", None, {"where": "room=2"})
+    assert "No row passes" in caplog.text
+
+
+def test_only_a_view_that_needs_an_order_of_terms_asks_for_one(spread):
+    frame = pl.DataFrame({"student": list("abcdef"), "course": "C1", "term": ["red", "green"] * 3})
+    assert spread(random.Random(0), frame, "courses", None, {})[1].pool.students == 6
+    with pytest.raises(rulefeed.InputError):
+        spread(random.Random(0), frame, "next", None, {})
 
 
 def test_a_sequence_column_orders_rows_across_chunks(spread):
@@ -138,7 +187,7 @@ def test_the_limit_on_itemsets_counts_all_groups(spread):
     most = len(rulefeed.itemsets(frame, **options))
     settings, source = spread(chance, frame, "courses", None, options | {"max_itemsets": most - 1})
     for mine in (mine_itemsets, mine_rules):
-        with pytest.raises(rulefeed.LimitError, match="--max-itemsets"):
+        with pytest.raises(rulefeed.LimitError, match="max_itemsets"):
             mine(source, VIEWS["courses"].thresholds(settings))
 
 
