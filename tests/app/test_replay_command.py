@@ -187,6 +187,16 @@ def test_settings_that_are_not_named_are_kept_and_a_change_goes_out_as_deltas(sh
     assert changes(shell.records(WHOLE_LOG)) == log
 
 
+def test_a_setting_changes_with_no_input_and_the_records_stay(shell, records):
+    assert "Name the input" in shell.refusal("replay --state campus.db --min-count 5")
+    shell.ok(f"{REPLAY} --view grades")
+    assert "Name the input" in shell.refusal("replay --state campus.db")
+    assert "0 attempts added, 0 regraded, 0 removed" in shell.ok("replay --state campus.db --min-confidence 0.6").out
+    assert shell.records("rules --state campus.db") == shell.records(
+        "mine records.csv --view grades --min-confidence 0.6"
+    )
+
+
 def test_replace_terms_removes_what_an_extract_lacks(shell, records):
     last = pl.col("term") == records["term"][-1]
     vanished = last & (pl.int_range(pl.len()) % 25 == 0)

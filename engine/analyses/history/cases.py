@@ -124,7 +124,7 @@ class _WholeTranscripts:
         rule, view = self._rule, self._view
         (items, starts, ends), layers = view.everyone(attempts := self._table.everyone()), view.roles.layers
 
-        def baskets_with(side: list[Item]) -> Flags:
+        def baskets_with(side: tuple[Item, ...]) -> Flags:
             is_wanted = np.isin(view.roles.shown, [view.items.get(item.name, -1) for item in side])
             found = offsets(is_wanted.view(np.int8)[items])
             return np.asarray(found[ends] - found[starts] == len(side)).reshape(-1, layers)

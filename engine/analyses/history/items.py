@@ -38,8 +38,8 @@ class Item(NamedTuple):
 
 class Rule(NamedTuple):
     view: str
-    antecedent: list[Item]
-    consequent: list[Item]
+    antecedent: tuple[Item, ...]
+    consequent: tuple[Item, ...]
     kind: Kind | None = None  # of a finding
 
     def repeated(self, counts: np.ndarray) -> Rules:
@@ -64,7 +64,7 @@ class Glossary:
         """Raises `SettingsError` if the view can have no such rule."""
         if view == FINDINGS:
             return self._finding(antecedent, consequent)
-        left, right = ([self._item(view, text) for text in side] for side in (antecedent, consequent))
+        left, right = (tuple(self._item(view, text) for text in side) for side in (antecedent, consequent))
         rule = Rule(view, left, right)
         if VIEWS[view].forward:
             if len(consequent) > 1:
@@ -131,7 +131,7 @@ class Glossary:
                 raise _absent(rule.view, item.name)
             return item._replace(name=name)
 
-        return rule._replace(antecedent=[*map(spelled, rule.antecedent)], consequent=[*map(spelled, rule.consequent)])
+        return rule._replace(antecedent=(*map(spelled, rule.antecedent),), consequent=(*map(spelled, rule.consequent),))
 
     def _finding(self, antecedent: Sequence[str], consequent: Sequence[str]) -> Rule:
         if len(antecedent) + len(consequent) > 2:
@@ -139,7 +139,7 @@ class Glossary:
         table, text, course = self._table, antecedent[0], self._courses.find(*_subjects(consequent[0]))
         if not course or folded(consequent[0]) != folded(f"{course}=DFW"):
             raise SettingsError(f"{FINDINGS} has no item {consequent[0]!r} for the right of a rule")
-        result = [Item(f"{course}=DFW", table.number(course), table.dfw)]
+        result = (Item(f"{course}=DFW", table.number(course), table.dfw),)
         for kind, other in (Kind.TOGETHER, [text]), (Kind.EARLIER, _subjects(text)):
             name = self._courses.find(*other)
             if (
@@ -147,12 +147,12 @@ class Glossary:
                 and name != course
                 and folded(spelled := item_of(kind, name, table.grading.weak_band)) == folded(text)
             ):
-                return Rule(FINDINGS, [Item(spelled, table.number(name))], result, kind)
+                return Rule(FINDINGS, (Item(spelled, table.number(name)),), result, kind)
         if value := self._value(text):
-            return Rule(FINDINGS, [value], result, Kind.ATTRIBUTE)
+            return Rule(FINDINGS, (value,), result, Kind.ATTRIBUTE)
         if text.casefold().startswith("term="):
             term = self._survey.term(text.partition("=")[2])
-            return Rule(FINDINGS, [Item(item_of(Kind.SHIFT, term.name, ""), rank=term.rank)], result, Kind.SHIFT)
+            return Rule(FINDINGS, (Item(item_of(Kind.SHIFT, term.name, ""), rank=term.rank),), result, Kind.SHIFT)
         raise _absent(FINDINGS, text)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +47,7 @@ class Histories:
     def follow(self, records: Transcripts) -> None:
         self._records, self.survey = records, Survey(records, self.settings)
         self.glossary = Glossary(records, self.survey, self.settings)
+        self.grouped = lru_cache(_RULES_KEPT)(self._grouped)
 
     def cumulative(self, rule: Rule, now: tuple[Rules, int] | None) -> list[Group]:
         """From the records up to each term. `now` has the view's current rules and its students, if they are known."""
@@ -59,7 +60,7 @@ class Histories:
             del self._answers[next(iter(self._answers))]
         return [known[term] for term in terms]
 
-    def grouped(self, rule: Rule, per_term: bool, by: str | None) -> tuple[Sums, list[Group]]:
+    def _grouped(self, rule: Rule, per_term: bool, by: str | None) -> tuple[Sums, list[Group]]:
         """The rule among all its students, and among each term's takers, or each value of an attribute, or both."""
         if per_term and not dating_courses(rule):
             raise SettingsError("`per_term` counts a course's takers, and this rule names no course to go by.")
