@@ -68,7 +68,7 @@ class RiskModel:
         mean = np.where(standing.depth() > 0, standing.mean(), _ORDINARY + trust * (_MEANS[stratum] - _ORDINARY))
         features, rows = _features(stratum, mean), np.append(self._rows, 0)[np.minimum(course, len(self._rows))]
         first, again = (fit.courses[rows] + features @ fit.coefficients for fit in self._fits)
-        return np.where(is_retake, again, first)
+        return np.asarray(np.where(is_retake, again, first))
 
 
 _MEANS = np.minimum((np.arange(-1, STRATA - 1) % QUARTERS + 0.5) / 4, 4)  # by stratum

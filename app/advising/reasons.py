@@ -18,7 +18,7 @@ class Explainer:
     def explained(self, forecast: Forecast) -> pl.DataFrame:
         """`risk`, `base_risk` and `reasons`. The findings come first, then the standing, and last the course."""
         course = np.minimum(forecast.course, len(self._courses) // 2 - 1)
-        courses = self._courses[2 * course + forecast.is_retake]
+        courses: pl.DataFrame = self._courses[2 * course + forecast.is_retake]
         findings = lists(self._findings, forecast.prospect, forecast.finding, len(course))
         reasons = pl.concat_list(pl.lit(findings), pl.lit(_standings(forecast)), "reason")
         return courses.select(risk=pl.Series(forecast.risk), base_risk="base_risk", reasons=reasons)

@@ -26,7 +26,8 @@ def alerts(*, state: State, alerts: Named, output: Named) -> None:
             found.least and found.reaching > len(found)
         )
         announce(
-            f"The highest risks of DFW: {len(found):,}{cut}, among {counted(found.considered, 'enrolment')}", destination
+            f"The highest risks of DFW: {len(found):,}{cut}, among {counted(found.considered, 'enrolment')}",
+            destination,
         )
     if destination.is_table and len(found):
         for row in (shown := found[: alerts.get("top") or SCREEN_ROWS]):

@@ -64,13 +64,13 @@ class Digest(Ordered):
             f'{head}<body style="font-family: sans-serif; line-height: 1.4">\n{self._repr_html_()}\n</body>\n</html>\n'
         )
 
-    def write(self, path: str | os.PathLike[str]) -> None:
+    def write(self, path: str | os.PathLike[str], *, flat: bool = False) -> None:
         """Save it as a page, in .txt or .html, or save every row in any format of a table."""
         if page := PAGES.get(Path(path).suffix.lower()):
             with exports.replacing(Path(path)) as file:
                 file.write((self.html() if page == "html" else self.text()).encode())
         else:
-            super().write(path)
+            super().write(path, flat=flat)
 
     def __repr__(self) -> str:
         return self.text()

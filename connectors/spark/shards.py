@@ -101,7 +101,8 @@ def _findings(plan: _Plan, shards: Stage[Transcripts, _Facts], items: Vocabulary
 
 
 def _source(plan: _Plan, name: str, shards: Stage[Transcripts, _Facts], items: Vocabulary) -> Source:
-    holders = np.sum([facts.holders.get(name, [0]) for facts in shards.notes] or [[0]], axis=0)
+    nobody = np.zeros(1, np.int64)
+    holders = sum((facts.holders.get(name, nobody) for facts in shards.notes), nobody)
     baskets = shards.each(partial(_baskets, plan, name, holders))
     view = BASKET_VIEWS[name](plan.table(name, Transcripts()), items)
     view.nodes.numbers(sorted({node for tally in baskets.notes for node in tally.nodes}))

@@ -133,7 +133,7 @@ class Judge:
         size = len(self._tracked.kind)
         found = _Candidates(*np.empty((2, size), np.int32), *np.empty((2, size)))
         size = _list_candidates(self._tracked, self._comparisons, self._least, self._alpha, found)
-        block, kind, p, weight = (column[:size] for column in found)
+        block, kind, p, weight = found.block[:size], found.kind[:size], found.p[:size], found.weight[:size]
         if self._alpha == 1:
             return block, np.ones(size)
         totals, passing = self._groups.shares(), np.zeros(len(Kind))
@@ -169,7 +169,8 @@ class Judge:
         stands[weaker[is_found[steps] & (kind[group] == Kind.EARLIER) & (kind[rival] == Kind.EARLIER)]] = False
 
         # The others are compared again, among takers who are alike in the rival too.
-        weaker, group, rival = (each[stands[weaker]] for each in (weaker, group, rival))
+        is_open = stands[weaker]
+        weaker, group, rival = weaker[is_open], group[is_open], rival[is_open]
         overlapping = Overlapping(group, rival, whole[group], self._overlaps(group, rival))
         beside = compare_beside(self._groups.cells, self._groups.overlaps.cells, overlapping)
         is_left = beside["excess"] >= _OWN_SHARE * self._comparisons["excess"][group]

@@ -27,6 +27,8 @@ class LiveFindings(Findings):
     """
 
     suspended = None  # Its sums grow with the records alone, so it has no limit to outgrow.
+    _changed: Flags  # by course: its sums have moved since it was judged
+    _current: Rules
 
     def __init__(self, table: AttemptTable, everyone: Attempts, items: Vocabulary, published: Published | None) -> None:
         super().__init__(table, everyone, items)
@@ -95,7 +97,7 @@ class LiveFindings(Findings):
         super().add(takers, sign)
 
     def _count_everyone(self, everyone: Attempts) -> None:
-        self._changed = np.ones(len(self._table.courses), bool)  # by course: its sums have moved since it was judged
+        self._changed = np.ones(len(self._table.courses), bool)
         super()._count_everyone(everyone)
         self._reorderings = self._table.reorderings
         self._list_everyone(everyone)

@@ -54,7 +54,8 @@ class Offerings:
         """Judge every offering by what has been added. Returns those that have begun or ceased to count."""
         keys, old = self.tally.keys, np.zeros(len(self.tally), bool)
         old[: len(self._counts) - 1] = self._counts[:-1]
-        new = are_complete(*split_key(keys), *self.tally.sums.T, ranks)
+        pending, marked = self.tally.sums.T
+        new = are_complete(*split_key(keys), pending, marked, ranks)
         if not (inside := self.window.inside(ranks)).all():
             new &= inside[keys.astype(np.int32)]
         self._counts = np.append(new, False)
