@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -11,7 +10,6 @@ import polars as pl
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from rulefeed.api import mining
 from rulefeed.cli.emptiness import why_empty
 from rulefeed.cli.options import Named, Only, takes
 from rulefeed.cli.output import Order, Output
@@ -33,7 +31,7 @@ from rulefeed.web.access import Access
 TERM_SECONDS = 4.0
 _SHAPE: dict[str, Any] = {"programmes": 6, "terms": 10}
 _FINDINGS = 2  # of each kind
-_RULES = 3  # of each other view
+_RULES = 3  # of each view, where there are no findings
 
 
 @takes(settings=(Viewing, Settings), server=Only(Listening, ["port"]), output=Output)
@@ -68,12 +66,11 @@ def demo(
         destination.write(delta_frames(history, destination))
         return
     with history.open() as engine:
-        if fields.NAME in engine.views:
-            _show_findings(mining.mine(records, view=fields.NAME, **asdict(engine.settings)))
-        say("How the rules came and went, term by term", style="bold")
         summarise(history, engine)
-        if others := [view for view in engine.views if view != fields.NAME]:
-            show_rules(engine.rules(), {"view": others}, Order(), destination, rows=_RULES)
+        if fields.NAME in engine.views:
+            _show_findings(engine.rules(fields.NAME))
+        else:
+            show_rules(engine.rules(), {}, Order(), destination, rows=_RULES)
     say("With your own records: rulefeed replay records.csv --state campus.db")
 
 

@@ -1,13 +1,12 @@
 """`findings`, as a view. It has no baskets: `engine/findings/` counts and judges it."""
 
-from rulefeed.engine.findings.fields import NAME
 from rulefeed.engine.views.base import View
 
 
 class FindingsView(View):
     """A factor ⇒ DFW in a course, among that course's takers, where their standing does not explain it."""
 
-    name = NAME
+    name = "findings"
     title = "What raises the risk of DFW, beyond students' standing"
     forward = True
     among_takers = True

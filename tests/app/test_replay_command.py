@@ -269,4 +269,5 @@ def test_the_demo_shows_rules_changing(shell):
     screen = shell.ok("demo --students 800 --state demo.db --save-records demo.csv").out
     assert len(term_lines(screen)) == 10
     assert re.search(r"\d\n  added in findings: .* had DFW in \w+, against ", screen)
+    assert "Those are " in screen and "Lift" not in screen and len(screen.splitlines()) < 50
     assert shell.records("rules --state demo.db") == shell.records("mine demo.csv --attributes first_gen")
