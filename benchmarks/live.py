@@ -1,23 +1,21 @@
-"""Live batches through `Engine.apply`, durable commit and deltas included, against pyfim mining again."""
+"""Live batches of one view, with the durable commit and the deltas as a frame, against pyfim mining again."""
 
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
 
-import rulefeed
 from benchmarks import peers
-from benchmarks.timing import best, heading, ms, row, seconds
+from benchmarks.defaults import batch_times, cold_mine, engine_with
+from benchmarks.timing import best, heading, ms, row
 from benchmarks.workloads import DEEP, EVERYDAY, baskets, campus, results, stream
 from rulefeed.engine.itemsets import prefufp
 from rulefeed.engine.itemsets.bound import SafetyBound
 from rulefeed.engine.itemsets.changes import GAINED, SIDE, START
 
 BATCHES = 200
-TARGETS = {(DEEP, 100): 300, (EVERYDAY, 100): 100, (DEEP, 1000): 60, (EVERYDAY, 1000): 25}
+TARGETS = {(DEEP, 100): 300, (EVERYDAY, 100): 200, (DEEP, 1000): 60, (EVERYDAY, 1000): 40}
 
 
 class Run(NamedTuple):
@@ -25,30 +23,23 @@ class Run(NamedTuple):
     deltas: float  # per batch
     rescanned: float  # as a share of what rescanning every header item after every batch would read
     pyfim: float
+    cold: float  # rulefeed's own mine
 
 
 def run(workload, size, order="random", batches=BATCHES, rows=None, **settings):
     history, live, final = stream(campus() if rows is None else rows, size * batches, order)
-    events = live.to_dicts()
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        rulefeed.Engine(Path(folder, "state.db"), ["grades"], **workload.settings, **settings) as engine,
-    ):
-        engine.apply(history)
+    with engine_with(history, ["grades"], **workload.settings, **settings) as engine:
         at_start = engine.stats()["rescanned_rows"]
-        timed = []
-        for start in range(0, len(events), size):
-            taken, deltas = seconds(partial(engine.apply, events[start : start + size]))
-            timed.append((taken, len(deltas)))
+        applying, framing, deltas = batch_times(engine, live, size).T
         rescanned = engine.stats()["rescanned_rows"] - at_start
-        rules = peers.own_rules(engine.rules())
+        rules = engine.rules()
 
+    cold = cold_mine(final.drop("index"), rules, view="grades", **workload.settings)
     lists = baskets(results(final)).to_list()
-    assert rules == peers.expected_rules(lists, workload), "rulefeed and pyfim disagree"
+    assert peers.own_rules(rules) == peers.expected_rules(lists, workload), "rulefeed and pyfim disagree"
     again = lists, workload.large(len(lists)), workload.max_length, workload.min_confidence
     pyfim = min(best(partial(peers.pyfim_rules, miner, *again))[0] for miner in peers.PYFIM)
-    times, deltas = np.array(timed).T
-    return Run(times, deltas.mean(), rescanned / (at_start * batches), pyfim)
+    return Run(applying + framing, deltas.mean(), rescanned / (at_start * batches), pyfim, cold)
 
 
 class GlobalBound(SafetyBound):
@@ -67,13 +58,15 @@ class GlobalBound(SafetyBound):
 
 
 def report(label, workload, size, order, target, **options):
-    times, deltas, rescanned, pyfim = run(workload, size, order, **options)
+    times, deltas, rescanned, pyfim, cold = run(workload, size, order, **options)
     mean, slowest = times.mean(), np.percentile(times, 99)
     cells = (
         f"{deltas:,.0f}",
         f"{rescanned:.2%}",
         ms(mean),
         ms(slowest),
+        ms(cold),
+        f"{cold / mean:,.0f}×",
         ms(pyfim),
         f"**{pyfim / mean:,.0f}×**",
     )
@@ -81,7 +74,7 @@ def report(label, workload, size, order, target, **options):
 
 
 def main():
-    columns = "Deltas", "Rows rescanned", "Mean", "99th percentile", "pyfim", "Ratio", "Target"
+    columns = "Deltas", "Rows rescanned", "Mean", "99th percentile", "Cold mine", "Ratio", "pyfim", "Ratio", "Target"
     heading("Live batches", "Workload", "Events", "Order", *columns)
     for (workload, size), target in TARGETS.items():
         for order in ("random", "class"):

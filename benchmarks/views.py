@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 import rulefeed
+from benchmarks.defaults import batch_times, cold_mine, engine_with
+from benchmarks.shapes import SHAPES
 from benchmarks.timing import best, heading, ms, row, seconds
 from benchmarks.workloads import campus, stream
 from rulefeed.demo import campus as generator
@@ -26,29 +28,18 @@ POINTS = {"A": 4.0, "A-": 3.7, "B+": 3.3, "B": 3.0, "B-": 2.7, "C+": 2.3, "C": 2
 REGIONS = {"Low": [[1.7, 1], [2.7, 0]], "Middle": [[1.7, 0], [2.7, 1], [3.7, 0]], "High": [[2.7, 0], [3.7, 1]]}
 
 
-def counts(rules):
-    return rules.to_polars().select("id", "count", "antecedent_count", "consequent_count", "total").sort("id")
-
-
-def live(view, options, batches=BATCHES):
-    """Default settings. A batch includes its durable commit; the cold mine starts from a frame in memory."""
-    rows = generator.campus(seed=1) if "attributes" in options else campus()
+def live(rows, view, options, target, batches=BATCHES):
+    """A batch includes its durable commit and its frame. The cold mine goes from a frame to a frame."""
     history, arriving, final = stream(rows, EVENTS * batches, "random")
-    events = arriving.drop("programme", strict=False).to_dicts()
-    with (
-        tempfile.TemporaryDirectory(dir=".") as folder,
-        rulefeed.Engine(Path(folder, "state.db"), view, **options) as engine,
-    ):
-        engine.apply(history)
+    with engine_with(history, view, **options) as engine:
         if "attributes" in options:
             engine.apply(arriving.select("student", "programme").unique())
-        times = [seconds(lambda: engine.apply(events[at : at + EVENTS]))[0] for at in range(0, len(events), EVENTS)]  # noqa: B023
+        times = batch_times(engine, arriving.drop("programme", strict=False), EVENTS)[:, :2].sum(axis=1)
         rules = engine.rules()
-    cold, mined = best(lambda: rulefeed.mine(final.drop("index"), view=view, **options))
-    assert counts(rules).equals(counts(mined)), "the stream and the cold mine disagree"
+    cold = cold_mine(final.drop("index"), rules, view=view, **options)
     named = " ".join([view, *(f"{name}={value}" for name, value in options.items())])
     cells = ms(np.mean(times)), ms(np.median(times)), ms(cold), f"**{cold / np.mean(times):,.0f}×**"
-    row(named, f"{len(rules):,}", *cells, "50×")
+    row(named, f"{len(rules):,}", *cells, target)
 
 
 def against_pami(regions, students, least):
@@ -88,9 +79,13 @@ def against_pami(regions, students, least):
 
 
 def main():
-    heading(f"{EVENTS} live events in each view", "View", "Rules", "Mean", "Median", "Cold mine", "Ratio", "Target")
+    columns = "View", "Rules", "Mean", "Median", "Cold mine", "Ratio", "Target"
+    heading(f"{EVENTS} live events in each view", *columns)
     for view, options in CASES:
-        live(view, options)
+        live(generator.campus(seed=1) if "attributes" in options else campus(), view, options, "50×")
+    heading(f"{EVENTS} live events on long transcripts", *columns)
+    for view in VIEWS:
+        live(SHAPES["long"].rows(), view, {}, "20×", batches=30)
     columns = "Regions", "Students", "Least count", "Itemsets", "PAMI's", "rulefeed", "PAMI", "Ratio", "Target"
     heading("Fuzzy itemsets", *columns)
     against_pami("strongest", 10_000, 20)

@@ -56,6 +56,11 @@ def baskets(results):
     return first.group_by("student").agg("item")["item"]
 
 
+def counts(rules):
+    """What two frames of rules must have in common to be equal."""
+    return rules.select("id", "count", "antecedent_count", "consequent_count", "total").sort("id")
+
+
 def stream(rows, events, order):
     """Split the campus into history, its last `events` as live events, and the rows that they add up to.
 
