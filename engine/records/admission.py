@@ -1,7 +1,7 @@
 """Which events the records cannot take. All are found in one pass, before anything changes."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import compress
 
@@ -11,6 +11,7 @@ from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Flags
 from rulefeed.engine.records import terms
+from rulefeed.engine.records.changes import attempts_of
 from rulefeed.engine.records.courses import MAX_COURSES
 from rulefeed.engine.records.limits import KeyPart, Limit
 from rulefeed.engine.records.profiles import MAX_ATTRIBUTES, attributes_of
@@ -41,6 +42,10 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
 
     if ordered:
         refuse(np.flatnonzero(_in_odd_terms(events, transcripts, settings)), terms.ODD_REASON)
+    refuse(
+        _erasures_without_their_term(events, transcripts),
+        "the erase names no term, and the student's attempt at its course has one. Name the term",
+    )
     surplus = _past_capacity(events.course, remaining(events.course.given()), transcripts.courses, MAX_COURSES)
     refuse(surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
     if (is_profile := remaining(events.kind == Kind.PROFILE)).any():
@@ -56,6 +61,27 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
         )
     if reasons := reasons | transcripts.surplus(events, reasons):
         raise RefusedEvents(reasons)
+
+
+def _erasures_without_their_term(events: Events, transcripts: Transcripts) -> list[int]:
+    """Where every attempt has a term, an erasure of a course alone would leave the attempts that it is meant for."""
+    if not (is_erasure := events.kind == Kind.ERASE).any():
+        return []
+    has_course, has_term = events.course.given(), events.term.given()
+    erasures, adds = np.flatnonzero(is_erasure & has_course & ~has_term), events.adding() & has_course
+    if not len(erasures) or (adds & ~has_term).any() or transcripts.has_attempts_without_a_term():
+        return []
+
+    def pairs(chosen: Events) -> Iterator[tuple[str, str]]:
+        names = (map(column.values.__getitem__, column.codes.tolist()) for column in (chosen.student, chosen.course))
+        return zip(*names, strict=True)
+
+    named = events.take(erasures)
+    students, courses = named.student.values, transcripts.courses.names
+    stored = attempts_of(transcripts, students).select("student", "course").iter_rows()
+    held = {(students[student], courses[course]) for student, course in stored}
+    held.update(pairs(events.take(adds & _among(events.student, set(students)))))
+    return [position for position, pair in zip(erasures.tolist(), pairs(named), strict=True) if pair in held]
 
 
 def _past_capacity(column: Column, chosen: Flags, known: Vocabulary, most: int) -> list[int]:

@@ -134,6 +134,9 @@ class Transcripts(RegisterTable):
         uses = self.name_uses()["term"]
         return np.asarray(uses["held"] + uses["blank"] > 0)
 
+    def has_attempts_without_a_term(self) -> bool:
+        return bool(self.uses(self._names_given()).term["held"][0])
+
     def keyed_hash(self, name: str) -> bytes:
         return blake2b(name.encode(), key=self.secret, digest_size=16).digest()
 

@@ -13,6 +13,8 @@ ERASE = {"type": "erase", "student": "S1"}
         *(({name: value}, "but no course") for name, value in [("term", "FA24"), ("section", 2), ("grade", "A")]),
         *(({"course": blank}, "reads as empty") for blank in ["", " ", "NA", "N/A", "NULL", "None"]),
         *((field, "unread field") for field in [{"catalog_nbr": "101"}, {"crs": "M1"}, {"what": "MATH101"}]),
+        ({"attempt": {"course": "M1", "term": "FA24"}}, "unread field"),
+        ({"attributes": {"first_gen": "Y"}}, "has attributes"),
     ],
     ids=str,
 )
@@ -22,6 +24,7 @@ def test_an_erasure_of_less_than_a_student_needs_a_course(read, fields, cause):
 
 def test_a_student_is_erased_by_leaving_the_course_out(read):
     assert read([ERASE, ERASE | {"course": None, "term": None, "reason": "request"}], "kind") == [("erase",)] * 2
+    assert read([ERASE | {"request": {"by": "registry", "course": None}, "attributes": {}}], "kind") == [("erase",)]
     assert read("type,student,course,term\nerase,S1,,\n", "kind") == [("erase",)]
     assert "reads as empty" in read.refusal("type,student,course,term\nerase,S1,NA,\n")
     assert "but no course" in read.refusal("type,student,course,term\nerase,S1,,FA24\n")

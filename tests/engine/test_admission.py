@@ -80,3 +80,20 @@ def test_each_refused_event_has_its_own_reason():
         reasons = refused(engine, [row("TBD", "X"), *crowd, *(row(1, course, "S2") for course in "ABC")])
         assert list(reasons) == [0, 201, 204]
         assert "place in time" in reasons[0] and "more than 200 terms" in reasons[201] and "203 courses" in reasons[204]
+
+
+def test_an_erasure_that_would_miss_its_attempt_for_lack_of_a_term_is_refused():
+    def erase(course, term=None):
+        return row(term, course, type="erase")
+
+    with rulefeed.Engine(views=["courses"], attributes="programme") as engine:
+        engine.apply([row(), row(course="ART101", student="S2"), {"student": "S1", "attributes": {"programme": "CS"}}])
+        reasons = refused(engine, [erase("MATH101"), row(course="PHYS101"), erase("PHYS101"), erase("ART101")])
+        assert list(reasons) == [0, 2] and "Name the term" in reasons[0]
+        engine.apply([erase("MATH101", "Fall 2024")])
+        engine.apply([row(None, "PHYS101")])
+        engine.apply([erase("PHYS101")])  # Beside attempts with no term, it means one of those.
+        assert sorted(row[:3] for row in engine.attempts().rows()) == [
+            ("S1", "PHYS101", "Fall 2024"),
+            ("S2", "ART101", "Fall 2024"),
+        ]
