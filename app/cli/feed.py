@@ -17,7 +17,7 @@ from rulefeed.connectors.kafka.options import Connection, check_topic
 from rulefeed.connectors.kafka.topics import ensure_topic
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.sources import ItemBaskets, load
-from rulefeed.engine.errors import InputError
+from rulefeed.engine.errors import InputError, TopicError
 from rulefeed.engine.events import Events
 from rulefeed.engine.settings import EVENT_SETTINGS, Settings
 from rulefeed.live.replay import in_term_order
@@ -49,6 +49,11 @@ def feed(
     events = loaded.events if loaded.in_file_order else in_term_order(loaded.events, chosen)
     with Cluster(connection) as cluster, progress("Feeding", len(events)) as advance:
         ensure_topic(cluster, topic, partitions)
+        if cluster.is_compacted(topic):
+            raise TopicError(
+                f"{topic} is compacted, so Kafka would keep only each student's last event. Nothing was published. "
+                "Set cleanup.policy=delete on it, or name another topic."
+            )
         sink.feed(cluster, topic, _messages(events, advance), rate)
     notice(f"Published {counted(len(events), 'event')} to {topic}.")
 

@@ -91,8 +91,7 @@ class Service:
     def _serve(self, cluster: Cluster, log: Reader) -> None:
         engine, running, this_run = self._engine, self._running, self._this_run
         source = Source(cluster, running.inputs, engine.positions.get(INPUT), this_run.accept_loss)
-        compacted = [name for name in running.inputs if "compact" in cluster.settings(name).get("cleanup.policy", "")]
-        guards = Guards(engine, log, running.inputs, compacted)
+        guards = Guards(engine, log, running.inputs, list(filter(cluster.is_compacted, running.inputs)))
         publisher = Publisher(cluster, running, engine, log, this_run.resync, self._min_risk)
         self._this_run = replace(this_run, resync=False, accept_loss=False)  # Consent holds for one connection.
         if this_run.until_caught_up and self._goal is None:

@@ -116,6 +116,9 @@ class Cluster:
         described = self.admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)], config_filter="all")
         return {name: config["value"] for name, config in described["topic"][topic].items() if config["value"]}
 
+    def is_compacted(self, topic: str) -> bool:
+        return "compact" in self.settings(topic).get("cleanup.policy", "")
+
     def starts(self, partitions: Iterable[TopicPartition]) -> Offsets:
         return self._offsets(partitions, OffsetSpec.EARLIEST, IsolationLevel.READ_UNCOMMITTED)
 

@@ -88,6 +88,14 @@ def test_a_compacted_topic_whose_keys_do_not_name_rows_is_refused(site, messages
     assert len(site.attempts()) == 3
 
 
+def test_feed_publishes_nothing_to_a_compacted_topic(site):
+    pl.DataFrame(THREE).write_csv("records.csv")
+    site.configure(site.input, cleanup_policy="compact")
+    assert "is compacted" in site.shell.refusal(f"feed records.csv --brokers {site.brokers} --topic {site.input}")
+    site.run()
+    assert site.attempts() == []
+
+
 def test_a_compacted_topic_of_rows_and_tombstones(site):
     site.configure(site.input, cleanup_policy="compact,delete")
     site.send([*((key_of(row), row) for row in THREE), (key_of(THREE[1]), None), (key_of(THREE[2]), b"null")])
