@@ -226,6 +226,7 @@ class Engine:
                 _log.warning("The view %s fits again, and has resumed.", view)
 
     def _loaded(self) -> Core:
+        refuse_if_forked("An Engine")  # A child that wrote through its parent's connection could corrupt the state.
         if self._core is None:
             self._core = self._store.load(self.settings, self.views, self._rescans)
         return self._core

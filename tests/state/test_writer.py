@@ -1,5 +1,7 @@
 import os
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from unittest import mock
 
@@ -183,3 +185,24 @@ def test_an_item_is_deleted_once_the_log_has_let_go_of_its_rules(path, monkeypat
         engine.apply(pair("S1", "GONE"))
         assert rule_table(reader.current()).to_polars().equals(engine.rules().to_polars())
     assert not any(any(view[2:]) for view in verify(path))
+
+
+FORKED_WRITER = """
+import multiprocessing
+import rulefeed
+
+def work():
+    try:
+        engine.apply([{"student": "CHILD", "course": "MATH101"}])
+    except rulefeed.RulefeedError as error:
+        return str(error)
+
+with rulefeed.Engine("forked.db", ["courses"]) as engine, multiprocessing.get_context("fork").Pool(1) as pool:
+    assert "spawn" in pool.apply_async(work).get(100)
+    assert engine.checkpoint.batch == 0
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Forking is usual only on Linux.")
+def test_a_forked_child_cannot_write_through_its_parents_engine(tmp_path):
+    subprocess.run([sys.executable, "-c", FORKED_WRITER], check=True, cwd=tmp_path)
