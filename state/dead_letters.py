@@ -20,6 +20,7 @@ import orjson
 from rulefeed.engine.events import Column, Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.state.database import Database
+from rulefeed.state.records import old_times
 
 SCHEMA = [
     "CREATE TABLE unsent (turn INTEGER PRIMARY KEY, note BLOB, value BLOB)",
@@ -211,12 +212,13 @@ class DeadLetters:
 
 def migrate(sql: sqlite3.Connection) -> None:
     """From format 1, which had other names for two tables, and times in milliseconds."""
+    sql.create_function("old_time", 1, lambda time: int(old_times(time)))
     for statement in [
         "DROP INDEX mentions_by_turn",
         "ALTER TABLE mentions RENAME TO letter_students",
         "ALTER TABLE followers RENAME TO later_writes",
         "CREATE INDEX letter_students_by_turn ON letter_students (turn)",
-        "UPDATE later_writes SET time = 1000 * time",
+        "UPDATE later_writes SET time = old_time(time)",
     ]:
         sql.execute(statement)
 

@@ -14,9 +14,10 @@ from collections.abc import Collection
 
 import numpy as np
 import orjson
+from numpy.typing import ArrayLike
 
 from rulefeed.engine.events import Column, Events, Kind, concatenated
-from rulefeed.engine.kernels.arrays import Ints, grown, where
+from rulefeed.engine.kernels.arrays import Ints, Longs, grown, where
 from rulefeed.engine.records.register_table import Tails
 from rulefeed.engine.records.registers import NAMED, ROW, TIMES
 from rulefeed.engine.records.transcripts import Touched, Transcripts
@@ -36,6 +37,7 @@ SCHEMA = [
 _SEGMENT_STUDENTS = 512
 _JOURNAL_BATCHES, _JOURNAL_ROWS = 128, 200_000
 _IN_JOURNAL = -1
+_SECONDS = range(315_532_800, 2**31)  # From 1980 to 2038, as format 1 may have stored them.
 
 
 class RecordReader:
@@ -189,7 +191,7 @@ def migrate(sql: sqlite3.Connection) -> None:
     """From format 1, whose journal held events, whose attributes had no terms, and whose times were in milliseconds."""
     old_segments = sql.execute("SELECT students, profiles, sizes, rows, times FROM segments ORDER BY id").fetchall()
     journal = [_old_events(*row) for row in sql.execute("SELECT names, codes, times FROM journal ORDER BY id")]
-    erasures = sql.execute("SELECT hash, 1000 * time FROM horizons").fetchall()
+    erasures = [(key, int(old_times(time))) for key, time in sql.execute("SELECT hash, time FROM horizons").fetchall()]
     for statement in [*(f"DROP TABLE {table}" for table in ("segments", "journal", "horizons")), *SCHEMA]:
         sql.execute(statement)
     sql.executemany("INSERT INTO erasures VALUES (?, ?)", erasures)
@@ -199,7 +201,8 @@ def migrate(sql: sqlite3.Connection) -> None:
     for names, profiles, sizes, rows, times in old_segments:
         students = transcripts.numbered(orjson.loads(names))
         sizes, rows, times = unpack(sizes, np.int32), segments.structured(rows, ROW), segments.structured(times, TIMES)
-        (moments := times.view(np.int64))[:] *= 1000
+        moments = times.view(np.int64)
+        moments[:] = old_times(moments)
         attempts.append(Tails(students, np.zeros_like(sizes), sizes, rows, times if moments.any() else None))
         attributes.append(_old_attributes(transcripts, students, orjson.loads(profiles)))
     transcripts.overwrite(attempts)
@@ -209,11 +212,17 @@ def migrate(sql: sqlite3.Connection) -> None:
     records.save_all()
 
 
+def old_times(stored: ArrayLike) -> Longs:
+    """In microseconds. Format 1 took every number for milliseconds, so it stored a time in seconds as early in 1970."""
+    times = np.asarray(stored, np.int64)
+    return times * np.where((times >= _SECONDS.start) & (times < _SECONDS.stop), 10**6, 10**3)
+
+
 def _old_events(values: bytes, codes: bytes, times: bytes) -> Events:
     kind, *columns = unpack(codes, np.int32).T
     student, course, term, grade, section = map(Column, columns, orjson.loads(values))
     term = Column(np.where(kind == Kind.PROFILE, len(term.values), term.codes), [*term.values, ""])
-    return Events(kind.astype(np.uint8), student, course, term, grade, section, 1000 * unpack(times, np.int64))
+    return Events(kind.astype(np.uint8), student, course, term, grade, section, old_times(unpack(times, np.int64)))
 
 
 def _old_attributes(transcripts: Transcripts, students: Ints, stored: dict[str, list[list[str | int]]]) -> Tails:
@@ -225,7 +234,7 @@ def _old_attributes(transcripts: Transcripts, students: Ints, stored: dict[str, 
         rows["grade"][:, at] = transcripts.profiles.pairs.numbers(
             [f"{name}={value}" if value else "" for value in values]
         )
-        times["grade"][:, at] = 1000 * np.array(written, np.int64)
+        times["grade"][:, at] = old_times(written)
     is_kept = (rows["grade"] > 0) | (times["grade"] > 0)
     sizes = is_kept.sum(axis=1, dtype=np.int32)
     return Tails(students, np.zeros_like(sizes), sizes, rows[is_kept], times[is_kept] if times["grade"].any() else None)

@@ -25,16 +25,21 @@ with tempfile.TemporaryDirectory() as folder:
         engine.apply(
             [{"type": "erase", "student": "ERASED", "time": "2024-04-01"}, {"type": "erase", "student": "SWAPPED"}]
         )
+        in_seconds = {**timed, "time": 1_709_251_200}  # The same day.
+        engine.apply(
+            [{**in_seconds, "student": "SECONDS"}, {"type": "erase", "student": "GONE", "time": 1_711_929_600}]
+        )
         for _ in range(1000):  # After so many batches the published rules are copied.
             engine.apply([])
         letter = Letter(
             0, b'{"reason":"unknown grade"}', b'{"student":"LATE","course":"C1","grade":"Z"}', ["LATE"], True
         )
-        later = to_events([{"student": "LATE", "course": "C1", "grade": "B"}], engine.settings, engine.reading)
+        regrade = {"student": "LATE", "course": "C1", "grade": "B", "time": in_seconds["time"]}
+        later = to_events([regrade], engine.settings, engine.reading)
         positions = {"input": {"offsets": {"events": [7, 9]}}, "delivered": 3}
         engine.commit(later, positions=positions, mail=Mail(np.array([1]), [letter]))
         engine.apply(rows[-200:-100])
-        engine.apply([*rows[-100:], {**timed, "student": "JOURNALLED"}])
+        engine.apply([*rows[-100:], {**timed, "student": "JOURNALLED"}, {**in_seconds, "student": "NEWEST"}])
         held = {
             "attempts": engine.attempts().rows(),
             "rules": list(map(vars, engine.rules())),

@@ -65,14 +65,16 @@ def test_erasures_and_times_still_hold(path, held, on_disk):
     with rulefeed.Engine(path) as engine:
         assert b"S9999999" not in on_disk()
 
+        written, erased = ["JOURNALLED", "TIMED", "SECONDS", "NEWEST"], ["ERASED", "GONE"]
+
         def grades_after(time):
             event = {"course": "MATH101", "term": term, "grade": "F", "time": time}
-            engine.apply([{"student": student, **event} for student in ("ERASED", "JOURNALLED", "TIMED")])
+            engine.apply([{"student": student, **event} for student in written + erased])
             return {row[0]: row[4] for row in engine.attempts().rows() if row[0].isalpha() and row[1] == "MATH101"}
 
-        assert grades_after("2024-02-01") == {"JOURNALLED": "A", "TIMED": "A"}
-        assert grades_after("2024-03-15") == {"JOURNALLED": "F", "TIMED": "F"}
-        assert grades_after("2024-04-15") == {"ERASED": "F", "JOURNALLED": "F", "TIMED": "F"}
+        assert grades_after("2024-02-01") == dict.fromkeys(written, "A")
+        assert grades_after("2024-03-15") == dict.fromkeys(written, "F")
+        assert grades_after("2024-04-15") == dict.fromkeys(written + erased, "F")
 
 
 def test_dead_letters_are_kept_with_the_later_writes_of_their_students(path, held, on_disk):
@@ -83,6 +85,7 @@ def test_dead_letters_are_kept_with_the_later_writes_of_their_students(path, hel
         revived = to_events([{"student": "LATE", "course": "C1", "grade": "A"}], engine.settings, engine.reading)
         later, _ = letters.later_writes(revived, np.array([0]))
         assert [later.grade.values[code] for code in later.grade.codes] == ["B"]
+        assert later.time.tolist() == [1_709_251_200 * 10**6]
         engine.apply([{"type": "erase", "student": "LATE"}])
         assert b"LATE" not in on_disk()
 
