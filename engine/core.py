@@ -87,14 +87,14 @@ class Core:
         touched = self.transcripts.apply(events, students, places)
         self.table.learn()  # From here on the table is only read, so two cores can share it.
 
-        # 2. Count. The findings name items as the other views do, so they are judged only when those are done.
+        # 2. Count. The findings name items as the other views do, so they are named only when those are done.
         findings, summaries = self.views.get(FINDINGS), dict[str, Keyed]()
-        with meanwhile(self._add_up, change, defer_summaries, summaries, worth_it=not is_small):
+        with meanwhile(self._add_up, change, defer_summaries, summaries, worth_it=findings is not None):
             for live in self.views.values():
                 if isinstance(live, LiveView):
                     live.follow(change)
         if isinstance(findings, LiveFindings):
-            findings.judge()
+            findings.name_findings()
 
         # 3. Number what has changed.
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)

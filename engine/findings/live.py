@@ -6,6 +6,7 @@ import numpy as np
 
 from rulefeed.engine.findings.cells import Recount
 from rulefeed.engine.findings.fields import EXPECTED, Kind
+from rulefeed.engine.findings.judging import Found
 from rulefeed.engine.findings.rosters import Rosters
 from rulefeed.engine.findings.scratch import Findings, fill
 from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
@@ -28,11 +29,13 @@ class LiveFindings(Findings):
 
     suspended = None  # Its sums grow with the records alone, so it has no limit to outgrow.
     _changed: Flags  # by course: its sums have moved since it was judged
+    _unnamed: Found | None  # between `count` and `name_findings`
     _current: Rules
 
     def __init__(self, table: AttemptTable, everyone: Attempts, items: Vocabulary, published: Published | None) -> None:
         super().__init__(table, everyone, items)
         self._judge_changes()
+        self.name_findings()
         self._sent = published or Published(self._current.take(slice(0)), np.zeros(0, np.int64))
 
     def prepare(self, change: Change) -> None:
@@ -41,19 +44,23 @@ class LiveFindings(Findings):
 
     def follow(self, change: Change) -> None:
         self.count(change)
-        self.judge()
+        self.name_findings()
 
     def count(self, change: Change) -> None:
-        """It names no item, so it can run beside the other views."""
+        """Update the sums, and judge them. This names no item, so it can run beside the other views."""
         self._table.learn()
         if self._reorderings != self._table.reorderings:
             self._count_everyone(change.everyone)
         else:
             self._count_changes(change)
-
-    def judge(self) -> None:
         if self._changed.any():
             self._judge_changes()
+
+    def name_findings(self) -> None:
+        if self._unnamed:
+            self._judged, self._unnamed = self._names.rules(self._unnamed), None
+            self._objections = self._names.objections(self._judged)
+            self._current = self._judged.take(self._objections == 0) if self._objections.any() else self._judged
 
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         (sent, sent_seq), now = self._sent, self._current
@@ -135,9 +142,7 @@ class LiveFindings(Findings):
             self.add(takers, np.isin(keys, flipped) * (2 * offerings.count(keys).view(np.int8) - 1))
 
     def _judge_changes(self) -> None:
-        self._judged = self._names.rules(self._found(self._changed))
-        self._objections = self._names.objections(self._judged)
-        self._current = self._judged.take(self._objections == 0) if self._objections.any() else self._judged
+        self._unnamed = self._found(self._changed)
         self._changed[:], self._everyone = False, None
 
     def _recount(self, fresh: Recount) -> None:
