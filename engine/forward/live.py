@@ -174,8 +174,7 @@ class LiveForwardItemsets(ForwardItemsets):
         self._allowed[targets] = allowed
         self._allowed[self.everyone()] = UNLIMITED
         self._rises.reset(targets)
-        if self.is_screened:
-            self._falls.reset(targets)
+        self._falls.reset(targets)
         self._rescans.items += len(targets)
         self._rescans.rows += cases
 

@@ -38,6 +38,7 @@ class SafetyBound:
 
     def reset(self, owners: Ints) -> None:
         """These owners have just been rescanned."""
+        owners = owners[self._limits["by_change"][owners] > 0]  # Writing zeros over zeros would take memory.
         for table in self._tables():
             table[owners] = 0
 

@@ -18,11 +18,26 @@ Signs = NDArray[np.int8]
 CHUNK = 2**19
 """About so many keys are made at a time, which bounds the memory of a count from scratch."""
 
+_BLOCK = 2**14  # rows, whose copies stay in the processor's cache
+
 
 def both_sides(before: Attempts, after: Attempts) -> Attempts:
     """One table that has each student twice: first all as they were, and then all as they are."""
     starts = np.concatenate([before.starts[:-1], after.starts + before.starts[-1]])
     return Attempts(starts, *map(np.concatenate, zip(before[1:], after[1:], strict=True)))  # type: ignore[arg-type]
+
+
+def in_parts(before: Attempts, after: Attempts, rows: int) -> Iterator[tuple[Attempts, Attempts]]:
+    """Both sides of a batch, some students at a time, who have about so many rows together."""
+    students = len(after.starts) - 1
+    step = max(students * rows // (len(before.term) + len(after.term) + 1), 1)
+    for first in range(0, students, step):
+        yield _students(before, first, first + step), _students(after, first, first + step)
+
+
+def _students(attempts: Attempts, first: int, end: int) -> Attempts:
+    starts = attempts.starts[first : end + 1]
+    return Attempts(starts - starts[0], *(column[starts[0] : starts[-1]] for column in attempts[1:]))  # type: ignore[arg-type]
 
 
 def signs(starts: Longs, *traits: NDArray[Any]) -> Signs:
@@ -35,7 +50,9 @@ def signs(starts: Longs, *traits: NDArray[Any]) -> Signs:
 
 def fingerprints(*traits: NDArray[Any]) -> Words:
     """64 bits for each row of these columns of integers. Like a rule's id, they stand for the row."""
-    _mix(np.array(traits, np.int64), words := np.empty(len(traits[0]), np.uint64))
+    words = np.empty(len(traits[0]), np.uint64)
+    for start in range(0, len(words), _BLOCK):
+        _mix(np.array([trait[start : start + _BLOCK] for trait in traits], np.int64), words[start : start + _BLOCK])
     return words
 
 

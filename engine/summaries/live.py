@@ -8,12 +8,14 @@ from rulefeed.engine.kernels.arrays import Ints, Longs, grown
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.rules.counts import Keyed
+from rulefeed.engine.summaries.changes import in_parts
 from rulefeed.engine.summaries.entries import ByTable, differences, entries_of
 from rulefeed.engine.summaries.pairs import changed_pairs
 from rulefeed.engine.summaries.tables import COLUMNS
 from rulefeed.engine.summaries.tally import Tally
 
-_ROWS_AT_A_TIME = 2**15  # Their entries stay in the processor's cache.
+_ROWS_FOR_ENTRIES = 2**15  # at a time, so that their entries stay in the processor's cache
+_ROWS_FOR_PAIRS = 2**21  # at a time. More would be quicker, since they share more pairs, but take more memory.
 
 
 class _Table:
@@ -78,16 +80,10 @@ class Summaries:
 
     def _count(self, before: Attempts, after: Attempts) -> None:
         """Both have the same students."""
-        table, tables, students = self._table, self._tables, len(after.starts) - 1
-        step = max(students * _ROWS_AT_A_TIME // (len(before.term) + len(after.term) + 1), 1)
-        for first in range(0, students, step):
-            old, new = (_students(each, first, min(first + step, students)) for each in (before, after))
+        table, tables = self._table, self._tables
+        for old, new in in_parts(before, after, _ROWS_FOR_ENTRIES):
             for name, was, now in zip(ByTable._fields, entries_of(table, old), entries_of(table, new), strict=True):
                 tables[name].add(*differences(was, old.starts, now, new.starts, len(COLUMNS[name])))
-        for keys, amounts in changed_pairs(before, after, self._inside, len(table.courses)):
-            tables["pairs"].add(keys, amounts)
-
-
-def _students(attempts: Attempts, first: int, end: int) -> Attempts:
-    starts = attempts.starts[first : end + 1]
-    return Attempts(starts - starts[0], *(column[starts[0] : starts[-1]] for column in attempts[1:]))  # type: ignore[arg-type]
+        for old, new in in_parts(before, after, _ROWS_FOR_PAIRS):
+            for keys, amounts in changed_pairs(old, new, self._inside, len(table.courses)):
+                tables["pairs"].add(keys, amounts)

@@ -72,7 +72,8 @@ class Tally:
     def _grow(self) -> None:
         keys, room = self.keys, 2 * len(self._sums)
         self._index = _Index(np.full(2 * room, ABSENT, np.int32), np.empty(room, np.int64))
-        self._sums = np.concatenate([self._sums, np.zeros_like(self._sums)])
+        sums, self._sums = self._sums, np.zeros((room, self._sums.shape[1]), np.int32)
+        self._sums[: len(sums)] = sums
         _place(self._index, 0, keys, np.empty(len(keys), np.int32))
 
 
