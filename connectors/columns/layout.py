@@ -366,7 +366,7 @@ def _columns_are(names: tuple[str, ...]) -> str:
         if len(names) - len(plainly) > 1:  # A table with a column for each student has their ids in its header.
             return f"The columns are {_listing(plainly, 40)}, and {len(names) - len(plainly):,} that may be ids."
         return f"The columns are {_listing(names, 40)}."
-    return f"The {len(names)} names of the columns look like data, so they are not shown: is the header missing?"
+    return "The names of the columns look like data, so they are not shown: is the header missing?"
 
 
 def _listing(names: Sequence[str], most: int) -> str:

@@ -76,8 +76,12 @@ def remedy(frame: Any, reading: Reading) -> str:
         return "If each line is a basket with spaces between its items: --input-format dat"
     if len(columns) > 2 and len(columns[0]) and 2 * sum(_holders(each) is not None for each in columns) > len(columns):
         return "If each column is an item, held or not: --input-format one-hot"
-    is_of_records = header_score((column.name for column in columns), reading) > 1
-    return "" if is_of_records else "If each row is a basket of items: --input-format baskets"
+    header = [column.name for column in columns]
+    if header_score(header, reading) > 1:
+        return ""
+    if len(columns) > 1 and len(columns[0]) and all(map(_holds_counts, columns[1:])):
+        return "If each column counts an item, write 1 for every count, and use --input-format one-hot"
+    return f"{basket_text.item_rows_remedy(header)}\nIf each row is a whole basket: --input-format baskets".lstrip()
 
 
 def _columns(frame: Any, reading: Reading) -> list[pl.Series]:
@@ -115,7 +119,8 @@ def _by_row(columns: list[pl.Series]) -> ItemBaskets:
         return basket_text.from_pairs(*(columns[place] for place in pair))
     if (place := basket_text.list_column([column.name for column in columns])) is not None:
         return basket_text.from_written_lists(columns[place].cast(pl.String).fill_null("").to_list())
-    return baskets.from_lists(pl.DataFrame(columns).rows()).renamed(basket_text.tidy)
+    rows = basket_text.item_cells([column.name for column in columns], pl.DataFrame(columns).rows())
+    return baskets.from_lists(rows).renamed(basket_text.tidy)
 
 
 def _one_hot(columns: list[pl.Series], holders: list[Longs | None], skipped: int = 0) -> ItemBaskets:
@@ -152,6 +157,13 @@ def _held(cell: str) -> float:
         return _HELD[word] if (word := cell.strip().lower()) in _HELD else float(word)
     except ValueError:
         return np.nan
+
+
+def _holds_counts(column: pl.Series) -> bool:
+    """Whether it has only numbers, under a name that is no number."""
+    if column.dtype.is_nested() or column.name.rstrip("_").isdigit():
+        return False
+    return column.cast(pl.String).replace("", None).drop_nulls().cast(pl.Float64, strict=False).null_count() == 0
 
 
 def _holds_lists(column: pl.Series) -> bool:

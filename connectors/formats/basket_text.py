@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ _USUAL_SHARE = 0.25  # In a .dat file, a sign on fewer of the lines than this is
 _LIST_COLUMNS = {"items", "itemset", "itemsets", "itemlist", "basket", "products"}
 _ITEM_COLUMNS = {"item", "itemid", "itemname", "itemdescription", "product", "productid", "productname"}
 _BASKET_COLUMN = re.compile("tid|(?:transaction|basket|order|invoice|bill|receipt)(?:id|no|number)?")
+_EMPTY = "It is empty. Did the export fail?"
+_NUMBERED = re.compile(r"(\D*)(\d+)")
 _PADDING = {"NA", "NaN", "nan", "None"}  # R and pandas may fill short rows with these.
 
 
@@ -48,6 +51,8 @@ def spmf_names(notes: pl.Series) -> dict[str, str]:
 
 def read_baskets(data: bytes, reading: Reading, *, spaced: bool) -> ItemBaskets:
     """A `spaced` file, such as a .dat, has spaces between its items unless it plainly has another separator."""
+    if not data or data.isspace():
+        raise InputError(_EMPTY)
     lines = lines_of(data)
     if named := re.fullmatch("sep=(.)", lines[0]):  # Excel's way of naming a separator.
         return read_baskets(data.partition(b"\n")[2], replace(reading, delimiter=named[1]), spaced=False)
@@ -69,17 +74,53 @@ def from_rows(rows: Sequence[Sequence[Any]]) -> ItemBaskets:
     """A basket for each row that holds anything, and an item for each cell. A title or a header may come first."""
     filled = [row for row in rows[_title_rows(rows) :] if any(row)]
     if not filled:
-        raise InputError("It is empty. Did the export fail?")
+        raise InputError(_EMPTY)
     header, is_rectangle = [str(cell or "").strip() for cell in filled[0]], len(set(map(len, filled))) == 1
     if is_rectangle and (pair := pair_columns(header)):
         return from_pairs(*(pl.Series([row[place] for row in filled[1:]], dtype=pl.String) for place in pair))
     if is_rectangle and (place := list_column(header)) is not None:
         return from_written_lists([row[place] or "" for row in filled[1:]])
-    if _numbers_columns(header) and set(header).isdisjoint(cell for row in filled[1:] for cell in row if cell):
+    is_named = _numbers_columns(header) or (len(header) > 1 and any(_pair_places(header)))
+    if is_named and set(header[1:]).isdisjoint(cell for row in filled[1:] for cell in row[1:] if cell):
         log.info("The first row is read as a header.")
-        filled = filled[1:]
+        filled = item_cells(header, filled[1:])
     blanks = _PADDING if is_rectangle and not any(row[0] in _PADDING for row in filled) else ()
-    return baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else tidy(name))
+    found = baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else tidy(name))
+    _tell_lookalikes(found.names)
+    return found
+
+
+def _tell_lookalikes(items: list[str]) -> None:
+    """People type an item in another case or width, or with a full stop after it."""
+    first: dict[str, str] = {}
+    for item in items:
+        if (other := first.setdefault(unicodedata.normalize("NFKC", item).casefold().rstrip("."), item)) != item:
+            log.warning("Items are taken as they are written, so %r and %r are two.", other, item)
+            return
+
+
+def item_cells(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> Sequence[Sequence[Any]]:
+    """The rows under a header, without a first column that only labels them or counts their items."""
+    ids, items = _pair_places(header)
+    if _numbers_columns(header):
+        is_labelled = not _NUMBERED.fullmatch(header[0])
+    elif items or ids[1:] or (ids and (ids[0] or len({row[0] for row in rows}) < len(rows))):
+        raise InputError(f"Its header is not that of a basket on each row. {item_rows_remedy(header)}")
+    else:
+        is_labelled = bool(ids)
+    if is_labelled:
+        log.info("The first column is not read as an item.")
+    return [row[1:] for row in rows] if is_labelled else rows
+
+
+def item_rows_remedy(header: Sequence[str]) -> str:
+    """How to read a row for each item of each basket, if `header` has a usual name for one of the two columns."""
+    ids, items = _pair_places(header)
+    if not (ids or items):
+        return ""
+    basket, item = f"student={header[ids[0]] if ids else 'BASKET'}", f"course={header[items[0]] if items else 'ITEM'}"
+    options = shlex.join(["--column", basket, "--column", item])
+    return f"If each row is one item of a basket, name the two columns, with no --input-format: {options}"
 
 
 def tidy(item: str) -> str:
@@ -89,9 +130,14 @@ def tidy(item: str) -> str:
 
 def pair_columns(header: Sequence[str]) -> tuple[int, int] | None:
     """In a table with a row for each item of each basket, the places of the basket's id and of the item."""
-    ids = [place for place, name in enumerate(header) if _BASKET_COLUMN.fullmatch(plain(name))]
-    items = [place for place, name in enumerate(header) if plain(name) in _ITEM_COLUMNS]
+    ids, items = _pair_places(header)
     return (ids[0], items[0]) if len(ids) == len(items) == 1 else None
+
+
+def _pair_places(header: Sequence[str]) -> tuple[list[int], list[int]]:
+    """The places of the columns that are named as a basket's id is, and of those that are named as an item is."""
+    ids = [place for place, name in enumerate(header) if _BASKET_COLUMN.fullmatch(plain(name))]
+    return ids, [place for place, name in enumerate(header) if plain(name) in _ITEM_COLUMNS]
 
 
 def from_pairs(ids: pl.Series, items: pl.Series) -> ItemBaskets:
@@ -104,6 +150,8 @@ def from_pairs(ids: pl.Series, items: pl.Series) -> ItemBaskets:
 
 def list_column(header: Sequence[str]) -> int | None:
     """The place of a column whose name says that each of its cells is a whole basket."""
+    if _numbers_columns(header):  # Before Item 1 and Item 2, a column called Items counts them.
+        return None
     return next((place for place, name in enumerate(header) if plain(name) in _LIST_COLUMNS), None)
 
 
@@ -167,9 +215,9 @@ def _title_rows(rows: Sequence[Sequence[Any]]) -> int:
     return end
 
 
-def _numbers_columns(row: list[str]) -> bool:
-    """Whether `row` only numbers the columns, as `Item 1, Item 2` and `0, 1, 2` do. An id may come before them."""
-    parts = [re.fullmatch(r"(\D*)(\d+)", cell) for cell in row]
-    numbered = parts[1:] if parts[0] is None else parts
+def _numbers_columns(row: Sequence[str]) -> bool:
+    """Whether `row` only numbers the columns, as `Item 1, Item 2` and `0, 1, 2` do. A label may come before them."""
+    parts = list(map(_NUMBERED.fullmatch, row))
+    numbered = parts if parts and parts[0] else parts[1:]
     found = [(part[1], int(part[2]) - place) for place, part in enumerate(numbered) if part]
     return len(found) == len(numbered) > 1 and len(set(found)) == 1 and found[0][1] in (0, 1)

@@ -91,6 +91,9 @@ BY_ROW = {
     "arules.txt": '"green tea" "jam"\n"green tea"\n"jam" "rye bread" "green tea"\n',
     "arules-frame.csv": '"","items"\n"1","{green tea,jam}"\n"2","{green tea}"\n"3","{green tea,jam,rye bread}"\n',
     "numbered.csv": "Item 1,Item 2,Item 3\n" + PADDED,
+    "counted.csv": "Item(s),Item 1,Item 2,Item 3\n2,green tea,jam,\n1,green tea,,\n3,jam,rye bread,green tea\n",
+    "with-ids.csv": "Transaction ID,Bought\n7,green tea,jam\n8,green tea\n9,jam,rye bread,green tea\n",
+    "pandas-index.csv": WIDE.to_csv(),
     "pandas-wide.csv": WIDE.to_csv(index=False, na_rep="NA"),
     "pandas-lists.csv": pd.DataFrame({"items": LISTS}).to_csv(index=False),
     "arrays.json": json.dumps(LISTS),
@@ -148,6 +151,7 @@ def test_any_name_can_be_a_columns_item_and_any_value_its_absence(read):
 
 def test_a_frame_with_an_item_in_each_cell_and_a_bare_matrix(read):
     assert sets(read.load(WIDE, input_format="baskets")) == GROCERIES
+    assert sets(read.load(pd.read_csv(io.StringIO(BY_ROW["counted.csv"])), input_format="baskets")) == GROCERIES
     matrix, places = CROSSED.to_numpy(), [{"0", "1"}, {"0"}, {"0", "1", "2"}]
     assert sets(read.load(matrix)) == sets(read.load(matrix.astype(bool))) == places
     assert sets(read.load(matrix.tolist(), input_format="one-hot")) == places
@@ -185,6 +189,33 @@ def test_a_refusal_names_the_option_that_reads_the_file(read, name, text, option
     assert sets(read.load(text, name=name, input_format=option)) == expected
 
 
+@pytest.mark.parametrize("named", [None, "baskets"])
+@pytest.mark.parametrize(
+    ("header", "offered", "columns"),
+    [
+        ("Member,itemDescription,Day", "student=BASKET --column course=itemDescription", "Member itemDescription"),
+        ("InvoiceNo,Article,Day", "student=InvoiceNo --column course=ITEM", "InvoiceNo Article"),
+    ],
+)
+def test_a_row_for_each_item_is_never_taken_for_a_basket(read, header, offered, columns, named):
+    text = f"{header}\n1,TEA,Mon\n1,JAM,Mon\n2,TEA,Tue\n"
+    assert f"--column {offered}" in read.refusal(text, input_format=named)
+    typed = [f"{role}={name}" for role, name in zip(["student", "course"], columns.split(), strict=True)]
+    assert read(text, "student course", column=typed) == [("1", "TEA"), ("1", "JAM"), ("2", "TEA")]
+
+
+def test_a_table_of_counts_is_not_offered_as_rows_of_items(read):
+    for source in (2 * CROSSED, (2 * CROSSED).to_csv()):
+        assert read.refusal(source).endswith("write 1 for every count, and use --input-format one-hot")
+    assert read.refusal("1,2,3\n4,5,6\n").endswith("--input-format baskets")
+
+
+@pytest.mark.parametrize("other", ["Tea", "tea.", "\uff54ea", "teas"])
+def test_items_that_look_alike_stay_apart_with_a_warning(read, caplog, other):
+    assert sets(read.load(f"tea,jam\n{other}\n", input_format="baskets")) == [{"tea", "jam"}, {other}]
+    assert (f"'tea' and '{other}' are two" in caplog.text) == (other != "teas")
+
+
 def test_a_named_delimiter_settles_any_doubt(read):
     assert sets(read.load("age=[1,5) x\n", name="a.dat", delimiter="space")) == [{"age=[1,5)", "x"}]
     assert read("student:course\nS1:M\n", "student course", delimiter=":") == [("S1", "M")]
@@ -198,6 +229,7 @@ def test_a_named_delimiter_settles_any_doubt(read):
         (ONE_HOT + "1,0\n", "one-hot", "Line 5 is bad"),
         (ONE_HOT.partition("\n")[2], "one-hot", "needs a header"),
         ('tea,"jam\ntea\n', "baskets", "unclosed quote"),
+        ("\n", "dat", "It is empty"),
         ("1 2 -1 3 -1 -2\n", "dat", "rulefeed sequences"),
     ],
 )
