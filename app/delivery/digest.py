@@ -24,8 +24,16 @@ PAGES = {".txt": "text", ".html": "html", ".htm": "html"}
 
 _COUNTS = ("count", "antecedent_count", "expected")  # A finding has changed if one of these has.
 _FIGURES = (*_COUNTS, "excess")
-_HEADINGS = ("New shifts in one term", "New findings", "Changed", "No longer found")
-_CAUTION = "Expected: of students of similar standing, or in earlier terms. These are associations, not causes."
+_HEADINGS = (
+    "New shifts in one term",
+    "New findings",
+    "Changed, the most unexpected first",
+    "No longer found, as they stood",
+)
+_KEY = (
+    "DFW is a D, an F or a withdrawal. Expected is the rate of students of similar standing.",
+    "For a shift, it comes from the course's previous offerings. These are associations, not causes.",
+)
 
 
 class _Section(NamedTuple):
@@ -82,7 +90,7 @@ class Digest(Ordered):
             blocks.append(
                 f"<h3>{heading}</h3>\n<ul>\n{entries}</ul>" + f"\n<p>and {left_out:,} more</p>" * bool(left_out)
             )
-        return "\n".join([*blocks, f"<p><small>{self._footer()}</small></p>"])
+        return "\n".join([*blocks, f"<p><small>{html.escape(self._footer())}</small></p>"])
 
     def _sections(self) -> Iterable[_Section]:
         for (place,), rows in self.to_polars().group_by(_section(), maintain_order=True):
@@ -91,7 +99,9 @@ class Digest(Ordered):
             yield _Section(f"{_HEADINGS[place]} ({len(rows):,})", lines, len(rows) - len(shown))
 
     def _footer(self) -> str:
-        return f"{_CAUTION}\n" * bool(len(self)) + f"This goes up to seq {self.seq}."
+        return "\n".join(
+            [*_KEY * bool(len(self)), f"This goes up to seq {self.seq}, from which the next digest can go on."]
+        )
 
 
 def digest(

@@ -1,6 +1,10 @@
 """The alerts topic holds exactly what `alerts` gives, and has each alert once."""
 
+import shlex
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -157,6 +161,23 @@ def test_a_crash_at_each_step_gives_each_alert_once(site, advisers, records, ste
     after = advisers.check()
     raised = [(each["student"], each["course"]) for each in advisers.read() if each["op"] == "raised"]
     assert len(raised) == len(set(raised)) and before.keys() - after.keys() and after.keys() - before.keys()
+
+
+def test_a_real_process_that_is_killed_gives_each_alert_once(site, advisers, records):
+    """Each time it dies as the next enrolments arrive, wherever in the commit that falls."""
+    line = site.line(f"{advisers.options} --batch-size 50").replace("--until-caught-up", "")
+    rows = enrolments(records[1])
+    for part in range(2):
+        with subprocess.Popen([Path(sys.executable).with_name("rulefeed"), *shlex.split(line)]) as process:
+            try:
+                site.send(rows[2 * part :: 4])
+                site.wait_for(sum(len(rows[sent::4]) for sent in range(2 * part + 1)))
+                site.until(lambda: site.read(advisers.topic))
+                site.send(rows[2 * part + 1 :: 4])
+            finally:
+                process.kill()
+    advisers.run()
+    advisers.check()
 
 
 def test_what_happened_while_it_was_down_is_made_up_for(site, advisers, records):
