@@ -95,18 +95,20 @@ def tell_if_none_match(reading: Reading, events: int) -> None:
 
 
 def _unread_roles(layout: Layout) -> Iterator[tuple[str, str]]:
-    """The unread columns whose names suggest a status or a type, each with that role."""
+    """The unread columns whose names suggest a status, a type or a person's role, each with that word."""
     for name in layout.unread if not layout.preset else ():
         role = "status" if plain(name).endswith("status") else plain(name)
-        if role in ("status", "type") and role not in layout.columns:
+        if role in ("status", "type", "role") and role not in layout.columns:
             yield name, role
 
 
 def _warn_unread(source: str, name: str, role: str) -> None:
+    remedy = f"If it marks drops, add --column {shlex.quote(f'{role}={name}')}"
+    if role == "role":
+        remedy = f"If it marks teachers, name the students' role, as in --where {shlex.quote(f'{name}=student')}"
     log.warning(
-        "%s: the column %r is not read, so every row counts as an enrolment. "
-        "If it marks drops, add --column %s; if not, --ignore %s.",
-        *(source, name, shlex.quote(f"{role}={name}"), shlex.quote(name)),
+        "%s: the column %r is not read, so every row counts as an enrolment. %s; if not, --ignore %s.",
+        *(source, name, remedy, shlex.quote(name)),
     )
 
 

@@ -62,6 +62,14 @@ def test_a_type_column_makes_a_stream_unless_it_means_something_else(read, caplo
     assert "the column 'type' is not read" in caplog.text
 
 
+def test_a_column_of_roles_is_pointed_out_until_it_is_used(read, caplog):
+    text = "student,course,Role\nS1,M,Student\nT1,M,Teacher"
+    assert read(text, "student", where="Role=student") == [("S1",)]
+    assert "not read" not in caplog.text
+    assert len(read(text)) == 2
+    assert "--where Role=student" in caplog.text
+
+
 def test_a_status_column_is_pointed_out_and_read_on_request(read, caplog):
     text = "student,course,Status\nS1,M,Dropped\nS2,M,Late"
     assert read(text, "kind") == [("row",), ("row",)]
