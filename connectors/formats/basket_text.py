@@ -83,7 +83,7 @@ def from_rows(rows: Sequence[Sequence[Any]]) -> ItemBaskets:
     is_named = _numbers_columns(header) or (len(header) > 1 and any(_pair_places(header)))
     if is_named and set(header[1:]).isdisjoint(cell for row in filled[1:] for cell in row[1:] if cell):
         log.info("The first row is read as a header.")
-        filled = item_cells(header, filled[1:])
+        filled = list(item_cells(header, filled[1:]))
     blanks = _PADDING if is_rectangle and not any(row[0] in _PADDING for row in filled) else ()
     found = baskets.from_lists(filled).renamed(lambda name: "" if name in blanks else tidy(name))
     _tell_lookalikes(found.names)
