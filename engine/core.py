@@ -27,6 +27,8 @@ from rulefeed.engine.vocabulary import Vocabulary
 FEW_EVENTS = 2000
 """A batch is cheaper to mine afresh if it has more events than this, and than a fortieth of the stored rows."""
 
+_HUGE_BATCH = 250_000  # events. After a smaller batch of a backfill, the next is quicker for finding the memory free.
+
 
 class Batch(NamedTuple):
     """All that a batch changed."""
@@ -99,7 +101,7 @@ class Core:
         # 3. Number what has changed.
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
         batch = Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
-        if not is_small and not backfill:
+        if not is_small and (not backfill or len(events) > _HUGE_BATCH):
             del change
             _return_free_memory()
         return batch

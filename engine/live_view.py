@@ -214,6 +214,8 @@ class LiveView:
         self._mined, self._suspension = _Mined(itemsets, watchlist, CountTracker(watchlist)), None
         if live and itemsets.students:
             self._load_kernels()
+        elif not live and isinstance(itemsets, LiveForwardItemsets):
+            itemsets.drop_cases()
 
     def _load_kernels(self) -> None:
         """Follow a batch of nobody, so that the first real one does not wait for its kernels to load."""

@@ -12,12 +12,14 @@ from rulefeed.engine.findings.scratch import Findings, fill
 from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct, grown
 from rulefeed.engine.live_view import Change, Sizes
-from rulefeed.engine.records.attempts import Attempts, AttemptTable
+from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
 from rulefeed.engine.rules.counts import ExactCounts, written_out
-from rulefeed.engine.summaries.changes import Signs, both_sides, signs
+from rulefeed.engine.summaries.changes import Signs, both_sides, in_parts, signs
 from rulefeed.engine.summaries.tally import joined_key, split_key
 from rulefeed.engine.vocabulary import Vocabulary
+
+_ROWS_AT_A_TIME = 2**20  # of a batch's attempts, which bounds the memory that it takes
 
 
 class LiveFindings(Findings):
@@ -115,31 +117,40 @@ class LiveFindings(Findings):
 
     def _count_changes(self, change: Change) -> None:
         students, before, after = change.students, change.before, change.after
-        table, offerings, both = self._table, self._offerings, both_sides(before, after)
-        takers = takers_of(table, both, np.concatenate([self._attributes, attributes_of(table, students, after)]))
-        was_any, is_any = np.diff(takers.starts).astype(bool).reshape(2, -1)
-        self._students += int(is_any.sum() - was_any.sum())
+        table, offerings, parts = self._table, self._offerings, in_parts(before, after, _ROWS_AT_A_TIME)
         self._attempts += len(after.course) - len(before.course)
 
-        # 1. Find which offerings count, before and after.
-        keys, middle, known = takers.offerings(), takers.starts[len(students)], len(offerings.tally)
-        counted_before = offerings.count(keys[:middle])
-        offerings.add(table, both, sign := signs(both.starts, both.course, both.term, both.grade))
+        # 1. Find which offerings count now.
+        known = len(offerings.tally)
+        for part, old, new in parts:
+            both = both_sides(old, new)
+            offerings.add(table, both, sign := signs(both.starts, both.course, both.term, both.grade))
+            if len(rows := np.flatnonzero(sign[len(old.course) :])):
+                self._rosters.add(new.course[rows], new.term[rows], students[part][new.holders()[rows]])
+        if len(self._rosters) > 2 * self._attempts:
+            self._list_everyone(change.everyone)
         offerings.window.count(before, -1)
         offerings.window.count(after, 1)
         flipped = offerings.settle(table.ranks)
-        counts = np.append(counted_before, offerings.count(keys[middle:]))
-        if len(self._rosters) > 2 * self._attempts:
-            self._list_everyone(change.everyone)
-        elif len(rows := np.flatnonzero(sign[len(before.course) :])):
-            self._rosters.add(after.course[rows], after.term[rows], students[after.holders()[rows]])
 
         # 2. Count the batch's own takers, and then the others of the offerings that have flipped. A new one has none.
-        self.add(takers, signs(takers.starts, takers.fingerprints, counts, *takers.attributes.T) * counts)
+        for part, old, new in parts:
+            self._count_own_takers(students[part], old, new)
         if len(flipped := flipped[offerings.tally.find(flipped) < known]):
             listed = map(self._rosters.students, *(each.tolist() for each in split_key(flipped)))
             keys = (takers := self._takers(np.setdiff1d(np.concatenate(list(listed)), students))).offerings()
             self.add(takers, np.isin(keys, flipped) * (2 * offerings.count(keys).view(np.int8) - 1))
+
+    def _count_own_takers(self, students: Ints, before: Attempts, after: Attempts) -> None:
+        """These students are the next of those whose attributes were noted."""
+        table, middle = self._table, np.count_nonzero(before.marked(FIRST))
+        attributes = np.concatenate([self._attributes[:middle], attributes_of(table, students, after)])
+        takers, self._attributes = takers_of(table, both_sides(before, after), attributes), self._attributes[middle:]
+        was_any, is_any = np.diff(takers.starts).astype(bool).reshape(2, -1)
+        self._students += int(is_any.sum() - was_any.sum())
+        keys = takers.offerings()
+        counts = np.append(self._offerings.counted_before(keys[:middle]), self._offerings.count(keys[middle:]))
+        self.add(takers, signs(takers.starts, takers.fingerprints, counts, *takers.attributes.T) * counts)
 
     def _judge_changes(self) -> None:
         self._unnamed = self._found(self._changed)

@@ -27,6 +27,7 @@ class Offerings:
     def __init__(self, settings: Settings) -> None:
         self.tally, self.window = Tally(2), Window(settings, FIRST)
         self._counts: Flags = np.zeros(1, bool)  # by row of the tally, and then False for an offering that has none
+        self._counted_before = self._counts
 
     def add_students(self, table: AttemptTable, attempts: Attempts) -> None:
         self.add(table, attempts, np.ones(len(attempts.course), np.int8))
@@ -47,8 +48,11 @@ class Offerings:
 
     def count(self, offerings: Longs) -> Flags:
         """Whether each counted when `settle` was last called."""
-        rows = self.tally.find(offerings)
-        return self._counts[np.minimum(rows, len(self._counts) - 1)]
+        return self._flags(self._counts, offerings)
+
+    def counted_before(self, offerings: Longs) -> Flags:
+        """Whether each counted until then."""
+        return self._flags(self._counted_before, offerings)
 
     def settle(self, ranks: Ints) -> Longs:
         """Judge every offering by what has been added. Returns those that have begun or ceased to count."""
@@ -58,5 +62,8 @@ class Offerings:
         new = are_complete(*split_key(keys), pending, marked, ranks)
         if not (inside := self.window.inside(ranks)).all():
             new &= inside[keys.astype(np.int32)]
-        self._counts = np.append(new, False)
+        self._counted_before, self._counts = self._counts, np.append(new, False)
         return keys.compress(old != new)
+
+    def _flags(self, by_row: Flags, offerings: Longs) -> Flags:
+        return by_row[np.minimum(self.tally.find(offerings), len(by_row) - 1)]

@@ -97,6 +97,10 @@ class LiveForwardItemsets(ForwardItemsets):
             self.track(search(plan, self._store.filed, courses, self._room, only).found)
         return self.buffers.size > known
 
+    def drop_cases(self) -> None:
+        """Free their memory. Nothing can be updated or searched afterwards."""
+        del self._store
+
     def is_stale(self) -> bool:
         """Whether the view must be mined afresh, as a test has grown looser than was assumed, or had better be."""
         if self.is_screened and self.large_items() < self._fewest_items:

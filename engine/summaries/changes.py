@@ -27,16 +27,18 @@ def both_sides(before: Attempts, after: Attempts) -> Attempts:
     return Attempts(starts, *map(np.concatenate, zip(before[1:], after[1:], strict=True)))  # type: ignore[arg-type]
 
 
-def in_parts(before: Attempts, after: Attempts, rows: int) -> Iterator[tuple[Attempts, Attempts]]:
-    """Both sides of a batch, some students at a time, who have about so many rows together."""
+def in_parts(before: Attempts, after: Attempts, rows: int) -> list[tuple[slice, Attempts, Attempts]]:
+    """A batch, some students at a time, who have about so many rows together: which they are, and both their sides."""
     students = len(after.starts) - 1
     step = max(students * rows // (len(before.term) + len(after.term) + 1), 1)
-    for first in range(0, students, step):
-        yield _students(before, first, first + step), _students(after, first, first + step)
+    if step >= students:
+        return [(slice(None), before, after)]
+    parts = (slice(first, first + step) for first in range(0, students, step))
+    return [(part, _students(before, part), _students(after, part)) for part in parts]
 
 
-def _students(attempts: Attempts, first: int, end: int) -> Attempts:
-    starts = attempts.starts[first : end + 1]
+def _students(attempts: Attempts, part: slice) -> Attempts:
+    starts = attempts.starts[part.start : part.stop + 1]
     return Attempts(starts - starts[0], *(column[starts[0] : starts[-1]] for column in attempts[1:]))  # type: ignore[arg-type]
 
 

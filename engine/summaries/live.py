@@ -81,9 +81,9 @@ class Summaries:
     def _count(self, before: Attempts, after: Attempts) -> None:
         """Both have the same students."""
         table, tables = self._table, self._tables
-        for old, new in in_parts(before, after, _ROWS_FOR_ENTRIES):
+        for _, old, new in in_parts(before, after, _ROWS_FOR_ENTRIES):
             for name, was, now in zip(ByTable._fields, entries_of(table, old), entries_of(table, new), strict=True):
                 tables[name].add(*differences(was, old.starts, now, new.starts, len(COLUMNS[name])))
-        for old, new in in_parts(before, after, _ROWS_FOR_PAIRS):
+        for _, old, new in in_parts(before, after, _ROWS_FOR_PAIRS):
             for keys, amounts in changed_pairs(old, new, self._inside, len(table.courses)):
                 tables["pairs"].add(keys, amounts)

@@ -72,7 +72,8 @@ def named(name, key, transcripts):
 @pytest.mark.parametrize("seed", range(4))
 def test_readers_hold_the_sums_of_the_records(seed, monkeypatch):
     monkeypatch.setattr(changes, "CHUNK", 200)
-    monkeypatch.setattr(live, "_ROWS_AT_A_TIME", 60)
+    monkeypatch.setattr(live, "_ROWS_FOR_ENTRIES", 60)
+    monkeypatch.setattr(live, "_ROWS_FOR_PAIRS", 150)
     draw, settings, transcripts = random.Random(seed), Settings(min_count=3), Transcripts()
     table, held = AttemptTable(settings, transcripts), defaultdict(dict)
     summaries = Summaries(table, table.everyone())
