@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from rulefeed.advising.advice import Advice
+from rulefeed.advising.catalogue import did_you_mean
 from rulefeed.advising.paths import Paths, courses_held
 from rulefeed.advising.reasons import ASSOCIATIONS, Explainer, lists
 from rulefeed.advising.risks import FUTURE, Forecaster, Prospects
-from rulefeed.advising.typed import Entry, Names, Transcript, TranscriptReader, near_names
+from rulefeed.advising.typed import Entry, Names, Transcript, TranscriptReader, course_names
 from rulefeed.engine.errors import InputError, SettingsError
 from rulefeed.engine.kernels.jit import interpreted
-from rulefeed.engine.lists import entries
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.records.courses import canonical
 from rulefeed.engine.records.grades import Grading
@@ -26,6 +26,7 @@ from rulefeed.state.reader import Reader
 
 TOP, MOST = 5, 100  # courses for one student
 CITED = 3  # rules for one course
+_LACKING = 3  # prerequisites that a flag names
 
 _FIELDS = ("id", "view", *SIDES, *COUNTS, "confidence", "base_rate", "lift")
 
@@ -104,7 +105,7 @@ class Adviser:
             raise SettingsError(f"--top is a number of courses from 1 to {MOST}, not {top!r}.")
         if planned is not None and offered is not None:
             raise SettingsError("--planned names the courses already. Leave out --offered.")
-        listed = _listed(planned or offered or ())
+        listed = course_names(catalogue, planned or offered or ())
         named = {
             catalogue.known(typed) or canonical(typed, catalogue.settings.case_sensitive): None for typed in listed
         }
@@ -137,8 +138,13 @@ class Adviser:
         chosen = pl.DataFrame({"student": np.arange(students, dtype=np.int32)}).join(
             plan, how="cross", maintain_order="left_right"
         )
+        # The prerequisites with the fewest takers come first, as they are the closest to the course.
         lacks = pl.lit(catalogue.names).gather("before")
-        lacking = self._paths.lacking(held, chosen).with_columns(lacks=lacks).group_by(keys).agg(pl.col("lacks").sort())
+        lacking = self._paths.lacking(held, chosen).with_columns(
+            lacks=lacks, takers=pl.lit(pl.Series(catalogue.takers)).gather("before")
+        )
+        lacking = lacking.group_by(keys).agg(pl.col("lacks").sort_by("takers", "lacks"))
+        more = pl.col("lacks").list.len().cast(pl.Int64) - _LACKING
         chosen = chosen.join(held, on=keys, how="left", maintain_order="left").join(
             lacking, on=keys, how="left", maintain_order="left"
         )
@@ -148,7 +154,11 @@ class Adviser:
             pl.when("is_under_way", ~pl.col("is_passed")).then(
                 pl.lit("It is on the transcript already, with no grade.")
             ),
-            pl.format("It is far ahead: nearly all of its takers first took {}.", pl.col("lacks").list.join(", ")),
+            pl.format(
+                "It is far ahead: nearly all of its takers first took {}{}.",
+                pl.col("lacks").list.head(_LACKING).list.join(", "),
+                pl.when(more > 0).then(pl.format(" and {} more", more)).otherwise(pl.lit("")),
+            ),
             pl.when(pl.lit(pl.Series(~catalogue.offered)).gather("course") & (pl.col("course") > 0)).then(
                 pl.lit("Nobody took it in the last year.")
             ),
@@ -162,9 +172,8 @@ class Adviser:
         )
 
     def _unknown(self, name: str) -> str:
-        near = near_names(self._catalogue, name)
-        return "The records have no such course, or too few took it." + f" Did you mean {' or '.join(near)}?" * bool(
-            near
+        return (
+            f"The records have no such course, or too few took it. {did_you_mean(self._catalogue.near(name))}".strip()
         )
 
     def _explained(
@@ -196,9 +205,3 @@ class Adviser:
             risks=lists(findings, forecast.prospect, forecast.finding, len(chosen)),
             note=pl.repeat(ASSOCIATIONS, len(chosen), dtype=pl.String),
         )
-
-
-def _listed(names: Names) -> list[str]:
-    if isinstance(names, str):
-        return entries(names.translate(str.maketrans("\n\t;", ",,,")))
-    return [name for each in names if (name := str(each).strip())]

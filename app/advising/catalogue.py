@@ -6,6 +6,7 @@ the wrong column. In the frames a count under `min_count` is null, and so is any
 
 import re
 from collections import Counter
+from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
 from typing import Any, NamedTuple, Self
@@ -33,6 +34,10 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 
 class UnknownCourse(SettingsError):
     pass
+
+
+def did_you_mean(near: list[str]) -> str:
+    return f"Did you mean {' or '.join(near)}?" if near else ""
 
 
 class Sums(NamedTuple):
@@ -145,10 +150,18 @@ class Catalogue:
     def found(self, typed: str) -> str:
         """As `known`. A course that too few hold is refused in the same words as one that is absent."""
         if (name := self.known(typed)) is None:
+            remedy = did_you_mean(self.near(typed)) or "Check its spelling."
             raise UnknownCourse(
-                f"The records have no course {typed!r}, or too few took it for it to be shown. Check its spelling."
+                f"The records have no course {typed!r}, or too few took it for it to be shown. {remedy}"
             )
         return name
+
+    def near(self, typed: str) -> list[str]:
+        """Up to three courses that may have been meant. Swapped characters are the usual slip, so those come alone."""
+        wanted = folded(typed)
+        close = get_close_matches(wanted, self._by_folded_name, 20, 0.7)
+        swapped = [spelling for spelling in close if sorted(spelling) == sorted(wanted)]
+        return [name for spelling in swapped or close for name in self._by_folded_name[spelling]][:3]
 
     def containing(self, text: str) -> list[str]:
         """The courses that a search for this text finds."""

@@ -4,19 +4,19 @@ Text is read word by word, so it does not matter whether commas, colons, tabs or
 grade. The longest run of words that names something wins.
 """
 
+import csv
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from difflib import get_close_matches
-from itertools import islice
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.advising.catalogue import Catalogue
+from rulefeed.advising.catalogue import Catalogue, did_you_mean
 from rulefeed.engine.errors import InputError, LimitError
+from rulefeed.engine.lists import entries as separated
 from rulefeed.engine.records import terms
 from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, WEAK, Attempts
-from rulefeed.engine.records.courses import folded
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.term_labels import canonical, dated, season_of
 
@@ -27,10 +27,18 @@ OTHER = "other"
 """It stands for a course that the records lack, whose grade should still count toward the student's standing."""
 
 MOST_WORDS = 2000
+_MOST_CHARACTERS = 100_000
 _LONGEST_NAME = 12  # words
 _MOST_PROBLEMS = 10
 _WORD = re.compile(r"\d,\d+(?![^\s,;])|[^\s,;:=|\"“”]+")  # A decimal comma stays inside its number.
 _GRADE_HEADINGS = ("grade", "mark", "result", "score")
+_BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)]) +")
+_FILLERS = ("and", "&", "-", "\N{EN DASH}", "\N{EM DASH}")
+
+# What looks like a course's code is never passed over, even if the records lack it: it may be a mistyped course.
+_CODE = re.compile(r"[^\W\d_]{2,8}[ -]?\d{2,4}[^\W\d_]?\b")
+_NEXT_ENTRY = re.compile(rf"{_CODE.pattern}|[^\s=]+=")
+_BETWEEN_CODES = re.compile(rf"(?<=\d) +(?:and +)?(?={_CODE.pattern})")
 
 
 class Entry(NamedTuple):
@@ -64,11 +72,24 @@ def listing(entries: list[Entry]) -> str:
     )
 
 
-def near_names(catalogue: Catalogue, typed: str) -> list[str]:
-    """Those with the same characters come first, as two that changed places are the usual slip."""
-    names, wanted = {folded(name): name for name in catalogue.numbers}, folded(typed)
-    near = get_close_matches(wanted, names, 20, 0.7)
-    return [names[name] for name in sorted(near, key=lambda name: sorted(name) != sorted(wanted))[:3]]
+def course_names(catalogue: Catalogue, names: Names) -> list[str]:
+    """The names in a typed list of courses, whether or not the records have them. Codes need only a space between."""
+    if not isinstance(names, str):
+        return [name for each in names if (name := str(each).strip())]
+    cells = separated(names.translate(str.maketrans("\n\t;", ",,,")))
+    return [name for cell in cells for name in ([cell] if catalogue.known(cell) else _BETWEEN_CODES.split(cell))]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), [])]
+
+
+def _grade_column(headings: list[str]) -> int | None:
+    """Among several, such as a midterm grade and a final one, the final or the plain one wins. None if unclear."""
+    columns = [at for at, heading in enumerate(headings) if heading.endswith(_GRADE_HEADINGS)]
+    finals = [at for at in columns if "final" in headings[at]]
+    plain = [at for at in columns if headings[at] in _GRADE_HEADINGS]
+    return next((each[0] for each in (columns, finals, plain) if len(each) == 1), None)
 
 
 class _Words:
@@ -92,11 +113,12 @@ class _Words:
         return None
 
     def skip_cell(self) -> None:
-        """Go on past the next comma, semicolon or tab, or to the end of the line."""
+        """Go on past the next comma, semicolon or tab, or to what looks like another entry, or to the line's end."""
         self.place += 1
-        while self and not re.search(
-            "[,;\t]", self._line[self._words[self.place - 1].end() : self._words[self.place].start()]
-        ):
+        while self:
+            end, start = self._words[self.place - 1].end(), self._words[self.place].start()
+            if re.search("[,;\t]", self._line[end:start]) or _NEXT_ENTRY.match(self._line, start):
+                return
             self.place += 1
 
 
@@ -109,8 +131,9 @@ class TranscriptReader:
         """Attributes are allowed, and left out, as they never enter a student's advice."""
         if isinstance(taken, Mapping):
             taken = [f"{name}={'' if grade is None else grade}" for name, grade in taken.items()]
-        lines = [line for line in (taken.splitlines() if isinstance(taken, str) else map(str, taken)) if line.strip()]
-        if sum(len(_WORD.findall(line)) for line in lines) > MOST_WORDS:
+        given = taken.splitlines() if isinstance(taken, str) else map(str, taken)
+        lines = [_BULLET.sub("", line) for line in given if line.strip()]
+        if sum(len(_WORD.findall(line)) for line in lines) > MOST_WORDS or sum(map(len, lines)) > _MOST_CHARACTERS:
             raise LimitError(f"A typed transcript has {MOST_WORDS:,} words at most. Check what was pasted.")
         entries: list[Entry] = []
         if problems := list(islice(self._read(self._tidied(lines), entries), _MOST_PROBLEMS)):
@@ -148,16 +171,26 @@ class TranscriptReader:
 
     def _tidied(self, lines: list[str]) -> list[str]:
         """Rows from a spreadsheet may have a heading, titles and credits too. Those are left out."""
-        delimiter = next((each for each in "\t;," if lines and each in lines[0]), "\t")
-        headings = [cell.strip().casefold().endswith(_GRADE_HEADINGS) for cell in (lines or [""])[0].split(delimiter)]
-        if len(headings) > 1 and any(headings) and not self._course_in(lines[0].split(delimiter)):
-            return [self._row(line.split(delimiter), headings.index(True)) or line for line in lines[1:]]
-        return [(line.count("\t") > 1 and self._row(line.split("\t"), None)) or line for line in lines]
+        if not lines:
+            return lines
+        delimiter = next((each for each in "\t;," if each in lines[0]), "\t")
+        first, *rows = (_cells(line, delimiter) for line in lines)
+        headings = [cell.casefold() for cell in first]
+        if len(first) > 1 and any(each.endswith(_GRADE_HEADINGS) for each in headings) and not self._course_in(first):
+            column = _grade_column(headings)
+            return [self._row(row, column) or line for row, line in zip(rows, lines[1:], strict=True)]
+        if len(first) > 1 and len(rows) == 1 and all(map(self._course, first)) and not self._course_in(rows[0]):
+            # A gradebook has the courses in one row, and their grades under them.
+            return [", ".join(pair) for pair in zip_longest(first, rows[0], fillvalue="")]
+        return [(line.count("\t") > 1 and self._row(_cells(line, "\t"), None)) or line for line in lines]
 
     def _row(self, cells: list[str], grade_column: int | None) -> str | None:
         """A row as its course, its grade and its term, if it plainly has one course and one grade."""
-        cells = [cell.strip() for cell in cells]
-        if len(courses := self._course_in(cells)) != 1:
+        courses = self._course_in(cells)
+        if grade_column is None or not courses:
+            codes = ((at, cell) for at, cell in enumerate(cells) if _CODE.fullmatch(cell) and not self._term(cell))
+            courses |= {cell: slice(at, at + 1) for at, cell in codes if not self._course(cell)}
+        if len(courses) != 1:
             return None
         [(course, own)] = courses.items()
         rest = cells[: own.start] + cells[own.stop :]
@@ -189,7 +222,7 @@ class TranscriptReader:
                         heading = term
                 elif words.take(lambda text: text if text in self._catalogue.attributes else None, 3):
                     words.skip_cell()
-                else:
+                elif not words.take(lambda text: text if text.casefold() in _FILLERS else None, 1):
                     words.skip_cell()
                     yield self._problem(
                         words.since(start), entries[-1] if is_open and len(entries) > on_this_line else None
@@ -198,10 +231,15 @@ class TranscriptReader:
                     is_open = False
 
     def _course(self, text: str) -> str | None:
-        return self._catalogue.known(text.strip()) or (OTHER if text.casefold() == OTHER else None)
+        """`MATH101 B` is a course and its grade, even where the records have a course MATH101B too."""
+        known, text = self._catalogue.known, text.strip()
+        course = known(text) or known(re.sub(r"(?<=[^\W\d])-(?=\d)", " ", text))
+        if course and " " not in course and len(parts := text.rsplit(maxsplit=1)) == 2:
+            return None if known(parts[0]) and self._grade(parts[1]) else course
+        return course or (OTHER if text.casefold() == OTHER else None)
 
     def _grade(self, text: str) -> str | None:
-        text = text.strip("()")
+        text = text.removesuffix(".").strip("()")
         return self._bands.get(text.casefold()) or (text.upper() if text and self._grading.knows(text) else None)
 
     def _term(self, text: str) -> str | None:
@@ -221,10 +259,13 @@ class TranscriptReader:
             return Problem(text, f"The grade {text!r} has no course before it. Write it as in 'MATH101=B,CS101'.", [])
         if self._grade((words := name.split())[-1]) and len(words) > 1:
             name = name.removesuffix(words[-1]).strip()
-        if near := near_names(self._catalogue, name):
-            return Problem(name, f"The records have no course {name!r}. Did you mean {' or '.join(near)}?", near)
+        if near := self._catalogue.near(name):
+            return Problem(name, f"The records have no course {name!r}. {did_you_mean(near)}", near)
         if ungraded and len(text) <= 4:
             scale = f"this state's scale. Use one that is, or {', '.join(self._grading.bands)}"
             return Problem(text, f"The grade {text!r} of {ungraded.course} is not on {scale}.", [])
+        if ungraded and not _CODE.match(text):
+            remedy = "Leave out titles and credits, or paste the rows from a spreadsheet."
+            return Problem(text, f"{text!r} after {ungraded.course} is neither a grade nor a course. {remedy}", [])
         lacking = f"The records have no course {name!r}, or too few took it for it to be shown."
         return Problem(name, f"{lacking} To count its grade alone, write '{OTHER}' for its name.", [])

@@ -1,3 +1,4 @@
+import re
 import runpy
 from collections import Counter, defaultdict
 from itertools import pairwise
@@ -197,6 +198,11 @@ def test_the_cited_counts_are_those_of_the_very_next_term(small_campus):
         "Course\tTitle\tCredits\tFinal grade\nMATH 101\tCalculus A\t4\tB+\nBIOL 101\tA\t3\tF\nCS 101\tProgramming\t3\t",
         "course,term,grade\nMATH101,Fall 2019,B+\nBIOL101,Fall 2019,F\nCS101,Spring 2020,",
         "Fall 2019\nMATH101 B+\nBIOL101 F\nSpring 2020: CS101",
+        "1. MATH-101 - B+\n2. BIOL-101 - F\n• CS-101",
+        "MATH101 B+ and BIOL101 F. CS101",
+        'Course,Title,Credits,Grade\nMATH101,"Calculus, I",4,B+\nBIOL101,Cells,3,F\nCS101,Programming,3,',
+        "Course\tSection\tMidterm grade\tFinal grade\nMATH101\tLEC01\tA\tB+\nBIOL101\tLEC02\tC\tF\nCS101\tLEC01\tB\t",
+        "MATH101\tBIOL101\tCS101\nB+\tF\t",
     ],
 )
 def test_a_transcript_is_understood_however_it_is_typed(small_campus, text):
@@ -217,13 +223,31 @@ def test_a_transcript_is_understood_however_it_is_typed(small_campus, text):
         ("MATH101=B, MTAH201=A", "MTAH201", "MATH201"),
         ("math 101 b, mtah 201 a", "mtah 201", "MATH201"),
         ("MATH101 B A", "A", None),
+        ("MATH101\tB\tMTAH201", "MTAH201", "MATH201"),
+        ("MATH101\tCalculus\t4\tB\nMTAH201\tAlgebra\t4\tA", "MTAH201", "MATH201"),
+        ("MATH101 B\nCS101 Programming 3.0 A", "Programming 3.0 A", None),
     ],
 )
 def test_half_a_transcript_gets_no_advice(small_campus, text, problem, suggestion):
     with pytest.raises(rulefeed.InputError, match="Understood: MATH101 B") as refusal:
         small_campus[2].typed(text)
     [(found, _, suggestions)] = refusal.value.problems
-    assert (found, next(iter(suggestions), None)) == (problem, suggestion)
+    assert (found, suggestions) == (problem, [suggestion] if suggestion else [])
+
+
+def test_neither_a_longer_name_nor_an_attribute_swallows_part_of_a_transcript(shell):
+    rows = [row | {"mode": "night"} for row in [*ROWS, *group("lab", 20, ["MATH101B=A"])]]
+    state = stored(rows, attributes="mode")
+    for text in ("MATH101 B, MATH101B A", "MATH101\tB\nMATH 101B\tA", "mode=late night MATH101=B MATH101B=A"):
+        understood = rulefeed.advise(state, taken=text).understood
+        assert [(entry.course, entry.grade) for entry in understood] == [("MATH101", "B"), ("MATH101B", "A")]
+
+
+def test_a_plan_needs_no_commas_and_names_only_the_closest_prerequisites(small_campus):
+    adviser = small_campus[2]
+    near, far = adviser.advise(adviser.typed("MATH101=B"), planned="math 102 and MATH401")
+    assert (near.course, near.flags, far.course) == ("MATH102", [], "MATH401")
+    assert re.fullmatch(r"It is far ahead: .* first took (MATH3\d\d,? ){3}and \d+ more\.", far.flags[0])
 
 
 def test_a_course_from_elsewhere_counts_toward_the_standing(small_campus):
