@@ -27,7 +27,7 @@ class Answers:
 
     @cached_property
     def courses(self) -> pl.DataFrame:
-        return bottlenecks(self.catalogue)
+        return bottlenecks(self.catalogue).with_columns(expected_rate=pl.col("expected") / pl.col("graded"))
 
     @cached_property
     def network(self) -> Network:

@@ -152,4 +152,4 @@ def _paths(catalogue: Catalogue, course: str, *, is_earlier: bool) -> RuleTable:
     sides = np.column_stack([np.ones_like(partner), 2 + np.arange(len(partner))][order]) * [1, -1]
     sizes = [np.full_like(count, takers[number]), takers[partner]][order]
     counts = np.column_stack([count, *sizes, np.full_like(count, takers[0])])
-    return RuleTable([Rules("next", sides.astype(np.int32), counts, items)])
+    return RuleTable([Rules("next", sides.astype(np.int32), counts, items)]).with_measures("confidence_low")

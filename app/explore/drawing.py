@@ -1,5 +1,6 @@
 """The network as a picture: SVG that needs no script, style sheet or font of its own."""
 
+from itertools import cycle
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -56,8 +57,11 @@ def svg(network: Network, top: int = DRAWN, width: int | None = None) -> str:
         shared = f"{counted(link['count'], 'student')}, {percent(link['weight'])} of those who took either"
         SubElement(line, "title").text = xml_text(f"{link['source']} and {link['target']}: {shared}")
     sized = courses.with_columns(radius=4 + 8 * (pl.col("students") / pl.col("students").max()).sqrt())
+    # Colours go to the clusters in the picture alone, so that two of them share one only when there are many.
+    colours = dict(zip(courses["clusters"].list.first().unique(maintain_order=True), cycle(_CLUSTER_COLOURS)))
     for course in sized.reverse().iter_rows(named=True):
-        _node(root, course, places[course["course"]], course["course"] == network.centre)
+        name = course["course"]
+        _node(root, course, places[name], colours[course["clusters"][0]], name == network.centre)
     height = _legend(root, summary, width, inner_height + 2 * _MARGIN)
     root.set("viewBox", f"0 0 {width} {height:.0f}")
     return tostring(root, "unicode")
@@ -80,7 +84,7 @@ def _line(root: Element, strength: str, *ends: float) -> Element:
     return SubElement(root, "line", corners | _STROKES[strength], opacity="0.5")
 
 
-def _node(root: Element, course: dict[str, Any], place: Floats, is_centre: bool) -> None:
+def _node(root: Element, course: dict[str, Any], place: Floats, colour: str, is_centre: bool) -> None:
     name, radius, cluster = xml_text(course["course"]), course["radius"], course["clusters"][0]
     node = SubElement(root, "g", {"data-course": name, "transform": f"translate({place[0]:.1f} {place[1]:.1f})"})
     SubElement(node, "title").text = f"{name}: {counted(course['students'], 'student')}, cluster {cluster}"
@@ -89,7 +93,6 @@ def _node(root: Element, course: dict[str, Any], place: Floats, is_centre: bool)
         SubElement(
             node, "circle", {"r": f"{radius + 5:.1f}", "fill": "white", "stroke": "#1b2433", "stroke-width": "3"}
         )
-    colour = _CLUSTER_COLOURS[(cluster - 1) % len(_CLUSTER_COLOURS)]
     SubElement(node, "circle", {"r": f"{radius:.1f}", "fill": colour, "stroke": "white", "stroke-width": "1.5"})
     halo = {"stroke": "white", "stroke-width": "4", "stroke-linejoin": "round", "paint-order": "stroke"}
     label = SubElement(

@@ -23,10 +23,11 @@ from rulefeed.results.tables import RuleTable
 
 ROWS = 5
 
-_HEADINGS = {
-    "earlier": "Where a weak earlier result carries over",
-    "together": "Courses that go badly in the same term",
-    "attribute": "Groups of students who do worse",
+_KINDS = {  # a heading, and what the section holds
+    "shift": ("What changed in {term}", "Courses that went much worse, or much better, than before."),
+    "earlier": ("Where a weak earlier result carries over", "One course's result raises the risk in a later one."),
+    "together": ("Courses that go badly in the same term", "Students who take both at once do worse in the second."),
+    "attribute": ("Groups of students who do worse", "They do worse in one course than similar students."),
 }
 
 
@@ -37,9 +38,12 @@ def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
     sections = [_bottlenecks(courses, rows)]
     if fields.NAME in catalogue.now.views:
         found = attention(catalogue)
-        kinds = [kind for kind in _HEADINGS if kind != "attribute" or catalogue.attributes]
-        sections.insert(0, _findings(f"What changed in {term or 'the last term'}", found["shift"], least, rows))
-        sections += [_findings(_HEADINGS[kind], found[kind], least, rows) for kind in kinds]
+        shifts, *others = (
+            _findings(heading.format(term=term or "the last term"), about, found[kind], least, rows)
+            for kind, (heading, about) in _KINDS.items()
+            if kind != "attribute" or catalogue.attributes
+        )
+        sections = [shifts, *sections, *others]
     else:
         sections.append(_risks(catalogue, rows))
     students = counted(catalogue.students, "student") if catalogue.students else f"Fewer than {least:,} students"
@@ -53,17 +57,17 @@ def report(catalogue: Catalogue, title: str, rows: int = ROWS) -> str:
 
 def _bottlenecks(courses: pl.DataFrame, rows: int) -> str:
     first = courses.head(rows)
-    note = "The courses after which most students who had DFW never came back."
+    note = "The courses that lose the most students: those who had DFW in them, and never enrolled again."
     lines = ([_text(cell(course)) for cell in CELLS.values()] for course in first.iter_rows(named=True))
     return _section("Bottlenecks", note if len(first) else "No course has enough results.", _table(CELLS, lines))
 
 
-def _findings(heading: str, findings: RuleTable, least: int, rows: int) -> str:
+def _findings(heading: str, about: str, findings: RuleTable, least: int, rows: int) -> str:
     safe = RuleTable([_discreet(part, least) for part in findings.parts])
     shown = safe.top(rows, "excess").to_polars()
     items = "".join(f"<li><p>{_sentence(row)}</p>{_gauge(row)}" for row in shown.iter_rows(named=True))
     note = _tally("finding", len(shown), len(safe), len(findings), least)
-    return _section(heading, note, items and f"<ul>{items}</ul>")
+    return _section(heading, f"{about} {note}", items and f"<ul>{items}</ul>")
 
 
 def _risks(catalogue: Catalogue, rows: int) -> str:

@@ -164,6 +164,9 @@ def test_by_an_attribute_a_small_group_is_not_taken_for_no_effect(shell, view):
     assert "first_gen=Y" in (screen := shell.ok(f"{line} --plot groups.png").out) and "S1234567" not in screen
     assert [row["count"] for row in shell.records(f"{line} --per-term") if row["term"] == "2"] == [180, None, 60, None]
     assert "no value of 'cohort'" in shell.refusal(f"history '{RISKS[view]}' --state s.db --by cohort")
+    if view == "findings":
+        own = f"first_gen=N => {RISKS[view].split()[-1]}"
+        assert "another attribute" in shell.refusal(f"history '{own}' --state s.db --by first_gen")
 
 
 def test_per_term_of_what_is_taken_later_follows_each_terms_takers_of_the_antecedent(transcripts, tmp_path):

@@ -62,6 +62,18 @@ def test_the_picture_keeps_names_as_text_and_apart(shell, school):
     assert MARKUP in places and len(set(places.values())) == len(places) == 7
 
 
+def test_the_clusters_in_a_picture_have_colours_of_their_own(shell):
+    """There are fewer colours than clusters, and the two most taken are the first and the tenth."""
+    sizes = [(30, 4), *[(10, 3)] * 8, (40, 2)]
+    with rulefeed.Engine("ten.db", ["courses"]) as engine:
+        for name, (students, courses) in zip("ABCDEFGHIJ", sizes, strict=True):
+            engine.apply(group(name, students, [f"{name}{number}=A" for number in range(courses)]))
+    shell.ok("network --state ten.db --top 6 --output ten.svg")
+    nodes = ElementTree.parse("ten.svg").iterfind("{*}g")
+    colours = {(node.get("data-course")[0], node.find("{*}circle").get("fill")) for node in nodes}
+    assert len(colours) == len({colour for _, colour in colours}) == 2
+
+
 def test_the_report_masks_small_groups_and_loads_nothing(shell):
     with rulefeed.Engine("school.db", ["outcomes"], case_sensitive=True) as engine:
         engine.apply(ROWS)

@@ -42,6 +42,14 @@ def test_search_sort_history_and_a_course(page, engine):
     expect(page.locator("section", has_text="What leads to it")).to_contain_text("112 of 112")
 
 
+def test_a_mistyped_course_gets_the_near_name_and_one_with_no_finding_its_risk_by_standing(page):
+    page.goto("/#course?name=MTAH102")
+    expect(page.get_by_role("alert")).to_contain_text("Did you mean MATH102?")
+    page.goto("/#course?name=ART101")
+    expect(page.locator("main")).to_contain_text("No factor stands out")
+    expect(page.locator("tbody tr", has_text="No earlier result")).to_contain_text("20% 20 of 100")
+
+
 def test_a_filter_means_what_was_typed_or_shows_nothing(page, engine, client):
     page.goto("/#rules")
     sure = len(engine.rules().filter(min_confidence=0.8))
@@ -69,8 +77,9 @@ def test_a_filter_means_what_was_typed_or_shows_nothing(page, engine, client):
 def test_back_reload_and_a_shared_address_keep_the_place(page):
     page.set_viewport_size({"width": 1200, "height": 500})
     page.goto("/#rules")
-    page.get_by_role("button", name="Next").click()
+    page.get_by_role("button", name="Go on to 26").click()
     settled(page)
+    expect(page.locator(".bar b")).to_be_in_viewport()
     shown, address = page.locator(".bar b").inner_text(), page.url
     assert shown.startswith("26–")
     page.locator("tbody a.course").last.scroll_into_view_if_needed()

@@ -1,5 +1,7 @@
 """The questions that people bring, on a campus with planted effects."""
 
+import re
+
 import polars as pl
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -8,6 +10,8 @@ from playwright.sync_api import expect
 from school import ROWS, group
 
 import rulefeed
+from rulefeed.advising.catalogue import Catalogue
+from rulefeed.explore.report import report
 from rulefeed.results.display import sentence
 from rulefeed.web.server import serving
 
@@ -44,6 +48,9 @@ def test_the_front_page_leads_with_shifts_bottlenecks_and_findings(page, campus_
     expect(names).to_have_text(courses["course"].to_list()[5:10])
     bottlenecks.get_by_role("button", name="Excess").click()
     expect(names).to_have_text(courses.sort(-pl.col("excess"), nulls_last=True)["course"].to_list()[:5])
+    bottlenecks.get_by_role("button", name="Expected").click()
+    by_expected = courses.sort(-pl.col("expected") / pl.col("graded"), nulls_last=True)
+    expect(names).to_have_text(by_expected["course"].to_list()[:5])
     assert not (results := Axe().run(page)).violations_count, results.generate_report()
 
     section(page, "Courses that go badly in the same term").get_by_role("link", name="All of this kind").click()
@@ -69,11 +76,31 @@ def test_a_course_has_its_terms_findings_split_and_feeders(page, campus_state):
     shares = [f"{row.count} of {row.antecedent_count}" for row in split]
     expect(risks.locator(".part tbody td:nth-child(2) small")).to_have_text(shares)
     assert len(shares) == 2
+    intervals = [f"{row.confidence_low:.0%} to {row.confidence_high:.0%}" for row in split]
+    expect(risks.locator(".part tbody td:nth-child(3) small")).to_have_text(intervals)
 
     expect(section(page, "What leads to it").locator("tbody a").first).to_have_text("MATH101")
     expect(section(page, "Where it raises the risk")).to_contain_text("had DFW in MATH201")
     settled(page)
     assert not (results := Axe().run(page)).violations_count, results.generate_report()
+
+
+def test_a_finding_about_an_attribute_is_not_split_by_it(page, campus_state):
+    finding = rulefeed.rules(campus_state[0], kind="attribute")[0]
+    page.goto(f"/#course?name={finding.course}")
+    row = section(page, "What raises the risk").locator("tbody tr", has_text="first_gen=Y")
+    expect(row).to_be_visible()
+    expect(row.get_by_role("button")).to_have_count(0)
+
+
+def test_the_report_prints_on_two_pages_and_fits_a_narrow_screen(page, campus_state):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(report(Catalogue.of(campus_state[0]), "Review"))
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    name = page.locator("td").first
+    lines = "cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length }"
+    assert name.evaluate(lines) == 1
+    assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 2
 
 
 def test_a_history_marks_when_the_rule_held_and_outlives_it(browser, state, access):

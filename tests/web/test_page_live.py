@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from browsers import tab
+from browsers import settled, tab
 from playwright.sync_api import expect
 from school import group
 
@@ -97,6 +97,22 @@ def test_a_page_opened_in_an_outage_fills_in_afterwards(browser, engine, state, 
         with serving(state, Access(port=urlsplit(url).port, token="")):
             expect(page.locator("tbody")).to_contain_text("MATH101")
             expect(page.locator("#status")).to_contain_text("Live")
+
+
+def test_a_page_that_was_busy_itself_does_not_blame_the_server(page):
+    page.goto("/#courses")
+    settled(page)
+    page.evaluate("""() => {
+        const status = document.querySelector("#status");
+        window.kinds = [];
+        new MutationObserver(() => kinds.push(status.className)).observe(status, { attributes: true });
+    }""")
+    with page.expect_request("**/api/health?after=*"):
+        pass
+    page.evaluate("for (const end = Date.now() + 4500; Date.now() < end; );")
+    with page.expect_response("**/api/health?after=*"):
+        pass
+    assert page.evaluate("kinds") == []
 
 
 def test_a_server_that_hangs_is_not_called_live(page):

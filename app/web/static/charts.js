@@ -49,6 +49,7 @@ export function scatter(points, onpick) {
   const logs = points.lift.map(Math.log2);
   const [least, most] = [Math.min(...logs), Math.max(...logs)];
   const ticks = [0, 1 / 3, 2 / 3, 1].map((part) => least + part * (most - least));
+  const isWide = Math.max(...points.support) > 30 * Math.min(...points.support); // too wide for a label at 2 and 5
   const side = (items) => items.map(literal).join(" &amp; ");
   const colorbar = {
     title: { text: "Lift" },
@@ -75,7 +76,7 @@ export function scatter(points, onpick) {
   };
   return chart("The support and confidence of the rules in the list", {
     traces: [trace],
-    xaxis: { title: { text: "Support" }, type: "log", dtick: "D2", tickformat: "~%" },
+    xaxis: { title: { text: "Support" }, type: "log", dtick: isWide ? 1 : "D2", tickformat: "~%" },
     yaxis: { title: { text: "Confidence" }, autorangeoptions: { clipmin: 0, clipmax: 1.03 } },
     onpick,
   });
@@ -92,6 +93,8 @@ export function trend(rows, names) {
   const error_y = { array: reach("high"), arrayminus: reach("low"), color: "#93abdf", thickness: 1.5, width: 0 };
   const shade = { type: "rect", yref: "paper", y0: 0, y1: 1, fillcolor: "#fdf2d7", line: { width: 0 }, layer: "below", name: names.marked };
   const marked = rows.flatMap((row, place) => (row.marked ? [place] : []));
+  const step = Math.ceil(rows.length / (innerWidth < 640 ? 3 : 5));
+  const tickvals = x.filter((_, place) => (rows.length - 1 - place) % step === 0); // The latest term is always named.
   return chart(`${names.rate} and ${names.usual.toLowerCase()}, term by term`, {
     traces: [
       { name: names.rate, x, y: column("rate"), error_y, mode: "lines+markers", line: { color: BLUE, width: 2.5 }, cliponaxis: false },
@@ -99,7 +102,7 @@ export function trend(rows, names) {
       rows.some((row) => row.pooled) && { name: "Small terms pooled", x, y: column("pooled"), mode: "markers", marker: { color: BLUE, symbol: "circle-open" } },
     ].filter(Boolean),
     shapes: marked.map((place, nth) => ({ ...shade, x0: place - 0.5, x1: place + 0.5, showlegend: !nth })),
-    xaxis: { type: "category", showgrid: false, tickangle: 0, nticks: innerWidth < 640 ? 3 : 6, range: [-0.5, rows.length - 0.5] },
+    xaxis: { type: "category", showgrid: false, tickangle: 0, tickvals, range: [-0.5, rows.length - 0.5] },
     yaxis: { rangemode: "tozero" },
     hovermode: "x unified",
     legend: { orientation: "h", y: 1.02, yanchor: "bottom" },

@@ -1,20 +1,21 @@
 // One course: how it goes term by term, what raises the risk in it, and what comes before and after it.
 import { trend } from "./charts.js";
 import { AGAINST_EXPECTED, FINDING, RULE, amount, courseLink, gauge, link, percent, ruleQuery, share } from "./format.js";
-import { split } from "./history.js";
+import { split, splitsOf } from "./history.js";
 import { html } from "./lit-html.js";
 import { answered, card, empty, figures, heading, pagedList, table, tag, when } from "./parts.js";
 import { amend, ask, parameter, state } from "./store.js";
 
 const FEEDERS = [
   { title: "Earlier course", cell: (rule) => courseLink(rule.antecedent[0]) },
-  { title: "Takers who had it", sort: "count", cell: (rule) => share(rule.count, rule.consequent_count) },
-  { title: "Its students who came", sort: "confidence", cell: (rule) => share(rule.count, rule.antecedent_count) },
+  { title: "Share of this course", sort: "count", cell: (rule) => share(rule.count, rule.consequent_count) },
+  { title: "Share of that course", sort: "confidence", cell: (rule) => share(rule.count, rule.antecedent_count) },
 ];
+// Every rule here has the same antecedent, so its lift rises with its share of the later course.
 const FOLLOWERS = [
   { title: "Later course", cell: (rule) => courseLink(rule.consequent[0]) },
-  { title: "Takers who went on to it", sort: "count", cell: (rule) => share(rule.count, rule.antecedent_count) },
-  { title: "Its students from here", cell: (rule) => share(rule.count, rule.consequent_count) },
+  { title: "Share of this course", sort: "count", cell: (rule) => share(rule.count, rule.antecedent_count) },
+  { title: "Share of that course", sort: "lift", cell: (rule) => share(rule.count, rule.consequent_count) },
 ];
 
 const pointOf = (row) => ({ term: row.term, rate: row.dfw_rate, low: row.low, high: row.high, usual: row.graded && row.expected / row.graded });
@@ -50,15 +51,14 @@ const byStanding = ({ standings }) =>
 
 /** One finding at a time may be split by an attribute. */
 function findings(name) {
-  const attributes = state.health?.attributes ?? [];
   const button = (rule, by) => html`
     <button aria-pressed=${rule.id === parameter("split") && by === parameter("by")} @click=${() => amend({ split: rule.id, by })}>${by}</button>`;
-  const splitting = { title: "Split by", cell: (rule) => attributes.map((by) => button(rule, by)) };
+  const splitting = { title: "Split by", cell: (rule) => splitsOf(rule.antecedent).map((by) => button(rule, by)) };
   const after = (rules) => rules.filter((rule) => rule.id === parameter("split"))
     .map((rule) => html`<div class="part">${split(ruleQuery(rule), parameter("by"))}</div>`);
-  const none = "Nothing raises the risk beyond the students' general standing. The risk by standing is above.";
-  const columns = attributes.length ? [...FINDING, splitting] : FINDING;
-  return card("What raises the risk", "Findings about its results, beyond what the takers' standing explains.",
+  const none = "No factor stands out beyond the students' general standing. Risk by standing, above, shows who is most at risk.";
+  const columns = state.health?.attributes.length ? [...FINDING, splitting] : FINDING;
+  return card("What raises the risk", "Who does worse in it than takers of the same standing, and any term that went much worse or better than those before.",
     listed(name, "findings", { columns, sort: "excess", noun: "finding", none, after }));
 }
 
@@ -77,11 +77,11 @@ function sections(course) {
     <div class="pair">${byTerm(course)}${byStanding(course)}</div>
     ${when(keeps("findings"), () => html`
       ${findings(name)}
-      ${card("Where it raises the risk", "Findings about other courses in which this one is the factor.",
+      ${card("Where it raises the risk", "Courses that go worse after a weak result in this one, or in the same term as this one.",
         listed(name, "consequences", { columns: FINDING, sort: "excess", noun: "finding" }))}`)}
     <div class="pair">
-      ${card("What leads to it", "The courses that most of its takers had in an earlier term.", listed(name, "leads_to", { ...paths, columns: FEEDERS }))}
-      ${card("What follows it", "The courses that most of its takers go on to.", listed(name, "follows", { ...paths, columns: FOLLOWERS }))}
+      ${card("What leads to it", "The courses that its takers most often had in an earlier term.", listed(name, "leads_to", { ...paths, columns: FEEDERS }))}
+      ${card("What follows it", "The courses that its takers most often go on to.", listed(name, "follows", { ...paths, columns: FOLLOWERS }))}
       ${when(keeps("outcomes") && !keeps("findings"), () => html`
         ${card("What raises the risk", "Earlier results after which more of its takers get DFW.", listed(name, "raises_risk", rules))}
         ${card("What lowers the risk", "Earlier results after which more of its takers get the best grades.", listed(name, "lowers_risk", rules))}`)}

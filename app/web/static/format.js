@@ -57,13 +57,15 @@ export const citation = (rule) => (rule.kind
 
 const signed = (count) => `${count < -0.5 ? "−" : "+"}${amount(Math.round(Math.abs(count)))}`;
 
-/** A rate with its interval, and a tick at the rate to compare it with, on a scale from 0 to 100%. */
-export function gauge({ rate, low, high, usual }) {
+export const interval = ({ low, high }) => `${percent(Math.max(low, 0))} to ${percent(Math.min(high, 1))}`;
+
+/** A rate with its interval, and a tick at the rate to compare it with, on a scale from 0 to 100%. The verdict colours it. */
+export function gauge({ rate, low, high, usual, verdict = low > usual ? "higher" : high < usual ? "lower" : "" }) {
   if (rate == null || usual == null) return "";
   const at = (ratio) => `${100 * Math.min(Math.max(ratio, 0), 1)}%`;
-  const label = `${percent(rate)}, with a 95% interval from ${percent(Math.max(low, 0))} to ${percent(Math.min(high, 1))}, against ${percent(usual)}`;
+  const label = `${percent(rate)}, with a 95% interval from ${interval({ low, high })}, against ${percent(usual)}`;
   return html`
-    <svg class="gauge ${low > usual ? "higher" : high < usual ? "lower" : ""}" role="img" aria-label=${label}>
+    <svg class="gauge" data-verdict=${verdict} role="img" aria-label=${label}>
       <title>${label}</title>
       <line class="scale" x2="100%" y1="50%" y2="50%"></line>
       <line class="usual" x1=${at(usual)} x2=${at(usual)} y2="100%"></line>
@@ -90,6 +92,6 @@ export const FINDING = [
 /** For a course, an offering or a standing. */
 export const AGAINST_EXPECTED = [
   { title: "DFW", sort: "dfw_rate", cell: (row) => share(row.dfw, row.graded) },
-  { title: "Expected", cell: (row) => (row.expected == null ? "–" : percent(row.expected / row.graded)) },
+  { title: "Expected", sort: "expected_rate", cell: (row) => (row.expected == null ? "–" : percent(row.expected / row.graded)) },
   { title: "Excess", sort: "excess", cell: (row) => (row.excess == null ? "–" : signed(row.excess)) },
 ];

@@ -1,6 +1,6 @@
 // One rule or finding: term by term, and split by an attribute.
 import { trend } from "./charts.js";
-import { FIGURES, gauge, percent, sentence } from "./format.js";
+import { FIGURES, gauge, interval, percent, sentence } from "./format.js";
 import { html } from "./lit-html.js";
 import { answered, card, choice, controls, empty, heading, table, tag, when } from "./parts.js";
 import { ask, parameter, state } from "./store.js";
@@ -10,7 +10,7 @@ const NAMING = ["id", "view", "antecedent", "consequent"];
 /** A finding is compared with what was expected, and any other rule with its base rate. */
 function pointOf(row) {
   const usual = row.kind ? (row.expected == null ? null : row.expected / row.antecedent_count) : row.base_rate;
-  return { term: row.term, rate: row.confidence, low: row.confidence_low, high: row.confidence_high, usual, marked: row.held };
+  return { term: row.term, rate: row.confidence, low: row.confidence_low, high: row.confidence_high, usual, verdict: row.verdict, marked: row.held };
 }
 
 const namesOf = (row) => (row.kind ? { rate: "DFW", usual: "Expected" } : { rate: "Confidence", usual: "Base rate" });
@@ -20,9 +20,9 @@ function columnsOf(rule) {
   const expected = { title: "Expected", cell: (row) => (pointOf(row).usual == null ? "–" : percent(pointOf(row).usual)) };
   return [
     { ...confidence, title: namesOf(rule).rate },
-    { title: "95% interval", cell: (row) => gauge(pointOf(row)) },
+    { title: "95% interval", cell: (row) => when(row.confidence_high, () => html`${gauge(pointOf(row))}<small>${interval(pointOf(row))}</small>`) },
     ...(rule.kind ? [expected] : others),
-    { title: "Against the others", cell: (row) => row.verdict },
+    { title: rule.kind ? "Against similar students" : "Against the others", cell: (row) => row.verdict },
   ];
 }
 
@@ -36,9 +36,13 @@ function held(terms) {
   return `It ${terms.at(-1).held ? "has held" : "held"} ${new Intl.ListFormat("en").format(runs)}${terms.at(-1).held ? "" : ", and no longer does"}.`;
 }
 
+/** The state's attributes, but for any that the rule is about, since all its students have one value of that. */
+export const splitsOf = (antecedent) =>
+  (state.health?.attributes ?? []).filter((name) => !antecedent.some((item) => item.startsWith(`${name}=`)));
+
 export function split(rule, by) {
   return answered(ask("split", "history", [...rule, ["by", by]]), ({ words, values }) => html`
-    <p class="note">${sentence({ words })}, by ${by}:</p>
+    <p class="note">${sentence({ words })}. All terms together, by ${by}:</p>
     ${values.length ? table([{ title: by, cell: (row) => row.value ?? "The rest" }, ...columnsOf(values[0])], values) : empty("No value has enough students.")}`);
 }
 
@@ -56,9 +60,9 @@ function byTerm({ words, terms: all }) {
 
 export function rule() {
   const named = [...state.parameters].filter(([name]) => NAMING.includes(name));
-  const attributes = state.health?.attributes ?? [];
+  const attributes = splitsOf(state.parameters.getAll("antecedent"));
   return html`
-    ${heading("History", "A rule's counts at the end of each term, and the terms in which it held.")}
+    ${heading("History", "A rule term by term. It held in a term if it passed every test on the records up to then.")}
     ${controls(
       choice("Count", "per_term", { "": "All students so far", 1: "Each term's takers alone" }),
       when(attributes.length, () => choice("Split by", "by", Object.fromEntries([["", "Nothing"], ...attributes.map((each) => [each, each])]))))}

@@ -8,7 +8,7 @@ const CHIPS = 6; // courses named for each cluster in the list
 const LINKS = [
   { title: "Courses", cell: (row) => html`${courseLink(row.source)} and ${courseLink(row.target)} ${tag(row.strength)}` },
   { title: "Took both", sort: "count", cell: (row) => amount(row.count) },
-  { title: "Of either", sort: "weight", cell: (row) => percent(row.weight) },
+  { title: "Of those who took either", sort: "weight", cell: (row) => percent(row.weight) },
 ];
 
 const isNarrow = () => innerWidth < 640;
@@ -56,7 +56,7 @@ export function network() {
   const focus = course ? html`${courseLink(course)} and its neighbours` : narrowing.cluster && `cluster ${narrowing.cluster}`;
   const lead = focus
     ? html`Only ${focus}. ${link("Show all", "network")}`
-    : "Two courses are linked by the share of those who took either that took both.";
+    : "Courses are linked when they share students. Of those who took either course, the more who took both, the stronger the link.";
   return html`
     ${heading("Network", lead)}
     ${controls(

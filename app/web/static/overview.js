@@ -20,12 +20,12 @@ export function overview() {
   const hasFindings = health.views.some(({ view }) => view === "findings");
   const students = health.students ? counted(health.students, "student") : `Fewer than ${amount(health.min_count)} students`;
   return html`
-    ${heading("What needs attention", `${students} in ${counted(health.courses, "course")}, each compared with students of the same standing.`)}
+    ${heading("What needs attention", `${students} in ${counted(health.courses, "course")}. DFW is a D, an F or a withdrawal. Similar students had the same mean grade until then.`)}
     ${when(!hasFindings, () => html`<p class="notice">This state keeps no findings. Add that view with <code>replay --view</code> to see what changed and what raises a risk.</p>`)}
     ${when(hasFindings, () => findings("shift", `What changed in ${health.graded_term ?? "the last term"}`, "Courses that went much worse, or much better, than in their previous offerings."))}
-    ${card("Bottlenecks", "The courses after which most students who had DFW never came back.", courseList({ prefix: "courses.", rows: ROWS }))}
+    ${card("Bottlenecks", "The courses that lose the most students: those who had DFW in them, and never enrolled again.", courseList({ prefix: "courses.", rows: ROWS }))}
     ${when(hasFindings, () => html`
-      ${findings("earlier", "Where a weak earlier result carries over", "Beyond what the students' standing explains.")}
-      ${findings("together", "Courses that go badly in the same term", "")}
-      ${when(health.attributes.length, () => findings("attribute", "Groups of students who do worse", ""))}`)}`;
+      ${findings("earlier", "Where a weak earlier result carries over", "A weak result in the first course raises the risk in the second, beyond what standing explains.")}
+      ${findings("together", "Courses that go badly in the same term", "Students who take both at once do worse in the second than its other takers.")}
+      ${when(health.attributes.length, () => findings("attribute", "Groups of students who do worse", "They do worse in one course than its other takers of the same standing."))}`)}`;
 }

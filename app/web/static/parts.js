@@ -54,6 +54,8 @@ export function courseField(label, name) {
     <datalist id="${name}-names">${offered.map((row) => html`<option value=${row.course}></option>`)}</datalist>`;
 }
 
+const LONG_LIST = 12; // rows, past which the way on is repeated at the end
+
 // Tables. A column has a `title`, a `cell` that shows a row, and perhaps the field to `sort` by.
 
 /** On a narrow screen each cell shows its column's title. */
@@ -96,9 +98,21 @@ export function pagedList({ prefix = "", rows: limit, sort: usualSort = "", noun
       ${turn("Next", offset + limit < matching, offset + limit)}`;
   }
 
+  function onward(matching) {
+    const next = offset + limit;
+    const turn = ({ target }) => {
+      const section = target.closest("section");
+      section.scrollIntoView();
+      section.querySelector("button").focus();
+      turnTo(next);
+    };
+    return when(limit > LONG_LIST && next < matching, () => html`
+      <button class="onward" @click=${turn}>Go on to ${amount(next + 1)}–${amount(Math.min(next + limit, matching))}</button>`);
+  }
+
   return {
     query: { sort, reverse, offset, limit },
     show: (columns, rows, matching, end = nothing) => html`
-      <div class="bar">${pager(matching)}<span class="end">${end}</span></div>${table(columns, rows, head)}`,
+      <div class="bar">${pager(matching)}<span class="end">${end}</span></div>${table(columns, rows, head)}${onward(matching)}`,
   };
 }

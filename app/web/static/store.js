@@ -29,8 +29,8 @@ class Refusal extends Error {
 }
 
 /** The answer to one request, as JSON or else as text. */
-export async function fetched(path, { body, signal, patience = PATIENCE_MS } = {}) {
-  const limits = [AbortSignal.timeout(patience), signal].filter(Boolean);
+export async function fetched(path, { body, signal }) {
+  const limits = [AbortSignal.timeout(PATIENCE_MS), signal];
   const response = await fetch(`api/${path}`, { method: body ? "POST" : "GET", body, signal: AbortSignal.any(limits) });
   const isJson = response.headers.get("Content-Type") === "application/json";
   const answer = await (isJson ? response.json() : response.text());

@@ -14,6 +14,7 @@ from rulefeed.engine.analyses.history.items import Glossary, Rule
 from rulefeed.engine.analyses.past import Past, Survey, Term
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME as FINDINGS
+from rulefeed.engine.findings.fields import Kind
 from rulefeed.engine.itemsets.large import Census
 from rulefeed.engine.records.attempts import NONE, AttemptTable
 from rulefeed.engine.records.courses import folded
@@ -112,6 +113,8 @@ class Histories:
         profiles, view = table.transcripts.profiles, VIEWS[rule.view]
         if by not in profiles.attributes:
             by = next((name for name in profiles.attributes if name and folded(name) == folded(by)), by)
+        if rule.kind is Kind.ATTRIBUTE and rule.antecedent[0].attribute == by:
+            raise SettingsError(f"This finding compares the values of {by!r} already. Split it by another attribute.")
         if not (common := self.glossary.common_values(by)):
             raise SettingsError(
                 f"This state has no value of {by!r} that `min_count` students hold. Replay the records with "
