@@ -22,6 +22,7 @@ from rulefeed.results.sentences import finding_words
 from rulefeed.results.tables import RuleTable
 
 ROWS = 5
+_BAR = 7  # the length of 100% in em, which leaves room for the longest label
 
 _KINDS = {  # a heading, and what the section holds
     "shift": ("What changed in {term}", "Courses that went much worse, or much better, than before."),
@@ -111,7 +112,7 @@ def _gauge(finding: Row) -> str:
     rate, usual = (finding[name] / finding["antecedent_count"] for name in ("count", "expected"))
     bars = (("worse" if rate > usual else "better", rate, ""), ("usual", usual, " expected"))
     spans = (
-        f'<span><i class="{kind}" style="width: {share:.1%}"></i>{percent(share)}{label}</span>'
+        f'<span><i class="{kind}" style="width: {_BAR * share:.2f}em"></i>{percent(share)}{label}</span>'
         for kind, share, label in bars
     )
     return f'<div aria-hidden="true">{"".join(spans)}</div>'

@@ -81,6 +81,7 @@ def test_a_course(client):
     assert figures("leads_to")[0] == ("Students who took MATH101 later took MATH102", 112, 112)
     assert figures("leads_to")[1:] == [("Students who took OLD100 later took MATH102", 60, 60)]
     assert figures("follows") == [("Students who took MATH102 later took MATH201", 60, 112)]
+    assert course["follows"]["rules"][0]["confidence_low"] == pytest.approx(0.444, abs=0.001)
     [safeguard] = client.json(f"/api/course?name={quote(MARKUP)}&part=lowers_risk")["lowers_risk"]["rules"]
     assert (safeguard["antecedent"], safeguard["consequent"], safeguard["count"]) == (["ART101=B"], [f"{MARKUP}=A"], 80)
 

@@ -42,7 +42,7 @@ export const splitsOf = (antecedent) =>
 
 export function split(rule, by) {
   return answered(ask("split", "history", [...rule, ["by", by]]), ({ words, values }) => html`
-    <p class="note">${sentence({ words })}. All terms together, by ${by}:</p>
+    <p class="note">${sentence({ words })}, by ${by}:</p>
     ${values.length ? table([{ title: by, cell: (row) => row.value ?? "The rest" }, ...columnsOf(values[0])], values) : empty("No value has enough students.")}`);
 }
 
