@@ -103,6 +103,14 @@ def test_the_report_prints_on_two_pages_and_fits_a_narrow_screen(page, campus_st
     assert 1 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 2
 
 
+def test_the_front_page_says_why_records_with_no_terms_have_no_findings(browser, state, access):
+    with rulefeed.Engine(state) as engine:
+        engine.apply([row | {"term": None} for row in ROWS])
+    with serving(state, access) as url, tab(browser, url) as page:
+        page.goto("/")
+        expect(page.locator(".notice")).to_contain_text("no graded term")
+
+
 def test_a_history_marks_when_the_rule_held_and_outlives_it(browser, state, access):
     with rulefeed.Engine(state, ["outcomes"]) as engine:
         engine.apply(ROWS)

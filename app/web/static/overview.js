@@ -22,6 +22,7 @@ export function overview() {
   return html`
     ${heading("What needs attention", `${students} in ${counted(health.courses, "course")}. DFW is a D, an F or a withdrawal. Similar students had the same mean grade until then.`)}
     ${when(!hasFindings, () => html`<p class="notice">This state keeps no findings. Add that view with <code>replay --view</code> to see what changed and what raises a risk.</p>`)}
+    ${when(health.students && !health.graded_term, () => html`<p class="notice">Little can stand out yet: the records have no graded term whose place in time is known. <code>rulefeed inspect</code> shows how their terms and grades are read.</p>`)}
     ${when(hasFindings, () => findings("shift", `What changed in ${health.graded_term ?? "the last term"}`, "Courses that went much worse, or much better, than in their previous offerings."))}
     ${card("Bottlenecks", "The courses that lose the most students: those who had DFW in them, and never enrolled again.", courseList({ prefix: "courses.", rows: ROWS }))}
     ${when(hasFindings, () => html`
