@@ -135,7 +135,7 @@ def _parsed(body: bytes, separator: str, names: Sequence[str]) -> tuple[pl.DataF
         uneven[row.number - 1] = row.text
         return "skip"
 
-    table = arrow_csv.read_csv(
+    blocks = arrow_csv.open_csv(
         pa.BufferReader(body),
         arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),  # Threads lose row numbers.
         arrow_csv.ParseOptions(
@@ -145,7 +145,8 @@ def _parsed(body: bytes, separator: str, names: Sequence[str]) -> tuple[pl.DataF
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
         ),
     )
-    return pl.DataFrame(table), dict(zip(uneven, csv.reader(uneven.values(), delimiter=separator), strict=True))
+    frame = pl.concat(map(pl.DataFrame, blocks))  # A block at a time, so that Arrow's copy of the text stays small.
+    return frame, dict(zip(uneven, csv.reader(uneven.values(), delimiter=separator), strict=True))
 
 
 def _mended(
