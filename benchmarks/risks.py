@@ -1,6 +1,5 @@
 """The risks on a held-out term, beside a logistic regression on GPA and the course's rate; and the time of `alerts`."""
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import rulefeed
 from benchmarks.timing import RULEFEED, heading, process, row
+from benchmarks.workloads import OULAD, oulad_file
 from rulefeed.demo.campus import campus
 
 POINTS = {
@@ -79,11 +79,11 @@ def time_alerts(records, state):
 
 
 def main():
-    """OULAD is included if RULEFEED_OULAD names its table of students."""
+    """OULAD is included if RULEFEED_OULAD names the folder of its files."""
     aucs = "AUC", "AUC of the regression", "AUC of the course's rate"
     heading("Risks", "Records", "Term", *aucs, "Worst tenth, points", "Right of 200", "By the course's rate")
     with TemporaryDirectory() as folder:
         compare("Campus", records := campus(seed=104).drop("programme"), state := Path(folder, "campus.db"))
-        if student_info := os.environ.get("RULEFEED_OULAD"):
-            compare("OULAD", oulad(student_info), Path(folder, "oulad.db"))
+        if OULAD:
+            compare("OULAD", oulad(oulad_file("studentInfo")), Path(folder, "oulad.db"))
         time_alerts(records, state)

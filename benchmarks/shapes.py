@@ -14,13 +14,12 @@ import polars as pl
 
 import rulefeed
 from benchmarks.timing import RULEFEED, process
-from benchmarks.workloads import campus
+from benchmarks.workloads import OULAD, campus, oulad_file
 from examples.oulad import grade_events
 from rulefeed.results.exports import save
 from rulefeed.results.workbook import SHEET_ROWS
 
 FOLDER = Path("build/inputs")
-OULAD = os.environ.get("RULEFEED_OULAD")
 
 # A sheet holds no more. The others make a Python object for each row, which for more rows takes several GB.
 _MOST_ROWS = {"xlsx": SHEET_ROWS} | dict.fromkeys(["dicts", "json", "timed.jsonl"], 2_000_000)
@@ -102,7 +101,7 @@ def _transcripts(students, courses, attempts, terms):
 
 
 def _oulad():
-    events = grade_events(*(Path(OULAD, f"oulad_{name}") for name in ("studentAssessment.csv.gz", "assessments.csv")))
+    events = grade_events(oulad_file("studentAssessment"), oulad_file("assessments"))
     return events.drop("type", "day").cast(pl.String).sort("term", maintain_order=True)
 
 

@@ -1,7 +1,9 @@
 """The inputs and settings that the benchmarks share."""
 
 import math
+import os
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import polars as pl
 
 from rulefeed.demo import campus as generator
 
+OULAD = os.environ.get("RULEFEED_OULAD")
 BANDS = {"A": "A", "B": "B", "C": "C", "D": "DFW", "F": "DFW", "W": "DFW", "P": "Pass"}
 
 
@@ -42,6 +45,11 @@ WORKLOADS = {workload.name: workload for workload in (EVERYDAY, DEEP)}
 def campus(students=50_000):
     """A seed that the engine was not tuned on."""
     return generator.campus(students, seed=1).drop("programme")
+
+
+def oulad_file(name):
+    """It may be gzipped, and have a prefix."""
+    return next(Path(OULAD).glob(f"*{name}.csv*"))
 
 
 def results(rows):
