@@ -11,6 +11,7 @@ import polars as pl
 
 from rulefeed.connectors.columns.layout import Layout, NoSuchColumn
 from rulefeed.connectors.events import profiles, whole_input
+from rulefeed.connectors.events.institutions import Origins
 from rulefeed.connectors.events.parsing import Parsed
 from rulefeed.connectors.events.records import parse_records, parse_table
 from rulefeed.connectors.feedback import notices, problems
@@ -47,6 +48,7 @@ class Loaded:
     events: Events
     in_file_order: bool
     """Whether this is a stream of events, and not transcript rows that may go a term at a time."""
+    origins: tuple[Origins, ...] = ()
 
     def digest(self) -> str:
         """The same for two inputs only if they give the same events."""
@@ -85,7 +87,8 @@ def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str]
     notices.tell_terms(events, settings)
     notices.tell_if_none_match(reading, len(events))
     in_file_order = is_stream(layout for parsed, *_ in inputs for layout in parsed.layouts)
-    return Loaded(events if in_file_order else profiles.without_repeats(events), in_file_order)
+    origins = tuple(origins for parsed, *_ in inputs for origins in parsed.origins)
+    return Loaded(events if in_file_order else profiles.without_repeats(events), in_file_order, origins)
 
 
 def is_stream(layouts: Iterable[Layout]) -> bool:

@@ -11,7 +11,8 @@ import polars as pl
 
 from rulefeed.api.keywords import query_frame, split
 from rulefeed.api.stored import Views, among
-from rulefeed.connectors.events.records import to_events
+from rulefeed.connectors.events import institutions
+from rulefeed.connectors.events.records import parse_batch
 from rulefeed.engine.core import Core
 from rulefeed.engine.errors import LimitError, SettingsError
 from rulefeed.engine.events import Events, Kind, concatenated
@@ -78,8 +79,11 @@ class Engine:
         """Apply event dicts, a frame or the rows of a query as one batch: all or nothing, and durable on return."""
         if database or query:
             events = query_frame(events, database, query)
-        before = self.outdated
-        deltas = self.commit(to_events(events, self.settings, self.reading))
+        before, parsed = self.outdated, parse_batch(events, self.settings, self.reading)
+        positions = (
+            institutions.joining(parsed.origins, self.positions, lambda: self.transcripts) if parsed.origins else {}
+        )
+        deltas = self.commit(parsed.events, positions=positions)
         if outdated := self.outdated - before:
             _log.warning("Ignored %s older than what the records hold.", counted(outdated, "event"))
         return deltas

@@ -16,6 +16,7 @@ import polars as pl
 
 from rulefeed.api.keywords import split
 from rulefeed.api.stored import Views
+from rulefeed.connectors.events import institutions
 from rulefeed.connectors.events.extracts import replacing
 from rulefeed.connectors.formats.baskets import check_options
 from rulefeed.connectors.sources import ItemBaskets, Loaded, load
@@ -93,6 +94,8 @@ class Replay:
             raise SettingsError(
                 "Name the input: FILES, or --database URL --query SQL. With none, name a setting for a state to take."
             )
+        origins = loaded.origins if state and isinstance(loaded, Loaded) else ()
+        self._institutions = institutions.joining(origins, stored.positions if stored else {}, self._stored_records)
         size = batching.batch_size
         self._digest: str | None = None
         self.changes = Changes()
@@ -177,7 +180,7 @@ class Replay:
         ends_term = np.diff(reached, append=-1) != 0
         for (start, stop), term, last in zip(pairwise(edges.tolist()), reached, ends_term.tolist(), strict=True):
             began, batch = time.perf_counter(), batch + 1
-            positions = self._position(len(events) - stop, batch)
+            positions = self._position(len(events) - stop, batch) | self._institutions
             batch_events, defer = events.take(slice(start, stop)), is_long and stop < len(events)
             deltas = engine.commit(batch_events, positions=positions, backfill=True, defer_summaries=defer)
             yield Step(_label(names[term], engine), stop - start, deltas, time.perf_counter() - began, last)
@@ -278,13 +281,14 @@ class _Setup(NamedTuple):
     settings: Settings
     views: tuple[str, ...]
     reading: dict[str, Any] | None
+    positions: dict[str, Any]
 
 
 def _stored_setup(state: Path | None) -> _Setup | None:
     """`None` for a state that is yet to be made. Opening the engine says what is wrong with any other."""
     if state:
         with suppress(StateError), Reader(state) as reader:
-            return _Setup(reader.settings, reader.views, reader.reading)
+            return _Setup(reader.settings, reader.views, reader.reading, reader.positions())
     return None
 
 

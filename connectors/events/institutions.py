@@ -1,9 +1,11 @@
 """Students of several institutions may have the same ids. Read as one, their transcripts would be mixed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from hashlib import sha256
 from shlex import quote
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from rulefeed.connectors.columns.names import catalogue, matching, plain
@@ -12,6 +14,10 @@ from rulefeed.connectors.values.cells import is_blank
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.kernels.arrays import Longs
+from rulefeed.engine.records.transcripts import Transcripts
+
+_POSITION = "institutions"
+"""Where a state keeps, by column, a hash of each institution that its inputs have named."""
 
 _TRANSFERS = 0.05
 """The share of an institution's ids that may also be another's, as those of students who moved."""
@@ -29,9 +35,13 @@ class Origins(NamedTuple):
     events: Events
     rows: Longs  # Those that are kept.
 
+    def names(self) -> list[str | None]:
+        """The origin that each of the cells' values stands for."""
+        return [None if is_blank(cell) else str(cell).strip().casefold() for cell in self.cells.values]
+
     def frame(self) -> pl.DataFrame:
         """The origin, student, course and term of each row that has an origin, as hashes."""
-        origins = [None if is_blank(cell) else str(cell).strip().casefold() for cell in self.cells.values]
+        origins = self.names()
         text = {name: getattr(self.events, name) for name in ("student", "course", "term")}
         columns = {
             name: pl.Series(values, dtype=pl.String).hash().gather(codes[self.rows])
@@ -64,3 +74,41 @@ def check(origins: Iterable[Origins]) -> None:
                 f"different people, add --column {quote('student=' + '+'.join([column, *student]))}, or choose one "
                 f"with --where {quote(column + '=NAME')}. If they are the same people, add --ignore {quote(column)}."
             )
+
+
+def joining(
+    origins: Iterable[Origins], positions: Mapping[str, Any], records: Callable[[], Transcripts]
+) -> dict[str, Any]:
+    """The positions to store with this input, in a state that has these `positions`.
+
+    Asks about a new institution whose ids the `records` already have. Sites share students, and are not asked about.
+    """
+    known: dict[str, list[str]] = positions.get(_POSITION, {})
+    newcomers: dict[tuple[str, str], list[Origins]] = {}
+    for each in origins:
+        if matching(catalogue()["institution"], [each.column]):
+            names, codes = each.names(), each.cells.codes[each.rows]
+            for code in np.flatnonzero(np.bincount(codes)).tolist():
+                if (name := names[code]) and (mark := _hashed(name)) not in known.get(plain(each.column), ()):
+                    own = each._replace(rows=each.rows[codes == code])
+                    newcomers.setdefault((plain(each.column), mark), []).append(own)
+    joined, stored = {column: list(marks) for column, marks in known.items()}, None
+    for (key, mark), parts in newcomers.items():
+        if key in known:
+            stored = stored or records()
+            ids = {name for part in parts for name in part.events.student.take(part.rows).values}
+            if (count := sum(name in stored.students for name in ids)) > _TRANSFERS * len(ids):
+                column, student, *_ = parts[0]
+                raise InputError(
+                    f"This state already has {count:,} of these student id(s), under another value of the column "
+                    f"{column!r}. If they are different people, give each institution its own state, or replay all "
+                    f"into a new one with --column {quote('student=' + '+'.join([column, *student]))}. If they are the "
+                    f"same people, add --ignore {quote(column)}."
+                )
+        joined.setdefault(key, []).append(mark)
+    return {_POSITION: joined} if newcomers else {}
+
+
+def _hashed(name: str) -> str:
+    """A name in this column may be a student's id that has slipped, so it is not stored."""
+    return sha256(name.encode()).hexdigest()[:16]

@@ -20,7 +20,11 @@ from rulefeed.engine.settings import Settings
 
 
 def to_events(records: Any, settings: Settings, reading: Reading) -> Events:
-    """The events of dicts or a frame. Raises `InputError` if any is bad."""
+    return parse_batch(records, settings, reading).events
+
+
+def parse_batch(records: Any, settings: Settings, reading: Reading) -> Parsed:
+    """Dicts or a frame, taken whole. Raises `InputError` if any is bad."""
     if is_frame(records):
         parsed = parse_table(from_frame(records), settings, reading)
     elif isinstance(records, Iterable) and not isinstance(records, str | bytes):
@@ -32,7 +36,7 @@ def to_events(records: Any, settings: Settings, reading: Reading) -> Events:
         raise InputError(f"The event at index {min(parsed.bad)} is bad: {parsed.bad[min(parsed.bad)]}{others}")
     institutions.check(parsed.origins)
     notices.tell_stream(parsed.layouts)
-    return parsed.events
+    return parsed
 
 
 def parse_table(table: Table, settings: Settings, reading: Reading) -> Parsed:

@@ -66,3 +66,26 @@ def test_a_migrated_state_learns_the_options_that_are_first_named():
     Path("s.db").write_bytes(lzma.decompress(Path(__file__).with_name("format_1.db.xz").read_bytes()))
     before, _ = students(rows=[{"student": "PLAIN", "course": "MATH101"}], views="courses")
     assert students(rows=ROWS, **JOINED)[0] == students(rows=ROWS)[0] == before + 10
+
+
+def test_a_later_input_from_another_institution_with_the_same_ids_is_asked_about(shell):
+    north, south = ROWS.partition_by("institution")
+    north.write_csv("north.csv")
+    south.write_csv("south.csv")
+    shell.ok("replay north.csv --state s.db --view courses")
+    for line in ("replay south.csv --state s.db", "replay south.csv --state s.db --dry-run"):
+        assert "already has 5 of these student id(s)" in shell.refusal(line)
+    with pytest.raises(rulefeed.InputError, match="student=institution\\+student"):
+        students(rows=south)
+    assert students(rows=north) == (5, 10)
+
+    east = north.with_columns(institution=pl.lit("East"), student="E" + pl.col("student"))
+    assert students(rows=east) == students(rows=east) == (10, 20)
+    shell.ok("replay south.csv --state s.db --ignore institution")
+    assert students() == (10, 25)
+
+
+def test_a_student_may_come_from_one_site_and_later_from_another():
+    north, south = ROWS.rename({"institution": "campus"}).partition_by("campus")
+    students(rows=north, views="courses")
+    assert students(rows=south) == (5, 15)
