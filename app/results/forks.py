@@ -10,7 +10,10 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import wraps
+from io import BytesIO
 from typing import Any, ParamSpec, TypeVar
+
+import polars as pl
 
 from rulefeed.engine.errors import RulefeedError
 
@@ -47,14 +50,25 @@ def fork_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Resu
     return safe
 
 
+class _Pickler(pickle.Pickler):
+    """polars would use its threads to pickle a frame, so each column goes by way of Arrow."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pl.DataFrame):
+            return pl.DataFrame, (value.get_columns(),)
+        if isinstance(value, pl.Series):
+            return pl.Series, (value.name, value.rechunk().to_arrow(), value.dtype)
+        return NotImplemented
+
+
 def _in_new_interpreter(function: Callable[..., Any], *arguments: Any) -> Any:
     """`multiprocessing` would run the user's script again, and lets no worker of a pool have children."""
     try:
-        call = pickle.dumps((function, *arguments), pickle.HIGHEST_PROTOCOL)
+        _Pickler(call := BytesIO(), pickle.HIGHEST_PROTOCOL).dump((function, *arguments))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise RulefeedError(f"In a forked process the arguments must be picklable: {error}. {_REMEDY}") from None
     start = f"import sys; sys.path = {list(map(str, sys.path))!r}; import {__name__} as forks; forks.answer()"
-    ran = subprocess.run([sys.executable, "-c", start], input=call, stdout=subprocess.PIPE, check=False)
+    ran = subprocess.run([sys.executable, "-c", start], input=call.getvalue(), stdout=subprocess.PIPE, check=False)
     if ran.returncode:
         raise RulefeedError(f"The interpreter that works for this forked process ended with code {ran.returncode}.")
     result, failure = pickle.loads(ran.stdout)

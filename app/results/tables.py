@@ -23,7 +23,7 @@ from rulefeed.results import display, exports, frames, itemset_rows
 from rulefeed.results.columns import Joined, excess_parts, joined
 from rulefeed.results.filters import Filter
 from rulefeed.results.flat import flattened, rule_items
-from rulefeed.results.forks import fork_safe
+from rulefeed.results.forks import fork_safe, is_forked
 from rulefeed.results.ordering import ascending
 from rulefeed.results.ordering import contenders as contenders
 
@@ -123,6 +123,8 @@ class Table(ABC):
         exports.save([self.to_polars(flat=True) if is_flattened_here else self.shaped_for(format)], Path(path))
 
     def __iter__(self) -> Iterator[Record]:
+        if is_forked():
+            return iter(_records(self))
         return (Record(**row) for row in frames.rows(self.to_polars()))
 
     @overload
@@ -131,6 +133,7 @@ class Table(ABC):
     def __getitem__(self, key: slice) -> Self: ...
     @overload
     def __getitem__(self, key: str) -> pl.Series: ...
+    @fork_safe
     def __getitem__(self, key: int | slice | str) -> Record | Self | pl.Series:
         """A record by position, a table by slice, or a column by name."""
         if isinstance(key, str):
@@ -156,6 +159,11 @@ class Table(ABC):
     def _caption(self) -> str:
         left_out = f"; {len(self) - PREVIEW:,} not shown" if len(self) > PREVIEW else ""
         return display.counted(len(self), self.noun) + left_out
+
+
+@fork_safe
+def _records(table: Table) -> list[Record]:
+    return list(table)
 
 
 class Ordered(Table):
