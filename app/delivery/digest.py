@@ -14,8 +14,7 @@ from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME
 from rulefeed.engine.results import Rules
 from rulefeed.results import exports
-from rulefeed.results.display import Row, percent, printable, share
-from rulefeed.results.sentences import group_words
+from rulefeed.results.display import Row, briefly, printable
 from rulefeed.results.tables import Ordered, RuleTable
 from rulefeed.state.reader import Reader
 
@@ -155,9 +154,5 @@ def _section() -> pl.Expr:
 
 
 def _line(row: Row) -> str:
-    """Shorter than a finding's own sentence, so that it fits a line of a terminal."""
-    ends = ("_before", "") if row["op"] == "changed" else ("",)
-    figures = [[row[name + end] for name in _COUNTS] for end in ends]
-    rates = " → ".join(dict.fromkeys(share(count, students) for count, students, _ in figures))
-    expected = " → ".join(dict.fromkeys(percent(expected / students) for _, students, expected in figures))
-    return printable(f"{''.join(group_words(row))}, DFW in {row['course']}: {rates}, expected {expected}")
+    before = {**row, **{name: row[f"{name}_before"] for name in _COUNTS}}
+    return briefly(before, row) if row["op"] == "changed" else briefly(row)

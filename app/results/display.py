@@ -14,7 +14,7 @@ from rich.text import Text
 
 from rulefeed.engine.findings import fields
 from rulefeed.results.sentences import Row as Row
-from rulefeed.results.sentences import finding_words
+from rulefeed.results.sentences import finding_words, group_words
 from rulefeed.results.sentences import percent as percent
 
 if TYPE_CHECKING:
@@ -79,10 +79,16 @@ def sentence(rule: Row) -> str:
     return _SENTENCE.format_map(cells)
 
 
+def briefly(*states: Row) -> str:
+    """A finding on a short line. Given it before and after a change, a figure that differs is shown both ways."""
+    rates, expected = (" → ".join(dict.fromkeys(map(cell, states))) for cell in (RULE["Confidence"], _expected))
+    return printable(f"{''.join(group_words(states[-1]))}, DFW in {states[-1]['course']}: {rates}, expected {expected}")
+
+
 def moved(before: Row, after: Row) -> str:
     """A changed rule on one line, with each figure that differs as it was and as it is."""
     if after.get("kind"):
-        return f"{sentence(after)} Before: {RULE['Confidence'](before)}, against {_expected(before)}."
+        return briefly(before, after)
     cells = {heading: " → ".join(dict.fromkeys([cell(before), cell(after)])) for heading, cell in RULE.items()}
     return _SENTENCE.format_map(cells)
 

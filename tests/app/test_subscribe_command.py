@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from io import StringIO
 from types import SimpleNamespace
@@ -57,7 +58,9 @@ def test_measures_are_those_that_replay_gives(shell, records):
 
 def test_a_line_per_change(shell, log):
     lines = shell.ok(f"{SUBSCRIBE} --after 0 --format table").out.splitlines()
-    assert [line.split()[0] for line in lines if "⇒" in line] == [delta["op"] for delta in log]
+    assert "".join(line[0] for line in lines if re.match(r"(added|changed|removed) .*in \w+: ", line)) == "".join(
+        delta["op"][0] for delta in log
+    )
 
 
 def test_it_follows_a_writer(shell, records, fold, monkeypatch):
