@@ -14,7 +14,7 @@ import orjson
 from rulefeed.engine.errors import SettingsError
 
 MOST = 2**31 - 1
-_PARAMETERS = {"after", "view"}  # Options that functions take directly, and that messages name.
+_PARAMETERS = {"after", "notify", "since", "view"}  # Options that functions take directly, and that messages name.
 
 
 def option(default: Any, help: str, **checks: Any) -> Any:

@@ -2,9 +2,7 @@
 
 from enum import IntEnum
 
-from rulefeed.engine.views.findings import FindingsView
-
-NAME = FindingsView.name
+NAME = "findings"
 
 KIND, EXPECTED, MARGIN = 4, 5, 6
 """The further columns. `MARGIN` is half the width of the 95% interval for the excess of the count over `EXPECTED`."""

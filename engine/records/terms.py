@@ -3,6 +3,7 @@
 `term_order` is that setting. Where the user gave `terms`, it holds the calendar, as a JSON object of start dates.
 """
 
+import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -81,13 +82,14 @@ def remedy(
     strays, calendar = sorted(odd(weights, term_order)), "a calendar with `terms` FILE"
     if all(map(is_shown, strays)):
         parts = sorted({found.part if (found := dated(term)) else "" for term in weights}, key=likely_place)
+        are_dates = any(re.fullmatch("[0-9]+ [0-9]+", part) for part in parts)  # Sorting would guess the day and month.
         for suggested, meaning in [
             (parts, "the parts of a year in their true order"),
             ([*entries(term_order), *strays], "each odd term after the term that it follows, or else it comes first"),
             (sorted(filter(is_shown, weights)), "all the terms in their true order"),
         ]:
             order = ",".join(displayed(entry).replace(",", " ") for entry in suggested)
-            if len(suggested) <= _MOST_NAMED and _works(weights, order):
+            if not are_dates and len(suggested) <= _MOST_NAMED and _works(weights, order):
                 return f"Give {calendar}, or list {meaning}: `term_order` {shlex.quote(order)}"
     return f"Correct it, or give {calendar}, or list all the terms with `term_order`, earliest first."
 

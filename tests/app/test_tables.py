@@ -51,7 +51,7 @@ def test_the_order_does_not_depend_on_the_order_of_the_records(transcripts, rule
 @pytest.mark.parametrize("by", ["lift", "confidence", "count"])
 def test_the_top_rows_are_the_first_of_a_full_sort(rules, by):
     expected = sorted(rules, key=lambda rule: (-getattr(rule, by), -rule.count, rule.id))
-    assert {rule.view for rule in expected} == {"grades", "courses", "outcomes", "next"}
+    assert {rule.view for rule in expected} == {"findings", "grades", "courses", "outcomes", "next"}
     assert list(rules.sort(by)) == expected
     assert list(rules.top(7, by)) == expected[:7]
 
@@ -78,8 +78,9 @@ def test_indexing(transcripts, rules):
         ({"max_length": 2, "min_count": 40}, lambda rule: len(rule.antecedent) == 1 and rule.count >= 40),
         ({"min_confidence": 0.6}, lambda rule: Fraction(rule.count, rule.antecedent_count) >= Fraction(3, 5)),
         ({"min_lift": 3, "min_support": 0.05}, lambda rule: rule.lift >= 3 and rule.count * 20 >= rule.total),
+        ({"risks": True}, lambda rule: rule.view == "findings" and rule.excess > 0),
         (
-            {"risks": True},
+            {"risks": True, "view": "outcomes"},
             lambda rule: rule.view == "outcomes" and "=DFW" in rule.consequent[0] and rule.confidence > rule.base_rate,
         ),
     ],

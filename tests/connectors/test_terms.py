@@ -90,6 +90,12 @@ def test_only_the_odd_terms_are_bad_rows_and_the_remedy_works_when_typed(shell, 
     assert len(Path("bad.csv").read_text().splitlines()) == 1 + len(named)
 
 
+def test_dates_that_may_begin_with_the_day_are_offered_no_order(shell):
+    Path("a.csv").write_text("student,course,term\na,A,01/09/2023\na,B,08/01/2024\na,C,02/09/2024\n")
+    refusal = shell.refusal("mine a.csv --view next")
+    assert "--terms FILE" in refusal and "--term-order '" not in refusal
+
+
 @pytest.mark.parametrize("command", ["mine", "replay", "itemsets"])
 def test_a_view_that_needs_no_order_asks_for_none(shell, command):
     shell.ok(f"{command} {CASES}/one-odd-term.csv --view courses")

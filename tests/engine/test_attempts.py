@@ -7,7 +7,7 @@ import pytest
 
 from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.records.attempts import BEST, FIRST, FIRST_TAKEN, LAST, LAST_TAKEN, AttemptTable
+from rulefeed.engine.records.attempts import BEST, FIRST, FIRST_TAKEN, LAST, LAST_TAKEN, WEAK, AttemptTable
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.settings import Settings
@@ -37,6 +37,8 @@ def test_each_mark_is_on_the_attempt_that_counts(seed):
             marks |= {FIRST: graded[0], LAST: max(graded, key=taken.index), BEST: best}
         for mark, key in marks.items():
             expected[key][1] |= mark
+    for each in expected.values():
+        each[1] |= WEAK * (each[0][:1] in ("C", "D", "F", "W"))
 
     attempts = (table := AttemptTable(settings, transcripts)).everyone()
     students, terms, grades = transcripts.students.names, transcripts.terms.names, transcripts.grades.names

@@ -127,13 +127,14 @@ def test_a_reader_notices_that_its_state_was_replaced(path):
 @pytest.fixture
 def read_only(tmp_path):
     """Gives a function after which this process cannot write in the folder, even as root, until it is undone."""
-    is_root, parents = os.geteuid() == 0, {folder: folder.stat().st_mode for folder in tmp_path.parents[:2]}
+    is_root = os.geteuid() == 0
+    closed = [folder for folder in tmp_path.parents if not folder.stat().st_mode & 0o001]
 
     def switch(on):
         if is_root:
             os.seteuid(0)
-            for folder, mode in parents.items():
-                folder.chmod(mode | 0o011 * on)
+            for folder in closed:  # They stay open, as other processes of this run may be passing through them.
+                folder.chmod(folder.stat().st_mode | 0o011)
         for file in tmp_path.iterdir():
             file.chmod(0o644)
         tmp_path.chmod(0o555 if on else 0o700)
