@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions
 
 from rulefeed.connectors.columns.layout import layout_of
@@ -52,9 +53,17 @@ class Scan(NamedTuple):
 
 def of_frame(frame: DataFrame, reading: Reading, attributes: str) -> Scan:
     """Its rows count in the order in which `collect` would give them."""
-    where = functions.lit(0).cast("long"), functions.spark_partition_id().cast("long")
+    nowhere = functions.lit(0).cast("long")
     with problems.about("the frame"):
-        return tabular(frame, where, {0: (0, "the frame")}, "index", reading, attributes)
+        rows, stretches = tabular(frame, (nowhere, nowhere), {0: (0, "the frame")}, "index", reading, attributes)
+
+    def by_partition(batches: Batches) -> Iterator[Stretch]:
+        """The task says which it is. For a frame made from local data, `spark_partition_id` is 0 in all of them."""
+        task = TaskContext.get()
+        assert task
+        return (each._replace(place=each.place._replace(start=task.partitionId())) for each in stretches(batches))
+
+    return Scan(rows, by_partition)
 
 
 def chunked(parts: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
