@@ -141,6 +141,8 @@ class LiveView:
             return
         if before is None or not self._update(change, before):
             self._mine_afresh(change.everyone, self.published(), live=not change.backfill)
+        if self._mined:
+            self._mined.watchlist.judge()
 
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         own = self._mined.watchlist.publish(seq) if self._mined else (self.rules(), np.zeros(0, np.uint8))

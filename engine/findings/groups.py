@@ -11,8 +11,8 @@ import numpy as np
 
 from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_result, empty_blocks
 from rulefeed.engine.findings.fields import Kind
-from rulefeed.engine.findings.takers import Members, kind_of, kinds, unpacked
-from rulefeed.engine.kernels.arrays import Floats, Ints, Longs, grown
+from rulefeed.engine.findings.takers import Members, kind_of, kinds, scrambled, unpacked
+from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
 from rulefeed.engine.records.attempts import Shorts
 from rulefeed.engine.summaries.tally import ABSENT, Tally
@@ -29,6 +29,7 @@ class _Store(NamedTuple):
     next: Ints  # by node
     cells: Ints  # by block
     keys: Longs  # by block: its group
+    moves: Longs  # by block: a signed sum of hashes of the results counted since `take_moved`, 0 if they cancel
     members: Longs  # by course and kind, with `EVERYONE` last: the members of its groups of `least` or more
 
 
@@ -44,7 +45,7 @@ class Groups:
         """It starts with the room that so many takers usually need. What is never written takes no memory."""
         self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
         by_node = np.zeros(8 * takers, np.int16), np.zeros(8 * takers, np.int32)
-        by_block = empty_blocks(takers // 16), np.zeros(takers // 16, np.int64)
+        by_block = empty_blocks(takers // 16), *np.zeros((2, takers // 16), np.int64)
         self._store = _Store(*by_node, *by_block, np.zeros((0, len(Kind) + 1), np.int64))
 
     @property
@@ -65,6 +66,12 @@ class Groups:
         rows = self._census.find(groups)
         places = self._census.sums[rows, _PLACE] * (rows != ABSENT) if len(self._census) else np.zeros_like(rows)
         return np.where(places < 0, -1 - places, ABSENT)
+
+    def take_moved(self) -> Flags:
+        """By block: whether it is new, or its sums have changed, since the last call."""
+        moved: Flags = self._store.moves[: self._use.blocks] != 0
+        self._store.moves[: self._use.blocks][moved] = 0
+        return moved
 
     def shares(self) -> Floats:
         """By kind: the sum, over the groups of `least` takers or more, of their shares of their courses.
@@ -93,14 +100,15 @@ class Groups:
         self._make_room(groups, nodes=0, blocks=len(tracked))
         np.add.at(self._store.members, (groups >> 32, kind), sums[:, SIZE] * (sums[:, SIZE] >= self._least))
         self._census.sums[rows[tracked], _PLACE] = -1 - np.arange(len(tracked))
-        self._store.keys[: len(tracked)] = groups[tracked]
+        self._store.keys[: len(tracked)], self._store.moves[: len(tracked)] = groups[tracked], 1
         self._use = _Use(blocks=len(tracked), dfw=int(sums[kind < 0, DFW].sum()))
         return self.keys
 
     def _make_room(self, groups: Longs, *, nodes: int, blocks: int) -> None:
-        (result, following, cells, keys, members), use = self._store, self._use
+        (result, following, cells, keys, moves, members), use = self._store, self._use
         nodes, blocks, courses = use.nodes + nodes, use.blocks + blocks, (groups.max(initial=0) >> 32) + 1
-        by_node, by_block = (grown(result, nodes), grown(following, nodes)), (grown(cells, blocks), grown(keys, blocks))
+        by_node = grown(result, nodes), grown(following, nodes)
+        by_block = grown(cells, blocks), grown(keys, blocks), grown(moves, blocks)
         self._store = _Store(*by_node, *by_block, grown(members, courses))
 
 
@@ -126,12 +134,13 @@ def _count(
             while own[_PLACE] != _END:
                 add_result(store.cells, used_blocks, store.result[own[_PLACE]])
                 first_free = _unlink(store, own, store.result[own[_PLACE]], first_free)
-            own[_PLACE], store.keys[used_blocks] = -1 - used_blocks, group
+            own[_PLACE], store.keys[used_blocks], store.moves[used_blocks] = -1 - used_blocks, group, 1
             used_blocks += 1
 
         blocks[at] = max(-1 - own[_PLACE], ABSENT)
         if own[_PLACE] < 0:
             add_result(store.cells, blocks[at], result)
+            store.moves[unsigned(blocks[at])] += sign * scrambled(abs(result))
         elif sign < 0:
             first_free = _unlink(store, own, -result, first_free)
         else:

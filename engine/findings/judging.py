@@ -62,14 +62,15 @@ class Judge:
         self._comparisons: Comparisons = np.zeros(0, COMPARISON)
         self._unlikely = nothing  # the groups that chance does not explain, whatever their size
 
-    def findings(self, changed: Flags, ranks: Ints, name: Callable[[int], str]) -> Found:
-        """`changed` flags the courses whose sums have moved. `ranks` is by term. A group's `name` settles ties."""
-        # 1. Compare each group of those courses with the course's other takers, and each offering with its baseline.
+    def findings(self, ranks: Ints, name: Callable[[int], str]) -> Found:
+        """`ranks` is by term. A group's `name` settles ties."""
+        # 1. Where sums have moved, compare each group with its course's other takers, and an offering with its baseline.
         self._meet_new_groups(ranks)
         (course, kind, whole), cells = self._tracked, self._groups.cells
-        blocks = where(changed.take(course))
+        moved = self._groups.take_moved()
+        blocks = where(moved | moved.take(whole))
         compare(cells, blocks, whole[blocks], self._alpha, self._comparisons)
-        self._shifts.judge(self._series, cells, self._comparisons, changed)
+        self._shifts.judge(self._series, cells, self._comparisons, course[blocks[kind[blocks] == Kind.SHIFT]])
 
         # 2. Keep those that chance does not explain, that matter, and that stand beside their course's stronger ones.
         self._unlikely, limits = self._significant()

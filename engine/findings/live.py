@@ -10,7 +10,7 @@ from rulefeed.engine.findings.judging import Found
 from rulefeed.engine.findings.rosters import Rosters
 from rulefeed.engine.findings.scratch import Findings, fill
 from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct, grown
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct
 from rulefeed.engine.live_view import Change, Sizes
 from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
@@ -30,7 +30,7 @@ class LiveFindings(Findings):
     """
 
     suspended = None  # Its sums grow with the records alone, so it has no limit to outgrow.
-    _changed: Flags  # by course: its sums have moved since it was judged
+    _has_moved: bool  # whether any taker has been counted since the sums were judged
     _unnamed: Found | None  # between `count` and `name_findings`
     _current: Rules
 
@@ -55,7 +55,7 @@ class LiveFindings(Findings):
             self._count_everyone(change.everyone)
         else:
             self._count_changes(change)
-        if self._changed.any():
+        if self._has_moved:
             self._judge_changes()
 
     def name_findings(self) -> None:
@@ -71,7 +71,7 @@ class LiveFindings(Findings):
         else:
             _, old, new = np.intersect1d(_keys(sent), _keys(now), assume_unique=True, return_indices=True)
         ops = np.full(len(now), Op.ADDED, np.uint8)
-        ops[new] = Op.CHANGED * _has_moved(sent.counts[old], now.counts[new], self._table.settings.tolerance)
+        ops[new] = Op.CHANGED * _is_news(sent.counts[old], now.counts[new], self._table.settings.tolerance)
 
         counts, seqs, is_quiet = now.counts.copy(), seq - 1 + np.cumsum(ops != 0), ops[new] == 0
         counts[new[is_quiet]], seqs[new[is_quiet]] = sent.counts[old[is_quiet]], sent_seq[old[is_quiet]]
@@ -101,12 +101,11 @@ class LiveFindings(Findings):
         return len(self._current)
 
     def add(self, takers: Takers, sign: Signs) -> None:
-        self._changed = grown(self._changed, len(self._table.courses))
-        self._changed[takers.rows["course"][sign != 0]] = True
+        self._has_moved |= bool(sign.any())
         super().add(takers, sign)
 
     def _count_everyone(self, everyone: Attempts) -> None:
-        self._changed = np.ones(len(self._table.courses), bool)
+        self._has_moved = True
         super()._count_everyone(everyone)
         self._reorderings = self._table.reorderings
         self._list_everyone(everyone)
@@ -153,8 +152,8 @@ class LiveFindings(Findings):
         self.add(takers, signs(takers.starts, takers.fingerprints, counts, *takers.attributes.T) * counts)
 
     def _judge_changes(self) -> None:
-        self._unnamed = self._found(self._changed)
-        self._changed[:], self._everyone = False, None
+        self._unnamed = self._found()
+        self._has_moved, self._everyone = False, None
 
     def _recount(self, fresh: Recount) -> None:
         fill(
@@ -192,7 +191,7 @@ def _keys(rules: Rules) -> Longs:
     return joined_key(rules.sides.max(axis=1, initial=0), -rules.sides.min(axis=1, initial=0))
 
 
-def _has_moved(sent: Ints, now: Ints, tolerance: float) -> Flags:
+def _is_news(sent: Ints, now: Ints, tolerance: float) -> Flags:
     """Whether the support, the confidence, the lift or the expected rate has, by more than the tolerance."""
     if not tolerance:
         return np.asarray((sent != now).any(axis=1))

@@ -9,7 +9,7 @@ from rulefeed.engine.findings.judging import Found, Judge
 from rulefeed.engine.findings.naming import Names
 from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.takers import Takers, attributes_of, members, takers_of
-from rulefeed.engine.kernels.arrays import Bytes, Flags
+from rulefeed.engine.kernels.arrays import Bytes
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Op, Rules, Summary
 from rulefeed.engine.summaries.changes import Signs
@@ -25,7 +25,7 @@ class Findings:
         self._count_everyone(everyone)
 
     def mined(self) -> tuple[Rules, Summary]:
-        rules = self._names.rules(self._found(np.ones(len(self._table.courses), bool)))
+        rules = self._names.rules(self._found())
         objections = self._names.objections(rules)
         return rules.take(objections == 0), self._summary(objections)
 
@@ -49,8 +49,8 @@ class Findings:
         assert self._everyone
         fill(fresh, self._everyone, self._offerings)
 
-    def _found(self, changed: Flags) -> Found:
-        return self._judge.findings(changed, self._table.ranks, self._names.factor)
+    def _found(self) -> Found:
+        return self._judge.findings(self._table.ranks, self._names.factor)
 
     def _summary(self, objections: Bytes) -> Summary:
         """`objections` has the `Op` of a setting that bars each finding, or 0."""

@@ -53,12 +53,13 @@ class Shifts:
         self.takers = 0
         """Of all the offerings that are judged."""
 
-    def judge(self, series: Series, cells: Ints, comparisons: Comparisons, changed: Flags) -> None:
-        """`changed` flags the courses whose comparisons are new."""
+    def judge(self, series: Series, cells: Ints, comparisons: Comparisons, changed: Ints) -> None:
+        """`changed` has the course of each offering whose comparison is new."""
         judging, steps = _Judging(series, cells, comparisons, self._least), np.empty(len(series.block))
         size, self.takers = _list_steps(judging, steps)
         usual = _usual_spread(steps[:size])
-        due, self._usual = changed | (usual != self._usual), usual
+        due = np.full(series.course[-1] + 1 if len(series.course) else 0, usual != self._usual)
+        due[changed], self._usual = True, usual
         _follow_courses(judging, due, usual, self._most_p, np.empty(BASELINE, np.int32), empty_blocks(1)[0])
 
 

@@ -48,6 +48,7 @@ class Watchlist:
         self._splits = np.zeros(0, np.int64)  # by length
         self._critical, self._calibration = np.zeros(0), (0, 0)
         self._scratch = _NO_NODES, _NO_OPS
+        self._news: tuple[Ints, Bytes] | None = None
         self._watch_all_due()
 
     def __len__(self) -> int:
@@ -72,9 +73,13 @@ class Watchlist:
             self._watch(where((marks["level"] > 0) & (marks["due"] < NEVER)), old_needs)
         return self._watch_all_due() if itemsets.large < was_large else self._link_and_watch(due[:size])
 
+    def judge(self) -> None:
+        """Do now the part of `publish` that needs no `seq`."""
+        self._news = self._verdicts()
+
     def publish(self, seq: int) -> tuple[Rules, Bytes]:
         """The rules that differ from what was last sent, and how. They count as sent, numbered from `seq`."""
-        rules, ops = self._verdicts()
+        (rules, ops), self._news = self._news or self._verdicts(), None
         self.flipped = rules[ops != Op.CHANGED.value]
         self._holding += 2 * int(np.count_nonzero(ops == Op.ADDED.value)) - len(self.flipped)
         return self._report(rules, ops, seq), ops
