@@ -69,12 +69,19 @@ class Input(NamedTuple):
     described: Callable[[dict[int, Fault]], BadRows]  # Gives `bad` again, once more faults are known.
 
 
-def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str] | None = None) -> Loaded | ItemBaskets:
+def load(
+    source: Any,
+    settings: Settings,
+    reading: Reading,
+    views: Iterable[str] | None = None,
+    stored: Settings | None = None,
+) -> Loaded | ItemBaskets:
     """The events or the baskets of `source`. Bad rows raise `InputError`, unless `reading` skips them.
 
     `source` is a path, `-` for standard input, several paths, a polars or pandas frame, event dicts, or baskets.
     It is `None` where `reading` names a query.
     Its terms must have a known order, unless `views` are named that all do without one.
+    `stored` has the settings of the state that it is for.
     """
     inputs = read_inputs(source, settings, reading)
     if isinstance(inputs, ItemBaskets):
@@ -83,7 +90,7 @@ def load(source: Any, settings: Settings, reading: Reading, views: Iterable[str]
         notices.tell_layouts(rows.source, parsed.layouts)
     inputs = checked(inputs, settings, views is None or any(VIEWS[name].needs_order(settings) for name in views))
     problems.settle([each.bad for each in inputs if each.bad.faults], reading.skip_bad)
-    events = gathered(inputs, settings)
+    events = gathered(inputs, settings, stored)
     notices.tell_terms(events, settings)
     notices.tell_if_none_match(reading, len(events))
     in_file_order = is_stream(layout for parsed, *_ in inputs for layout in parsed.layouts)
@@ -102,11 +109,11 @@ def checked(inputs: list[Input], settings: Settings, ordered: bool) -> list[Inpu
     return [_input(parsed, each.described) for parsed, each in zip(parts, inputs, strict=True)]
 
 
-def gathered(inputs: list[Input], settings: Settings) -> Events:
+def gathered(inputs: list[Input], settings: Settings, stored: Settings | None = None) -> Events:
     """The good events of all `inputs`, with a warning of anything in them that may not be meant."""
     events = concatenated([parsed.events for parsed, *_ in inputs])
     spellings = (course for parsed, *_ in inputs for course in parsed.spellings)
-    notices.tell_doubts(notices.survey(events), spellings, settings, events.student.values)
+    notices.tell_doubts(notices.survey(events), spellings, settings, events.student.values, stored)
     return events
 
 

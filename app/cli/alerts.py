@@ -20,7 +20,8 @@ def alerts(*, state: State, alerts: Named, output: Named) -> None:
             "No alerts: no enrolment is waiting for its grade. Alerts come from rows or events that have no grade yet."
         )
     elif not len(found):
-        notice(f"No alerts: none of {found.considered:,} enrolments has so high a risk. --top 20 shows the highest.")
+        enrolments, least = counted(found.considered, "enrolment"), percent(found.least)
+        notice(f"No alerts: of {enrolments}, none has a risk of {least} (--min-risk). --top 20 shows the highest.")
     else:
         cut = f", of {found.reaching:,} that reach {percent(found.least)}" * bool(
             found.least and found.reaching > len(found)

@@ -53,6 +53,7 @@ def demo(
     settings = {"attributes": "first_gen"} | settings
     if save_records:
         save([records], save_records)
+        notice(f"Wrote {counted(len(records), 'row')} to {save_records}.")
     batching = Batching(batch_size=max(1000, students // 3))
     if serve:
         _play(lambda path: Replay(records, path, batching, **settings), state, Listening(**server).access())
@@ -71,7 +72,7 @@ def demo(
             _show_findings(engine.rules(fields.NAME))
         else:
             show_rules(engine.rules(), {}, Order(), destination, rows=_RULES)
-    say("With your own records: rulefeed replay records.csv --state campus.db")
+    say("With your own records, use a new state: rulefeed replay your-export.csv --state yours.db")
 
 
 def _show_findings(findings: RuleTable) -> None:

@@ -44,7 +44,10 @@ class Page(Options):
 def digest(
     *,
     state: State,
-    since: Annotated[str, Parameter(help="A seq, a time (2026-03-01T09:00), an age (7d, 12h) or a term.")],
+    since: Annotated[
+        str | None,
+        Parameter(help="A term, a time (2026-03-01T09:00), an age (7d, 12h) or a seq. Default: the latest term."),
+    ] = None,
     notify: Annotated[
         list[str] | None, Parameter(help=f"Send it to this Apprise URL. One with a secret goes in {NOTIFY}.")
     ] = None,

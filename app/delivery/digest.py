@@ -104,11 +104,16 @@ class Digest(Ordered):
 
 
 def digest(
-    state: str | os.PathLike[str], since: Since, *, top: int | None = None, notify: str | Iterable[str] = ()
+    state: str | os.PathLike[str],
+    since: Since | None = None,
+    *,
+    top: int | None = None,
+    notify: str | Iterable[str] = (),
 ) -> Digest:
     """What has changed in a state's findings since a `seq`, a time or a term. One that came and went is left out.
 
-    `top` is how many are shown under each heading. `notify` sends it to one Apprise URL, or to several.
+    By default that is the start of the latest term. `top` is how many are shown under each heading.
+    `notify` sends it to one Apprise URL, or to several.
     """
     if top is not None and (type(top) is not int or top < 1):
         raise SettingsError(f"`top` is a whole number from 1, not {top!r}.")

@@ -23,16 +23,17 @@ class Comparison(NamedTuple):
     after: Rules  # The same findings as `now` has, with counts that are only as exact as those of `before`.
 
 
-def compared(reader: Reader, since: Since) -> Comparison:
-    """Text that names one of the state's terms is that term, even if it is a number or a date."""
+def compared(reader: Reader, since: Since | None) -> Comparison:
+    """Text that names one of the state's terms is that term, even if it is a number or a date. `None` is the latest."""
     with reader.transaction():
         now = reader.current()
         if NAME not in now.views:
             raise SettingsError(f"This state does not keep {NAME}. Add that `view` with `replay`.")
         if reason := now.suspended.get(NAME):
             raise SettingsError(f"The view {NAME} is suspended, so there is nothing to compare. {reason}")
-        if not (isinstance(since, str) and since.strip() and terms.canonical(since) in now.names("term")):
-            seq, point = _seq(reader, since)
+        is_term = isinstance(since, str) and since.strip() and terms.canonical(since) in now.names("term")
+        if since is not None and not is_term:
+            seq, point = _seq(reader, since, now.checkpoint.term)
             none, sent = now.rules(NAME).take(slice(0)), (reader.published(at, NAME) for at in (seq, None))
             return Comparison(now, point, *(each[NAME].rules if each else none for each in sent))
         transcripts = reader.transcripts()
@@ -42,7 +43,9 @@ def compared(reader: Reader, since: Since) -> Comparison:
     from rulefeed.engine.analyses.past import Past, Survey
 
     survey = Survey(transcripts, now.settings)
-    term = survey.term(since)
+    if since is None and not survey.terms:
+        raise SettingsError("This state has no term that `min_count` students hold. Name a time with `since`.")
+    term = survey.terms[-1] if since is None else survey.term(str(since))
     point, last = f"the end of {term.name}", [term]
     if term == survey.terms[-1]:
         point, last = f"the start of {term.name}", survey.terms[-2:-1]
@@ -52,7 +55,7 @@ def compared(reader: Reader, since: Since) -> Comparison:
     return Comparison(now, point, rules_of(past.transcripts, [NAME], now.settings).parts[0], now.rules(NAME))
 
 
-def _seq(reader: Reader, since: Since) -> tuple[int, str]:
+def _seq(reader: Reader, since: Since, a_term: str | None) -> tuple[int, str]:
     """The `seq` that is meant, and the point in words."""
     if isinstance(since, int | str) and (number := re.fullmatch(r"(?:seq[: ]?)?([0-9]{1,18})", str(since).strip())):
         return int(number[1]), f"seq {int(number[1])}"
@@ -61,7 +64,7 @@ def _seq(reader: Reader, since: Since) -> tuple[int, str]:
     except (ValueError, OverflowError):
         raise SettingsError(
             "`since` is a seq, a time such as 2026-03-01 or 2026-03-01T09:00+01:00, an age such as 7d or 12h, "
-            f"or one of this state's terms, not {since!r}."
+            f"or one of this state's terms{f', such as {a_term}' * bool(a_term)}. It is not {since!r}."
         ) from None
     return reader.seq_at(iso_time(moment.timestamp())), f"{moment:%Y-%m-%d %H:%M} UTC"
 

@@ -89,7 +89,8 @@ class Replay:
         loaded: Loaded | ItemBaskets = Loaded(concatenated([]), in_file_order=True)
         if not isinstance(source, list) or source or reading.query or reading.database:
             with meanwhile(_start_numba):
-                loaded = load(source, settings, reading.continuing(stored.reading if stored else None), views)
+                reading = reading.continuing(stored.reading if stored else None)
+                loaded = load(source, settings, reading, views, stored.settings if stored else None)
         elif not (stored and (named or self._views)):
             raise SettingsError(
                 "Name the input: FILES, or --database URL --query SQL. With none, name a setting for a state to take."

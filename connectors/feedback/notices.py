@@ -135,7 +135,13 @@ def survey(events: Events) -> Survey:
     return Survey(*names, repeats(events).regraded, termless, int((events.kind == Kind.ROW).sum()))
 
 
-def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings, students: Iterable[str] = ()) -> None:
+def tell_doubts(
+    found: Survey,
+    spellings: Iterable[Any],
+    settings: Settings,
+    students: Iterable[str] = (),
+    stored: Settings | None = None,
+) -> None:
     """Warn of what was read without fault, but perhaps not as it was meant. No course like `students` is named."""
     merged = _merged(spellings, settings)
     merged = {course: merged[course] for course in discretion.unlike_ids(merged, students)}
@@ -152,7 +158,7 @@ def tell_doubts(found: Survey, spellings: Iterable[Any], settings: Settings, stu
     if found.termless:
         log.warning("%s row(s) have no term, so they are neither earlier nor later.", f"{found.termless:,}")
     if found.rows:  # A few events are not expected to have all that a state's settings name.
-        _tell_unknown_names(found, settings)
+        _tell_unknown_names(found, settings, stored)
     if settings.scale == "percent":
         numbers = [value for value in map(Grading(settings).value, found.grades) if value is not None]
         if numbers and max(numbers) <= 10:
@@ -175,8 +181,11 @@ def repeats(events: Events) -> Repeats:
     return Repeats(again.size, graded.unique().group_by("attempt").len().filter(pl.col("len") > 1).height)
 
 
-def _tell_unknown_names(found: Survey, settings: Settings) -> None:
-    """Warn of names in the settings that the input lacks. That is no fault, since a later input may have them."""
+def _tell_unknown_names(found: Survey, settings: Settings, stored: Settings | None) -> None:
+    """Warn of names in the settings that the input lacks. That is no fault, since a later input may have them.
+
+    A setting that a state has `stored` was looked at with the input that brought it.
+    """
     taxonomy, unknown = Taxonomy(settings), {}
     if settings.taxonomy:
         unknown["taxonomy"] = taxonomy.unknown(found.courses)
@@ -185,7 +194,7 @@ def _tell_unknown_names(found: Survey, settings: Settings) -> None:
     if settings.attributes:
         unknown["attributes"] = [name for name in entries(settings.attributes) if name not in found.attributes]
     for setting, names in unknown.items():
-        if names:
+        if names and getattr(settings, setting) != getattr(stored, setting, None):
             listed = ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
             log.warning("`%s` names what this input does not have: %s. Check the spelling.", setting, listed)
 

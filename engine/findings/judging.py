@@ -64,7 +64,7 @@ class Judge:
 
     def findings(self, ranks: Ints, name: Callable[[int], str]) -> Found:
         """`ranks` is by term. A group's `name` settles ties."""
-        # 1. Where sums have moved, compare each group with its course's other takers, and an offering with its baseline.
+        # 1. Where sums have moved, compare a group with its course's other takers, and an offering with its baseline.
         self._meet_new_groups(ranks)
         (course, kind, whole), cells = self._tracked, self._groups.cells
         moved = self._groups.take_moved()

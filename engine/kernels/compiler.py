@@ -69,7 +69,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.said and started.data["dispatcher"].py_func.__module__.startswith("rulefeed."):
             self.said = True
-            logging.getLogger("rulefeed").warning("Compiling kernels, once. This takes about a minute.")
+            logging.getLogger("rulefeed").warning("Compiling kernels, once. This can take a minute.")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -197,6 +197,12 @@ def test_a_setting_changes_with_no_input_and_the_records_stay(shell, records):
     )
 
 
+def test_an_input_is_not_blamed_for_lacking_a_remembered_attribute(shell, records):
+    assert "does not have: 'pell'" in shell.ok(f"{REPLAY} --view courses --attributes pell").err
+    records.head(3).write_csv("few.csv")
+    assert "does not have" not in shell.ok("replay few.csv --state campus.db").err
+
+
 def test_replace_terms_removes_what_an_extract_lacks(shell, records):
     last = pl.col("term") == records["term"][-1]
     vanished = last & (pl.int_range(pl.len()) % 25 == 0)

@@ -78,6 +78,7 @@ def test_a_seq_a_time_and_a_term_give_the_difference_of_two_mines(state, terms):
 def test_the_latest_term_means_its_start(shifted):
     assert (
         rulefeed.digest("small.db", "Fall 2024").title
+        == rulefeed.digest("small.db").title
         == "Findings since the start of Fall 2024: 1 new, 0 changed, 0 gone"
     )
 
