@@ -71,9 +71,11 @@ def _refuse_zeros_for_blanks(columns: list[Encoded], is_student: Flags) -> None:
         return
     zeros = sum(rows_where(column, lambda cell: _number(cell) == 0)[is_student].sum() for column in columns)
     if zeros > _PLAUSIBLE_ZEROS * is_student.sum() * len(columns):
+        marks = {_number(column.values[code]) for column in columns for code in np.unique(column.codes[is_student])}
+        one_hot = " If 1 means taken, and there are no results, add --input-format one-hot." * (marks <= {0, 1})
         raise InputError(
             f"No cell of this gradebook is empty and {zeros:,} are 0, so every student would have taken every course. "
-            "If 0 means not taken, add --absent 0. If it is a result, add --absent ''."
+            f"If 0 means not taken, add --absent 0. If it is a result, add --absent ''.{one_hot}"
         )
 
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import rulefeed
+
 CASES = Path(__file__).parents[1] / "cases" / "exports"
 
 
@@ -48,6 +50,14 @@ def test_names_are_not_taken_for_ids_beside_a_column_of_ids(read):
 
 def test_a_gradebook_s_row_of_totals_is_no_student(read):
     assert read("student,MATH101,PHYS101\nS1,80,\nAverage,80,70\n", "student", scale="percent") == [("S1",)]
+
+
+def test_a_table_of_zeros_and_ones_is_pointed_to_one_hot(read, tmp_path):
+    (marks := tmp_path / "marks.csv").write_text("student,MATH101,PHYS101\nS1,1,0\nS2,1,1\nS3,0,1\n")
+    assert "--input-format one-hot" in read.refusal([marks])
+    assert "one-hot" not in read.refusal("student,MATH101,PHYS101\nS1,3,0\nS2,1,1\n", scale="gpa4")
+    found = rulefeed.itemsets(marks, input_format="one-hot", min_count=1).to_polars()
+    assert sorted(found["count"]) == [1, 2, 2]
 
 
 def test_zeros_in_a_gradebook_with_no_empty_cell_are_asked_about(read):
