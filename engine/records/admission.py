@@ -42,10 +42,11 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
 
     if ordered:
         refuse(np.flatnonzero(_in_odd_terms(events, transcripts, settings)), terms.ODD_REASON)
-    refuse(
-        _erasures_without_their_term(events, transcripts),
-        "the erase names no term, and the student's attempt at its course has one. Name the term",
-    )
+    for kind in (Kind.ERASE, Kind.DROP):
+        refuse(
+            _without_their_term(kind, events, transcripts),
+            f"the {kind.name.lower()} names no term, and the student's attempt at its course has one. Name the term",
+        )
     surplus = _past_capacity(events.course, remaining(events.course.given()), transcripts.courses, MAX_COURSES)
     refuse(surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
     if (is_profile := remaining(events.kind == Kind.PROFILE)).any():
@@ -63,25 +64,25 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
         raise RefusedEvents(reasons)
 
 
-def _erasures_without_their_term(events: Events, transcripts: Transcripts) -> list[int]:
-    """Where every attempt has a term, an erasure of a course alone would leave the attempts that it is meant for."""
-    if not (is_erasure := events.kind == Kind.ERASE).any():
+def _without_their_term(kind: Kind, events: Events, transcripts: Transcripts) -> list[int]:
+    """Where every attempt has a term, an erase or drop of a course alone would leave the one that it is meant for."""
+    if not (is_removal := events.kind == kind).any():
         return []
     has_course, has_term = events.course.given(), events.term.given()
-    erasures, adds = np.flatnonzero(is_erasure & has_course & ~has_term), events.adding() & has_course
-    if not len(erasures) or (adds & ~has_term).any() or transcripts.has_attempts_without_a_term():
+    removals, adds = np.flatnonzero(is_removal & has_course & ~has_term), events.adding() & has_course
+    if not len(removals) or (adds & ~has_term).any() or transcripts.has_attempts_without_a_term():
         return []
 
     def pairs(chosen: Events) -> Iterator[tuple[str, str]]:
         names = (map(column.values.__getitem__, column.codes.tolist()) for column in (chosen.student, chosen.course))
         return zip(*names, strict=True)
 
-    named = events.take(erasures)
+    named = events.take(removals)
     students, courses = named.student.values, transcripts.courses.names
     stored = attempts_of(transcripts, students).select("student", "course").iter_rows()
     held = {(students[student], courses[course]) for student, course in stored}
     held.update(pairs(events.take(adds & _among(events.student, set(students)))))
-    return [position for position, pair in zip(erasures.tolist(), pairs(named), strict=True) if pair in held]
+    return [position for position, pair in zip(removals.tolist(), pairs(named), strict=True) if pair in held]
 
 
 def _past_capacity(column: Column, chosen: Flags, known: Vocabulary, most: int) -> list[int]:

@@ -97,3 +97,16 @@ def test_an_erasure_that_would_miss_its_attempt_for_lack_of_a_term_is_refused():
             ("S1", "PHYS101", "Fall 2024"),
             ("S2", "ART101", "Fall 2024"),
         ]
+
+
+def test_a_drop_that_would_miss_its_enrolment_for_lack_of_a_term_is_refused():
+    enrolment = {"student": "S1", "course": "MATH101", "term": "Fall 2024"}
+    drop = {"type": "drop", "student": "S1", "course": "MATH101"}
+    with rulefeed.Engine(views=["courses"]) as engine:
+        engine.apply([enrolment])
+        reasons = refused(engine, [drop | {"course": "ART101"}, drop])
+        assert list(reasons) == [1] and "the drop names no term" in reasons[1]
+        engine.apply([drop | {"term": "Fall 2024"}])
+        engine.apply([enrolment | {"term": None}])
+        engine.apply([drop])
+        assert engine.attempts().is_empty()

@@ -18,6 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import rulefeed
 from rulefeed.api.mining import verify
 from rulefeed.engine import core
+from rulefeed.engine.errors import RefusedEvents
 from rulefeed.engine.findings.fields import KIND, PARTS, Kind, factor_of
 from rulefeed.engine.itemsets.prefufp import PreFUFP
 from rulefeed.engine.kernels.jit import always_parallel
@@ -35,9 +36,23 @@ class Stream:
         self.records, self.folded, self.seq = oracle.Records(), {}, 0
 
     def apply(self, events):
+        if ambiguous := self.lacking_their_term(events):
+            with pytest.raises(RefusedEvents, match="names no term") as refusal:
+                self.engine.apply(events)
+            assert len(refusal.value.reasons) == len(ambiguous)
+            events = [event for event in events if event not in ambiguous]
         for event in events:
             self.records.apply(event)
         self.check(self.engine.apply(events))
+
+    def lacking_their_term(self, events):
+        """The drops and erases that name a student's course alone, while every attempt has a term."""
+        attempts = [(student, *attempt) for student, own in self.records.transcripts().items() for attempt in own]
+        adding = (each for each in events if each.get("type") in (None, "enrol") or each.get("grade"))
+        attempts += [(each["student"], each["course"], each.get("term")) for each in adding]
+        held = {attempt[:2] for attempt in attempts} if all(term for _, _, term in attempts) else ()
+        removals = (each for each in events if each.get("type") in ("drop", "erase") and not each.get("term"))
+        return [each for each in removals if (each["student"], each.get("course")) in held]
 
     def reopen(self, views, **named):
         self.engine.close()
