@@ -14,7 +14,7 @@ from rulefeed.connectors.kafka.registry import SCHEMA_FAULTS
 from rulefeed.engine.errors import TopicError
 from rulefeed.engine.events import Kind
 from rulefeed.live.engine import Engine
-from rulefeed.service.intake import Intake
+from rulefeed.service.intake import Intake, other_institutions
 from rulefeed.service.publisher import INPUT
 from rulefeed.state.reader import Reader
 
@@ -22,6 +22,7 @@ PASSED = "guards"
 """The position that says which guards the input has passed."""
 
 _SAMPLE = 50  # messages of a compacted topic whose keys are looked at
+_STRAYS = 10  # records from another institution that may be slips, and are left to become dead letters
 _KEPT = "The offsets are kept, so the next run reads the same messages."
 
 
@@ -46,7 +47,9 @@ class Guards:
         """Refuse a batch that shows a topic to be unusable as a whole."""
         self.has_matched |= any(chunk.matches for chunk in intake.chunks)
         if not any(self._engine.transcripts.students):  # No record is stored yet, so ids can still be told apart.
-            institutions.check(origins for chunk in intake.chunks for origins in chunk.origins)
+            others, _ = other_institutions(intake.origins, self._engine)
+            if not 0 < len(others) <= _STRAYS:
+                institutions.check(intake.origins)
         if self._inputs - self._decodable:
             self._check_schemas(intake)
         for topic in self._compacted - self._keyed_by_row:

@@ -11,6 +11,8 @@ import numpy as np
 import orjson
 from kafka.consumer.fetcher import ConsumerRecord
 
+from rulefeed.connectors.events import institutions
+from rulefeed.connectors.events.institutions import Origins
 from rulefeed.connectors.kafka.messages import Decoded, Message, MessageReader, key_and_value
 from rulefeed.connectors.values.cells import Fault
 from rulefeed.engine.errors import RefusedEvents
@@ -33,11 +35,13 @@ class Intake:
         self.chunks: list[Decoded] = []
         self.messages = self.records = 0
         self.failures = Counter[tuple[str, str]]()  # dead letters by topic and cause, which never quotes a message
+        self.origins: list[Origins] = []  # with turns for records
         self._first_turns: list[int] = []  # of each chunk
         self._letters: list[Letter] = []
         for messages in chunks:
             self.chunks.append(decoded := Decoded(list(map(_MESSAGE, messages)), reader))
             self._first_turns.append(self.records)
+            self.origins += [each.within(np.arange(decoded.size) + self.records) for each in decoded.origins]
             for place, fault in sorted(decoded.bad.items()):
                 self._reject(self.records + place, fault)
             self.messages, self.records = self.messages + len(messages), self.records + decoded.size
@@ -48,19 +52,23 @@ class Intake:
         self._turns = np.concatenate([np.zeros(0, np.int64), *turns])  # of each event
 
     def commit(self, engine: Engine, positions: Mapping[str, Any], backfill: bool) -> DeltaTable:
-        """Store the batch. A record with an event that the engine refuses joins the dead letters."""
+        """Store the batch. A record that the engine refuses, or another institution's, joins the dead letters."""
+        others, taken = other_institutions(self.origins, engine)
+        self._withdraw(others)
         while True:
             letters = BatchLetters(self._turns, self._letters)
             try:
                 return engine.commit(
-                    self.events, positions=positions, backfill=backfill, batch_letters=letters, suspend=True
+                    self.events,
+                    positions={**positions, **taken},
+                    backfill=backfill,
+                    batch_letters=letters,
+                    suspend=True,
                 )
             except RefusedEvents as refusal:
                 reasons = {int(self._turns[position]): reason for position, reason in refusal.reasons.items()}
-                for turn, reason in sorted(reasons.items()):
-                    self._reject(turn, Fault("the records cannot take it", f"The reason is that {reason}."))
-                kept = ~np.isin(self._turns, list(reasons))
-                self.events, self._turns = self.events.take(kept), self._turns[kept]
+                cause = "the records cannot take it"
+                self._withdraw({turn: Fault(cause, f"The reason is that {why}.") for turn, why in reasons.items()})
 
     def topics_with_events(self) -> set[str]:
         """The topics that `events` came from. After the commit, those that were refused no longer count."""
@@ -70,6 +78,14 @@ class Intake:
             topics.update(chunk.topics[number] for number in chunk.message_numbers(turns - first).tolist())
         return topics
 
+    def _withdraw(self, faults: Mapping[int, Fault]) -> None:
+        """Make dead letters of the records with these turns, unless they are such already."""
+        if faults:
+            is_bad = np.isin(self._turns, list(faults))
+            for turn in np.unique(self._turns[is_bad]).tolist():
+                self._reject(turn, faults[turn])
+            self.events, self._turns = self.events.take(~is_bad), self._turns[~is_bad]
+
     def _reject(self, turn: int, fault: Fault) -> None:
         chunk = bisect_right(self._first_turns, turn) - 1
         record = self.chunks[chunk].bad_record(turn - self._first_turns[chunk])
@@ -78,6 +94,11 @@ class Intake:
         note = orjson.dumps({**origin, "reason": _reason(fault), "truncated": not record.is_whole})
         self._letters.append(Letter(turn, note, record.stored, record.students, record.is_mendable))
         self.failures[topic, fault.cause] += 1
+
+
+def other_institutions(origins: list[Origins], engine: Engine) -> tuple[dict[int, Fault], dict[str, Any]]:
+    """The faults of the records that are not from the state's institution, and the positions that say which that is."""
+    return institutions.keep_to_one(origins, engine.positions, engine.transcripts) if origins else ({}, {})
 
 
 @lru_cache
@@ -93,7 +114,8 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
     messages: list[Message] = [("", turn, 0, *key_and_value(stored)) for turn, stored in held.items()]
     decoded, held_turns = Decoded(messages, MessageReader(engine.settings, engine.reading)), np.fromiter(held, np.int64)
     events, turns = decoded.events, held_turns[decoded.places]
-    failing = set(held_turns[list(decoded.bad)].tolist()) | letters.unforeseen(events, turns)
+    others, taken = other_institutions(decoded.origins, engine)
+    failing = set(held_turns[[*decoded.bad, *others]].tolist()) | letters.unforeseen(events, turns)
     while revives := [turn for turn in held if turn not in failing]:
         kept = np.isin(turns, revives)
         events, turns = events.take(kept), turns[kept]
@@ -102,7 +124,7 @@ def retry(engine: Engine, positions: Mapping[str, Any]) -> DeltaTable | None:
         batch = concatenated([events, later_writes]).take(order)
         batch_letters = BatchLetters(all_turns[order], revives=revives)
         try:
-            return engine.commit(batch, positions=positions, batch_letters=batch_letters, suspend=True)
+            return engine.commit(batch, positions={**positions, **taken}, batch_letters=batch_letters, suspend=True)
         except RefusedEvents as refusal:
             failing |= set(batch_letters.turns[refusal.positions].tolist()).intersection(revives)
             # If a later write was refused, its student's letters left no room for it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
+from itertools import islice
 from shlex import quote
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import polars as pl
 
 from rulefeed.connectors.columns.names import catalogue, matching, plain
 from rulefeed.connectors.formats.table import Encoded
-from rulefeed.connectors.values.cells import is_blank
+from rulefeed.connectors.values.cells import Fault, is_blank
 from rulefeed.engine.errors import InputError
 from rulefeed.engine.events import Events
 from rulefeed.engine.kernels.arrays import Longs
@@ -34,6 +35,17 @@ class Origins(NamedTuple):
     cells: Encoded
     events: Events
     rows: Longs  # Those that are kept.
+    records: Longs | None = None  # The record that each row was made from, unless the rows are the records.
+
+    def within(self, origin: Longs) -> "Origins":
+        """The same, for records that were made from the records `origin`."""
+        return self._replace(records=origin if self.records is None else origin[self.records])
+
+    def kept_records(self) -> Longs:
+        return self.rows if self.records is None else self.records[self.rows]
+
+    def students(self) -> list[str]:
+        return self.events.student.take(self.rows).values
 
     def names(self) -> list[str | None]:
         """The origin that each of the cells' values stands for."""
@@ -84,19 +96,12 @@ def joining(
     Asks about a new institution whose ids the `records` already have. Sites share students, and are not asked about.
     """
     known: dict[str, list[str]] = positions.get(_POSITION, {})
-    newcomers: dict[tuple[str, str], list[Origins]] = {}
-    for each in origins:
-        if matching(catalogue()["institution"], [each.column]):
-            names, codes = each.names(), each.cells.codes[each.rows]
-            for code in np.flatnonzero(np.bincount(codes)).tolist():
-                if (name := names[code]) and (mark := _hashed(name)) not in known.get(plain(each.column), ()):
-                    own = each._replace(rows=each.rows[codes == code])
-                    newcomers.setdefault((plain(each.column), mark), []).append(own)
+    newcomers = _newcomers(origins, known)
     joined, stored = {column: list(marks) for column, marks in known.items()}, None
     for (key, mark), parts in newcomers.items():
         if key in known:
             stored = stored or records()
-            ids = {name for part in parts for name in part.events.student.take(part.rows).values}
+            ids = {name for part in parts for name in part.students()}
             if (count := sum(name in stored.students for name in ids)) > _TRANSFERS * len(ids):
                 column, student, *_ = parts[0]
                 raise InputError(
@@ -107,6 +112,51 @@ def joining(
                 )
         joined.setdefault(key, []).append(mark)
     return {_POSITION: joined} if newcomers else {}
+
+
+def keep_to_one(
+    origins: list[Origins], positions: Mapping[str, Any], records: Transcripts
+) -> tuple[dict[int, Fault], dict[str, Any]]:
+    """For a stream's batch: by record, the faults of those from another institution, and the positions to store.
+
+    A batch shows too few of an institution's ids to tell whether they recur, so none joins those that the state knows.
+    A state that knows none takes the batch's commonest. So does a state of one student, who may have been a stray,
+    unless the batch has that student or more from their institution.
+    """
+    known: dict[str, list[str]] = positions.get(_POSITION, {})
+    first_ids = set(islice(filter(None, records.students), 2))
+    newcomers = _newcomers(origins, known)
+    present = {key for key, _ in _newcomers(origins, {}).keys() - newcomers.keys()} if len(first_ids) < 2 else set()
+    taken: dict[str, list[str]] = {}
+    faults: dict[int, Fault] = {}
+    for (key, mark), parts in sorted(newcomers.items(), key=lambda each: -sum(len(part.rows) for part in each[1])):
+        ids = {name for part in parts for name in part.students()}
+        is_open = key not in known or (len(first_ids) < 2 and first_ids.isdisjoint(ids) and key not in present)
+        if is_open and key not in taken:
+            taken[key] = [mark]
+            continue
+        column, student, *_ = parts[0]
+        fault = Fault(
+            "it names another institution than the state's",
+            f"Its ids may be other people's. To pass over it, add --where {quote(column + '=NAME')} with the state's "
+            f"own. To keep both, start a new state with --column {quote('student=' + '+'.join([column, *student]))}. "
+            f"If an id means the same person at both, add --ignore {quote(column)}.",
+        )
+        faults |= {record: fault for part in parts for record in part.kept_records().tolist()}
+    return faults, {_POSITION: known | taken} if taken else {}
+
+
+def _newcomers(origins: Iterable[Origins], known: Mapping[str, list[str]]) -> dict[tuple[str, str], list[Origins]]:
+    """By column and hash, the rows of each institution that is not `known`."""
+    newcomers: dict[tuple[str, str], list[Origins]] = {}
+    for each in origins:
+        if matching(catalogue()["institution"], [each.column]):
+            names, codes = each.names(), each.cells.codes[each.rows]
+            for code in np.flatnonzero(np.bincount(codes)).tolist():
+                if (name := names[code]) and (mark := _hashed(name)) not in known.get(plain(each.column), ()):
+                    own = each._replace(rows=each.rows[codes == code])
+                    newcomers.setdefault((plain(each.column), mark), []).append(own)
+    return newcomers
 
 
 def _hashed(name: str) -> str:

@@ -48,7 +48,8 @@ class Parsed(NamedTuple):
 
     def within(self, origin: Longs) -> "Parsed":
         """The same, for rows that were made from the rows `origin`. One bad piece spoils its whole origin."""
-        moved = self._replace(rows=origin[self.rows], bad={})
+        origins = tuple(each.within(origin) for each in self.origins)
+        moved = self._replace(rows=origin[self.rows], bad={}, origins=origins)
         return moved.spoiled({int(origin[row]): fault for row, fault in self.bad.items()})
 
     def spoiled(self, faults: dict[int, Fault]) -> "Parsed":

@@ -166,13 +166,13 @@ class Decoded:
         decoder = self._decoder(schema)
         return decoder if isinstance(decoder, Fault) else decoder(data[HEADER:])
 
-    def _parsed(self, records: list[Any]) -> tuple[Events, Longs, dict[int, Fault]]:
+    def _parsed(self, records: list[Any], first: int = 0) -> tuple[Events, Longs, dict[int, Fault]]:
         """If a record makes the parser itself fail, it is found by halving, so that it cannot stop the feed."""
         try:
             parsed = parse_records(records, self._settings, self._reading)
             notices.tell_stream(parsed.layouts)
             self.matches += parsed.matches.kept
-            self.origins += parsed.origins
+            self.origins += [each.within(np.arange(first, first + len(records))) for each in parsed.origins]
             return parsed.events, parsed.rows, parsed.bad
         except MemoryError:
             raise
@@ -181,8 +181,8 @@ class Decoded:
         if len(records) == 1:
             return concatenated([]), np.zeros(0, np.int64), {0: _UNREADABLE}
         half = len(records) // 2
-        left, left_places, left_bad = self._parsed(records[:half])
-        right, right_places, right_bad = self._parsed(records[half:])
+        left, left_places, left_bad = self._parsed(records[:half], first)
+        right, right_places, right_bad = self._parsed(records[half:], first + half)
         bad = left_bad | {place + half: fault for place, fault in right_bad.items()}
         return concatenated([left, right]), np.append(left_places, right_places + half), bad
 

@@ -126,7 +126,7 @@ def _rows_by_shard(students: Column, shards: int) -> list[Longs]:
 
 def _only(origins: Origins, rows: Longs) -> Origins:
     cells = origins.cells._replace(codes=origins.cells.codes[rows])
-    return origins._replace(cells=cells, events=origins.events.take(rows), rows=np.arange(len(rows)))
+    return origins._replace(cells=cells, events=origins.events.take(rows), rows=np.arange(len(rows)), records=None)
 
 
 def _no_events(terms: list[str]) -> Events:

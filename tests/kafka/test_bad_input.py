@@ -55,6 +55,41 @@ def test_two_institutions_with_the_same_ids_are_asked_about(site, rows):
     site.check(rows[:300])
 
 
+def test_a_later_institution_waits_in_dead_letters_until_the_user_decides(site, rows):
+    site.send(at("North", rows[:300]))
+    site.run()
+    newcomer, erasure = MATH | {"student": "NEW"}, {"type": "erase", "student": rows[0]["student"]}
+    site.send(at("South", [newcomer]), partition=0)  # An id that does not recur is no proof that the next will not.
+    site.run()
+    mixed = [b"?", rows[300], *at("South", rows[400:450]), *at(" north", rows[301:400]), *at("South", [erasure])]
+    site.send(mixed, partition=0)
+    site.run("--batch-size 40")
+    site.run("--retry-dead-letters")
+    site.check(rows[:400])
+    letters = [letter for letter in site.letters() if "--ignore institution" in letter["reason"]]
+    assert [json.loads(letter["value"]) for letter in letters] == at("South", [newcomer, *rows[400:450], erasure])
+    site.run("--ignore institution --retry-dead-letters")
+    site.check([*(row for row in rows[:450] if row["student"] != erasure["student"]), newcomer])
+
+
+def test_a_stray_institution_in_the_first_batch_is_the_dead_letter(site, rows):
+    site.send(at("Nrth", rows[:1]) + at("North", rows[:300]), partition=0)
+    site.run()
+    site.check(rows[:300])
+    assert [letter["offset"] for letter in site.letters()] == [0]
+
+
+def test_a_stray_first_message_does_not_settle_the_institution(site, rows):
+    site.send(at("Test", [stray := MATH | {"student": "NEW"}]))
+    site.run()
+    site.send(at("North", rows[:300]))
+    site.run()
+    site.send(at("Test", rows[300:301]))
+    site.run()
+    site.check([stray, *rows[:300]])
+    assert len(site.letters()) == 1
+
+
 def test_a_filter_on_an_empty_topic_waits_a_while_for_its_first_match(site, rows, monkeypatch, caplog):
     caplog.set_level("INFO", "rulefeed")
     monkeypatch.setattr(loop, "MATCH_SECONDS", 0.3)
