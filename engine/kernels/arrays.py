@@ -22,8 +22,13 @@ def grown(array: Array, rows: int, columns: int = 0) -> Array:
         return array
     length = len(array) if rows <= len(array) else rows + min(rows, rows // 6 + 4096)
     larger = np.zeros((length, *(max(columns, width) for width in array.shape[1:])), array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
+    as_bytes(larger)[tuple(map(slice, array.shape))] = as_bytes(array)
     return larger  # type: ignore[return-value]
+
+
+def as_bytes(array: NDArray[Any]) -> NDArray[Any]:
+    """Each record as one element, which NumPy copies several times as fast as its fields."""
+    return array.view(np.dtype((np.void, array.itemsize))) if array.dtype.names else array
 
 
 def stacked(parts: Sequence[Array]) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Ints, Longs, distinct, grown, offsets
+from rulefeed.engine.kernels.arrays import Ints, Longs, as_bytes, distinct, grown, offsets
 from rulefeed.engine.records.registers import ROW, TIMES, USE, Registers, Structured, Uses, Writable, count_uses
 
 _SPARE_ROWS = 8
@@ -121,9 +121,9 @@ class RegisterTable:
     def _put(self, piece: Tails) -> None:
         rows, times, start, size = self.registers
         places = _stretches(start[piece.students] + piece.kept, piece.added)
-        _whole(rows)[places] = _whole(piece.rows)
+        as_bytes(rows)[places] = as_bytes(piece.rows)
         if self.timed:
-            _whole(times)[places] = _whole(np.zeros(1, TIMES) if piece.times is None else piece.times)
+            as_bytes(times)[places] = as_bytes(np.zeros(1, TIMES) if piece.times is None else piece.times)
         size[piece.students] = piece.kept + piece.added
 
 
@@ -133,8 +133,3 @@ def _stretches(starts: Longs, sizes: Ints) -> Longs:
     numbers: Longs = (starts - ends[:-1]).repeat(sizes)
     numbers += np.arange(ends[-1])
     return numbers
-
-
-def _whole(rows: Structured) -> NDArray[np.void]:
-    """Each row as one element, which NumPy copies several times as fast as its fields."""
-    return rows.view(np.dtype((np.void, rows.itemsize)))
