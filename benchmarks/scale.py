@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import RULEFEED, heading, process, row
-from benchmarks.workloads import DEEP, EVERYDAY, campus
+from benchmarks.workloads import DEEP, campus
 from rulefeed.engine.views import DEFAULT_VIEWS
 
 LIVE = """
@@ -29,43 +29,36 @@ def main():
         def state(name):
             return Path(folder, f"{name}.db")
 
-        for students, target in ((50_000, ""), (500_000, "12 times the time, 6 GB")):
+        for students, target in ((50_000, ""), (500_000, "12 times the time, 3 GB")):
             file = Path(folder, f"{students}.csv")
             campus(students).write_csv(file)
             campus(students).write_parquet(file.with_suffix(".parquet"))
-            replay = [*RULEFEED, "replay", file, "--state", state(students), *EVERYDAY.options]
-            report("`replay`, everyday", students, replay, target)
-            for workload, goal in [(EVERYDAY, target), *[(DEEP, "1 GB")] * (not target)]:
-                script = LIVE.format(settings=workload.settings | {"views": ["grades"]})
-                live = [sys.executable, "-c", script, file.with_suffix(".parquet"), state(f"{workload.name}{students}")]
-                report(f"`Engine`: history, then 200 batches, {workload.name}", students, live, goal)
+            report("`replay`, defaults", students, [*RULEFEED, "replay", file, "--state", state(students)], target)
+        script = LIVE.format(settings=DEEP.settings | {"views": ["grades"]})
+        live = [sys.executable, "-c", script, Path(folder, "50000.parquet"), state("deep")]
+        report("`Engine`: history, then 200 batches, deep", 50_000, live, "1 GB")
 
-        replay = [*RULEFEED, "replay", Path(folder, "50000.csv"), "--state", state("default")]
-        report("`replay`, default views", 50_000, replay, "")
-        report(
-            "`rules --top 20` on that", 50_000, [*RULEFEED, "rules", "--state", state("default"), "--top", 20], "1.5 s"
-        )
         campus(2000).write_csv(small := Path(folder, "small.csv"))
         first = [*RULEFEED, "replay", small, "--batch-size", 1000]
-        report("First `replay`, compiling", 2000, first, "30 s", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
+        report("First `replay`, compiling", 2000, first, "", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
         report("The same again", 2000, first, "", NUMBA_CACHE_DIR=str(Path(folder, "cache")))
         per_student(folder)
 
 
 def per_student(folder):
-    """What each student beyond the first 50,000 adds. `min_count` grows with them, or `outcomes` passes its limit."""
-    heading("Cost per student", "Job", "Views", "At 50,000", "At 500,000", "Memory per student", "Time per student")
+    """What each student beyond the first 50,000 adds."""
+    columns = "Job", "Views", "At 50,000", "At 500,000", "Memory per student", "Time per student", "Target"
+    heading("Cost per student", *columns)
 
-    def mine(file, views, min_count):
-        return [*RULEFEED, "mine", file, f"--min-count={min_count}", *(f"--view={view}" for view in views)]
+    def mine(file, views):
+        return [*RULEFEED, "mine", file, *(f"--view={view}" for view in views)]
 
-    def live(file, views, min_count):
-        script = LIVE.format(settings={"views": views, "min_count": min_count})
-        return [sys.executable, "-c", script, file, f"{file}{len(views)}.db"]
+    def live(file, views):
+        return [sys.executable, "-c", LIVE.format(settings={"views": views}), file, f"{file}{len(views)}.db"]
 
     for name, job in {"`mine`": mine, "`Engine`": live}.items():
-        for label, views in {"`grades`": ["grades"], "the default four": DEFAULT_VIEWS}.items():
-            small, large = (process(job(Path(folder, f"{n}.parquet"), views, n // 5000)) for n in (50_000, 500_000))
+        for label, views in {"`grades`": ["grades"], "the defaults": DEFAULT_VIEWS}.items():
+            small, large = (process(job(Path(folder, f"{n}.parquet"), views)) for n in (50_000, 500_000))
             taken, peak = ((more - less) / 450_000 for less, more in zip(small, large, strict=True))
             both = (f"{each:.1f} s, {most / 1e9:.2f} GB" for each, most in (small, large))
-            row(name, label, *both, f"{peak / 1e3:.1f} kB", f"{taken * 1e6:.0f} µs")
+            row(name, label, *both, f"{peak / 1e3:.1f} kB", f"{taken * 1e6:.0f} µs", "5 kB")
