@@ -45,7 +45,7 @@ class Groups:
         """It starts with the room that so many takers usually need. What is never written takes no memory."""
         self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
         by_node = np.zeros(8 * takers, np.int16), np.zeros(8 * takers, np.int32)
-        by_block = empty_blocks(takers // 16), *np.zeros((2, takers // 16), np.int64)
+        by_block = empty_blocks(takers // 16), np.zeros(takers // 16, np.int64), np.zeros(takers // 16, np.int64)
         self._store = _Store(*by_node, *by_block, np.zeros((0, len(Kind) + 1), np.int64))
 
     @property
@@ -107,9 +107,14 @@ class Groups:
     def _make_room(self, groups: Longs, *, nodes: int, blocks: int) -> None:
         (result, following, cells, keys, moves, members), use = self._store, self._use
         nodes, blocks, courses = use.nodes + nodes, use.blocks + blocks, (groups.max(initial=0) >> 32) + 1
-        by_node = grown(result, nodes), grown(following, nodes)
-        by_block = grown(cells, blocks), grown(keys, blocks), grown(moves, blocks)
-        self._store = _Store(*by_node, *by_block, grown(members, courses))
+        self._store = _Store(
+            grown(result, nodes),
+            grown(following, nodes),
+            grown(cells, blocks),
+            grown(keys, blocks),
+            grown(moves, blocks),
+            grown(members, courses),
+        )
 
 
 @kernel
