@@ -113,7 +113,7 @@ class _Suspension:
         return float(squares @ squares)
 
 
-class LiveView:
+class LiveView(Live):
     """A view of baskets as a `Live`. For each batch call `prepare`, change the records, then `follow` and `publish`.
 
     No batch makes it fail. If it outgrows a limit it is suspended: its rules are removed with `Op.SUSPENDED`, its

@@ -44,9 +44,15 @@ class Groups:
     def __init__(self, least: int, takers: int) -> None:
         """It starts with the room that so many takers usually need. What is never written takes no memory."""
         self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
-        by_node = np.zeros(8 * takers, np.int16), np.zeros(8 * takers, np.int32)
-        by_block = empty_blocks(takers // 16), np.zeros(takers // 16, np.int64), np.zeros(takers // 16, np.int64)
-        self._store = _Store(*by_node, *by_block, np.zeros((0, len(Kind) + 1), np.int64))
+        nodes, blocks = 8 * takers, takers // 16
+        self._store = _Store(
+            result=np.zeros(nodes, np.int16),
+            next=np.zeros(nodes, np.int32),
+            cells=empty_blocks(blocks),
+            keys=np.zeros(blocks, np.int64),
+            moves=np.zeros(blocks, np.int64),
+            members=np.zeros((0, len(Kind) + 1), np.int64),
+        )
 
     @property
     def keys(self) -> Longs:

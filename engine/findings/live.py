@@ -11,7 +11,7 @@ from rulefeed.engine.findings.rosters import Rosters
 from rulefeed.engine.findings.scratch import Findings, fill
 from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct
-from rulefeed.engine.live_view import Change, Sizes
+from rulefeed.engine.live_view import Change, Live, Sizes
 from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
 from rulefeed.engine.rules.counts import ExactCounts, written_out
@@ -22,7 +22,7 @@ from rulefeed.engine.vocabulary import Vocabulary
 _ROWS_AT_A_TIME = 2**20  # of a batch's attempts, which bounds the memory that it takes
 
 
-class LiveFindings(Findings):
+class LiveFindings(Findings, Live):
     """A `Live` view. For each batch call `prepare`, change the records, then `follow` and `publish`.
 
     Invariant: the sums hold exactly the takers whose offerings count. A batch moves them by its own students' takers,
