@@ -10,11 +10,14 @@ from rulefeed.engine.findings.naming import Names
 from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.takers import Takers, attributes_of, members, takers_of
 from rulefeed.engine.kernels.arrays import Bytes
+from rulefeed.engine.kernels.jit import ahead
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Op, Rules, Summary
 from rulefeed.engine.summaries.changes import Signs
 from rulefeed.engine.summaries.tally import joined_key
 from rulefeed.engine.vocabulary import Vocabulary
+
+_MANY_TAKERS = 100_000
 
 
 class Findings:
@@ -31,7 +34,7 @@ class Findings:
 
     def add(self, takers: Takers, sign: Signs) -> None:
         """Count the takers whose sign is 1, and take away those whose sign is -1."""
-        for chunk in members(takers, sign):
+        for chunk in ahead(members(takers, sign), worth_it=len(sign) > _MANY_TAKERS):
             self._groups.count(chunk)
 
     def _count_everyone(self, everyone: Attempts) -> None:

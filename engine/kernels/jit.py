@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
@@ -19,6 +20,7 @@ from rulefeed.engine.kernels.instructions import popcount as popcount
 from rulefeed.engine.kernels.instructions import prefetch as prefetch
 from rulefeed.engine.kernels.instructions import unsigned as unsigned
 
+Item = TypeVar("Item")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -138,6 +140,15 @@ def meanwhile(function: Callable[..., Any], *arguments: Any, worth_it: bool = Tr
             function(*arguments)
         else:
             helper.result()
+
+
+def ahead(items: Iterator[Item], worth_it: bool) -> Iterator[Item]:
+    """Each item is made on another core, while the one before it is being used."""
+    made = list(islice(items, 1))
+    while made:
+        item = made.pop()
+        with meanwhile(made.extend, islice(items, 1), worth_it=worth_it):
+            yield item
 
 
 def always_parallel() -> AbstractContextManager[None]:

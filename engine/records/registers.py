@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulefeed.engine.events import NO_TIME, Kind
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
 
 NAMED = ("course", "term", "section", "grade")
 """The fields of a row that hold the number of a name."""
@@ -21,6 +21,7 @@ USE = np.dtype([("held", np.int64), ("blank", np.int64)])
 Structured = NDArray[Any]
 
 EVERY_SECTION = -1
+_AHEAD, _ROWS_AHEAD = 4, 48  # Students lie far apart in memory, so their first rows are asked for some events ahead.
 
 
 class Registers(NamedTuple):
@@ -82,6 +83,9 @@ def write(attempts: Writable, profiles: Writable, batch: Writes, students: Ints,
     """
     outdated = 0
     for event in range(len(batch.kind)):
+        soon = students[batch.place[min(event + _AHEAD, len(batch.kind) - 1)]]
+        for row in range(attempts.start[soon], attempts.start[soon] + min(attempts.size[soon] + 1, _ROWS_AHEAD), 3):
+            prefetch(attempts.rows[row:])
         kind, place, time = batch.kind[event], batch.place[event], batch.time[event]
         student, course, term = students[place], batch.course[event], batch.term[event]
         section, grade, lost = batch.section[event], batch.grade[event], False
