@@ -37,7 +37,7 @@ class PreFUFP(LargeItemsets):
 
     def __init__(self, baskets: Baskets, roles: Roles, thresholds: Thresholds, rescans: Rescans, live: bool) -> None:
         self.rescans, self.live = rescans, live
-        self._is_cramped = False  # Pre-large itemsets have passed the limit, so no rescan looks for them again.
+        self._halvings = 0  # of the room under the large count, since pre-large itemsets passed the limit
         super().__init__(baskets.students(roles.layers), baskets.support(len(roles.shown)), roles, thresholds)
         header, self.tree, self.bound = self.header, FUFPTree(), SafetyBound(thresholds.length)
         self._floors = np.zeros(0, np.int32)  # by owner: its last rescan tracked every itemset with this count
@@ -125,12 +125,11 @@ class PreFUFP(LargeItemsets):
 
     def _new_floors(self, owners: Ints) -> Ints:
         """A frequent item gains fast and is dear to rescan, so it gets more room under the large count."""
-        if self._is_cramped:
-            return np.full(len(owners), self.large, np.int32)
-        if not self.live or self.thresholds.settings.lower_support is not None:
-            return np.full(len(owners), self.lower, np.int32)
-        room = np.minimum(0.25 * np.cbrt(self.header.counts[owners] / self.large), 0.7)
-        return np.asarray(np.ceil(self.large * (1 - room)), np.int32)
+        floors = np.full(len(owners), self.lower, np.int32)
+        if self.live and self.thresholds.settings.lower_support is None:
+            room = np.minimum(0.25 * np.cbrt(self.header.counts[owners] / self.large), 0.7)
+            floors[:] = np.ceil(self.large * (1 - room))
+        return np.asarray(self.large - ((self.large - floors) >> self._halvings), np.int32)
 
     def _rescan_tree(self, owners: Ints) -> None:
         if len(owners):
@@ -144,8 +143,9 @@ class PreFUFP(LargeItemsets):
         except LimitError:  # The pre-large threshold changes cost only, so it must not be what is refused.
             if job.floors.min() == self.large:
                 raise
-            job.floors[:], self._is_cramped = self.large, True
-            found = miner.mine(job, room)
+            self._halvings += 1
+            self._rescan(owners, bases, room)
+            return
         self.track(found)
         self._floors = grown(self._floors, len(header))
         self._floors[owners] = job.floors
