@@ -4,9 +4,10 @@ No message quotes a line, since each holds a visitor's address.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC
+from itertools import chain
 from typing import Any
 
 import apachelogs
@@ -57,24 +58,45 @@ _UNKNOWN = Fault(
 )
 _UNLIKE_FORMAT = Fault("it does not match --log-format", "Copy the format from the server's configuration.")
 _UNLIKE_FIELDS = Fault("it does not match the #Fields line above it", "Was the file cut short?")
+_BLOCK, _LINES_AT_A_TIME = 2**24, 2**18  # A line's fields take several times the room of what is kept of them.
 
 
 def requests_in(data: bytes, log_format: str) -> tuple[pl.DataFrame, dict[int, Fault]]:
     """The visitor, user, agent, site, time, page and status of each request; and by line, what is not a request."""
-    text = data.decode("utf-8-sig", "backslashreplace")
-    lines = pl.Series("line", [text]).str.split("\n").explode().str.strip_chars_end("\r").to_frame()
-    lines = lines.with_row_index("number", 1).filter(pl.col("line").str.strip_chars() != "")
+    lines = pl.concat(map(_lines, _blocks(data))).to_frame().with_row_index("number", 1)
+    lines = lines.filter(pl.col("line").str.contains(r"\S"))
+    parts: Iterable[pl.DataFrame]
     if log_format.lower() in _NICKNAMES and not lines["line"].str.starts_with(_W3C_FIELDS).any():
-        found = lines.lazy().select("number", pl.col("line").str.extract_groups(_KNOWN)).unnest("line")
-        parts, fault = [found.collect(engine="streaming")], _UNKNOWN  # That engine matches on every core.
+        parts, fault = map(_by_known_formats, lines.iter_slices(_LINES_AT_A_TIME)), _UNKNOWN
     elif re.search("[%$]", log_format):
         parts, fault = [_by_format(lines, log_format)], _UNLIKE_FORMAT
     else:
         parts, fault = list(_by_w3c_fields(lines, log_format)), _UNLIKE_FIELDS
         lines = lines.filter(~pl.col("line").str.starts_with("#"))
-    requests = _requests(pl.concat([pl.DataFrame(schema=_SCHEMA), *parts], how="diagonal_relaxed"))
+    empty = pl.DataFrame(schema=_SCHEMA)
+    requests = pl.concat(_requests(pl.concat([empty, part], how="diagonal_relaxed")) for part in chain([empty], parts))
+    requests = requests if requests["number"].is_sorted() else requests.sort("number")
     unread = lines["number"].filter(~lines["number"].cast(pl.Int64).is_in(requests["number"].implode()))
     return requests.drop("number"), dict.fromkeys(unread, fault)
+
+
+def _blocks(data: bytes) -> Iterator[bytes]:
+    """Whole lines, without the last one's line feed. Decoding a large log at once would hold it three times over."""
+    start = 0
+    while (end := data.find(b"\n", start + _BLOCK)) >= 0:
+        yield data[start:end]
+        start = end + 1
+    yield data[start:]
+
+
+def _lines(block: bytes) -> pl.Series:
+    text = block.decode("utf-8-sig", "backslashreplace")
+    return pl.Series("line", [text]).str.split("\n").explode().str.strip_chars_end("\r")
+
+
+def _by_known_formats(lines: pl.DataFrame) -> pl.DataFrame:
+    found = lines.lazy().select("number", pl.col("line").str.extract_groups(_KNOWN)).unnest("line")
+    return found.collect(engine="streaming")  # That engine matches on every core.
 
 
 def _by_format(lines: pl.DataFrame, log_format: str) -> pl.DataFrame:
@@ -159,5 +181,4 @@ def _requests(fields: pl.DataFrame) -> pl.DataFrame:
             page=request.str.extract(r"^(?:GET|POST) (\S+)"),
         )
         .drop_nulls(["time", "visitor"])
-        .sort("number")
     )

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import rulefeed
+from rulefeed.connectors.formats import access_logs
 
 LOGS = Path(__file__).parent / "logs"
 TWO_WALKS = {("/a", "/b"), ("/x", "/y")}
@@ -33,6 +34,17 @@ def log(shell):
 @pytest.mark.parametrize("name", ["virtual-host.log", "forwarded-for.log", "iis.log"])
 def test_known_formats_need_no_option(name):
     assert walks(LOGS / name) == TWO_WALKS
+
+
+def test_a_log_that_is_read_in_parts_keeps_its_requests_and_the_numbers_of_its_lines(monkeypatch):
+    line = f"192.0.2.1 - - {TIME} {REST}\r\n"
+    data = (line.format(n=1, page="/a") + "\n" + "stray\n" + line.format(n=2, page="/b")).encode() * 3
+    whole, faults = access_logs.requests_in(data, "")
+    monkeypatch.setattr(access_logs, "_BLOCK", 3)
+    monkeypatch.setattr(access_logs, "_LINES_AT_A_TIME", 2)
+    in_parts, same_faults = access_logs.requests_in(data, "")
+    assert (in_parts.rows(), len(whole)) == (whole.rows(), 6)
+    assert list(faults) == list(same_faults) == [3, 7, 11]
 
 
 @pytest.mark.parametrize(
