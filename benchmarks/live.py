@@ -12,7 +12,7 @@ from benchmarks.timing import best, heading, ms, row
 from benchmarks.workloads import DEEP, EVERYDAY, baskets, campus, results, stream
 from rulefeed.engine.itemsets import prefufp
 from rulefeed.engine.itemsets.bound import SafetyBound
-from rulefeed.engine.itemsets.changes import GAINED, SIDE, START
+from rulefeed.engine.itemsets.changes import GAINED
 
 BATCHES = 200
 TARGETS = {(DEEP, 100): 300, (EVERYDAY, 100): 200, (DEEP, 1000): 60, (EVERYDAY, 1000): 40}
@@ -45,16 +45,12 @@ def run(workload, size, order="random", batches=BATCHES, rows=None, **settings):
 class GlobalBound(SafetyBound):
     """The published bound, at its kindest: each basket that gained anything counts against every item."""
 
-    def reset(self, owners, floors, items):
-        if len(owners) > items / 2:  # A rescan of all leaves out the items that are not large.
-            self.ceiling = floors.max(initial=1) - 1
+    def reset(self, owners):
+        self.moves[owners] = 0
 
     def record(self, changes):
-        cells = changes.cells
-        self.ceiling += len(np.unique(cells[cells[:, SIDE] == GAINED, START]))
-
-    def ceilings(self, owners):
-        return np.full(owners, self.ceiling)
+        cells = changes.cells[1:]  # The first stands for no cell.
+        self.moves += len(np.unique(cells["start"][cells["held"] == GAINED]))
 
 
 def report(label, workload, size, order, target, **options):
