@@ -14,6 +14,7 @@ from benchmarks.timing import best, heading, ms, row
 def compare(lists, count, kind):
     """The number of itemsets, pyfim's time, and the times from a Series and from lists."""
     mine = partial(framed, rulefeed.itemsets, kind=kind, min_support=0, min_count=count)
+    mine(lists)  # Kernels are loaded outside the clock.
     (series, frame), (plain, _) = (best(partial(mine, form)) for form in (pl.Series(lists), lists))
     pyfim, expected = fastest([partial(miner, lists, target=kind[0], supp=-count) for miner in peers.PYFIM])
     found = frame.filter(pl.col("support") < 1)  # pyfim leaves out the set that every basket has.

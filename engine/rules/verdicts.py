@@ -64,8 +64,9 @@ def judge(worker: int, tasks: Longs, tests: Tests, drifts: Drifts, watched: Watc
         end, rules, ops = min(start + out.block, len(out.rules)), out.rules[start:], out.ops[start:]
         awake = size = 0
         for rule in range(start, end):
-            rules[unsigned(awake)] = rule
-            awake += rule >= out.asleep or is_awake(drifts, guards[unsigned(rule)])
+            if rule >= out.asleep or is_awake(drifts, guards[unsigned(rule)]):
+                rules[unsigned(awake)] = rule
+                awake += 1
         for at in range(awake):
             soon = rules[min(at + _AHEAD, awake - 1)]
             prefetch(watched.rules[soon:])
