@@ -93,9 +93,8 @@ def _one_input(files: tuple[Any, ...], named: Named, typed: Named, *, is_require
         for name in {"database", "query"}.difference(typed):
             named.pop(name, None)
     elif is_required:
-        if not (
-            named.get("query") or named.get("database") or typed.get("state")
-        ):  # A replay may only change settings.
+        # A replay into a state may have no input, and only change its settings.
+        if not (named.get("query") or named.get("database") or typed.get("state")):
             raise SettingsError("Name the input: FILES, or --database URL --query SQL.")
         files = ([],)
     if named.get("query"):

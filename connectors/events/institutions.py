@@ -41,6 +41,10 @@ class Origins(NamedTuple):
         """The same, for records that were made from the records `origin`."""
         return self._replace(records=origin if self.records is None else origin[self.records])
 
+    def joined_id(self) -> str:
+        """The value of `column` that makes this column a part of the student's id, quoted for a shell."""
+        return quote("student=" + "+".join([self.column, *self.student]))
+
     def kept_records(self) -> Longs:
         return self.rows if self.records is None else self.records[self.rows]
 
@@ -73,7 +77,7 @@ def check(origins: Iterable[Origins]) -> None:
     for parts in by_column.values():
         if len({cell for part in parts for cell in part.cells.values}) < 2:
             continue
-        (column, student, *_), rows = parts[0], pl.concat(part.frame() for part in parts)
+        column, rows = parts[0].column, pl.concat(part.frame() for part in parts)
         is_site = bool(matching(catalogue()["site"], [column]))
         key = ["student", "course", "term"] if is_site else ["student"]
         rows = rows.with_columns(recurs=(pl.col("origin").min() != pl.col("origin").max()).over(key))
@@ -83,7 +87,7 @@ def check(origins: Iterable[Origins]) -> None:
             count = students.filter("recurs")["student"].n_unique()
             raise InputError(
                 f"{count:,} student id(s) recur under more than one value of the column {column!r}. If they are "
-                f"different people, add --column {quote('student=' + '+'.join([column, *student]))}, or choose one "
+                f"different people, add --column {parts[0].joined_id()}, or choose one "
                 f"with --where {quote(column + '=NAME')}. If they are the same people, add --ignore {quote(column)}."
             )
 
@@ -103,11 +107,11 @@ def joining(
             stored = stored or records()
             ids = {name for part in parts for name in part.students()}
             if (count := sum(name in stored.students for name in ids)) > _TRANSFERS * len(ids):
-                column, student, *_ = parts[0]
+                column = parts[0].column
                 raise InputError(
                     f"This state already has {count:,} of these student id(s), under another value of the column "
                     f"{column!r}. If they are different people, give each institution its own state, or replay all "
-                    f"into a new one with --column {quote('student=' + '+'.join([column, *student]))}. If they are the "
+                    f"into a new one with --column {parts[0].joined_id()}. If they are the "
                     f"same people, add --ignore {quote(column)}."
                 )
         joined.setdefault(key, []).append(mark)
@@ -135,11 +139,11 @@ def keep_to_one(
         if is_open and key not in taken:
             taken[key] = [mark]
             continue
-        column, student, *_ = parts[0]
+        column = parts[0].column
         fault = Fault(
             "it names another institution than the state's",
             f"Its ids may be other people's. To pass over it, add --where {quote(column + '=NAME')} with the state's "
-            f"own. To keep both, start a new state with --column {quote('student=' + '+'.join([column, *student]))}. "
+            f"own. To keep both, start a new state with --column {parts[0].joined_id()}. "
             f"If an id means the same person at both, add --ignore {quote(column)}.",
         )
         faults |= {record: fault for part in parts for record in part.kept_records().tolist()}

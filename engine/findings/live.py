@@ -23,7 +23,7 @@ _ROWS_AT_A_TIME = 2**20  # of a batch's attempts, which bounds the memory that i
 
 
 class LiveFindings(Findings, Live):
-    """A `Live` view. For each batch call `prepare`, change the records, then `follow` and `publish`.
+    """A `Live` view. For each batch call `prepare`, change the records, then `count`, `name_findings` and `publish`.
 
     Invariant: the sums hold exactly the takers whose offerings count. A batch moves them by its own students' takers,
     and by the other takers of any offering that has begun or ceased to count.
@@ -43,10 +43,6 @@ class LiveFindings(Findings, Live):
     def prepare(self, change: Change) -> None:
         """Note the attributes of students whose records are about to change."""
         self._attributes = attributes_of(self._table, change.students, change.before)
-
-    def follow(self, change: Change) -> None:
-        self.count(change)
-        self.name_findings()
 
     def count(self, change: Change) -> None:
         """Update the sums, and judge them. This names no item, so it can run beside the other views."""
@@ -192,7 +188,7 @@ def _keys(rules: Rules) -> Longs:
 
 
 def _is_news(sent: Ints, now: Ints, tolerance: float) -> Flags:
-    """Whether the support, the confidence, the lift or the expected rate has, by more than the tolerance."""
+    """Whether the support, the confidence, the lift or the expected rate has moved by more than the tolerance."""
     if not tolerance:
         return np.asarray((sent != now).any(axis=1))
 

@@ -178,9 +178,8 @@ class Watchlist:
     def _watch(self, nodes: Ints, old_needs: Ints) -> None:
         buffers, how = self.itemsets.buffers, Splitting(self.itemsets.names, self._splits, old_needs)
         while len(nodes):
-            likely = (
-                0 if len(old_needs) else min(int(self._splits[-1]), 3 if self.itemsets.live else 8) * len(nodes) // 2
-            )
+            splits = min(int(self._splits[-1]), 3 if self.itemsets.live else 8)
+            likely = 0 if len(old_needs) else splits * len(nodes) // 2
             room = self.size + int(self._splits[-1]) + likely
             self._watched = with_room(self._watched, room, buffers.longest)
             done, self.size = lattice.watch(buffers.trie, self._lattice, how, nodes, self._watched, self.size)
