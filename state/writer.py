@@ -29,6 +29,7 @@ from rulefeed.state.records import StoredRecords
 
 _BATCHES_PER_COPY = 1000
 _DELTAS_PER_COPIED_RULE = 10  # Earlier copies of the published rules are thinned out to about a tenth of the log.
+_UNKEYED_HASHES = "institutions"  # A position that older states may have. A student's id could be guessed from it.
 
 
 class Writer:
@@ -46,6 +47,8 @@ class Writer:
                     database.put("meta", {**start, "settings": asdict(settings), "views": views})
                 elif database.format() < FORMAT:
                     schema.migrate(database)
+                if _UNKEYED_HASHES in database.values("positions"):
+                    self._rewrite_positions({_UNKEYED_HASHES: None})
                 self.settings, self.views = meta.settings(database), schema.views_to_keep(database)
                 self.reading: dict[str, Any] | None = database.meta("reading")
                 self.lacks_counts = shared and database.meta("facts") is None
@@ -100,6 +103,8 @@ class Writer:
             log.append(sql, self._encoder, batch.deltas, batch.checkpoint)
             self.save_counts(core, batch.summaries)
             self._put_positions(positions)
+            if has_erased:
+                self._rewrite_positions({})
             self._database.put("meta", {"checkpoint": list(batch.checkpoint), **notes, **self._unsaved})
             self._bound_log(core, batch)
         self._unsaved, self._is_unused = {}, False
@@ -181,6 +186,12 @@ class Writer:
     def _put_positions(self, positions: Mapping[str, Any]) -> None:
         self._database.put("positions", dict(positions))
         self._delivered = positions.get(DELIVERED, self._delivered)
+
+    def _rewrite_positions(self, changes: dict[str, Any]) -> None:
+        """Rows that SQLite has moved between pages can leave copies behind. Freeing every page zeroes them all."""
+        positions = self._database.values("positions") | changes
+        self._database.sql.execute("DELETE FROM positions")
+        self._database.put("positions", positions)
 
     def _bound_log(self, core: Core, batch: Batch) -> None:
         """Copy the published rules when the log since the last copy has grown long, and cut what nobody needs."""

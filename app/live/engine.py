@@ -14,10 +14,10 @@ from rulefeed.api.stored import Views, among
 from rulefeed.connectors.events import institutions
 from rulefeed.connectors.events.records import parse_batch
 from rulefeed.engine.core import Core
-from rulefeed.engine.errors import LimitError, SettingsError
+from rulefeed.engine.errors import LimitError, RefusedEvents, SettingsError
 from rulefeed.engine.events import Events, Kind, concatenated
 from rulefeed.engine.itemsets.prefufp import Rescans
-from rulefeed.engine.records.transcripts import Transcripts
+from rulefeed.engine.records.transcripts import Touched, Transcripts
 from rulefeed.engine.results import Checkpoint, Deltas
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views import DEFAULT_VIEWS, view_names
@@ -83,7 +83,10 @@ class Engine:
         positions = (
             institutions.joining(parsed.origins, self.positions, lambda: self.transcripts) if parsed.origins else {}
         )
-        deltas = self.commit(parsed.events, positions=positions)
+        try:
+            deltas = self.commit(parsed.events, positions=positions)
+        except RefusedEvents as refusal:  # One of the caller's records may have made several events, or none.
+            raise RefusedEvents({int(parsed.rows[at]): why for at, why in refusal.reasons.items()}) from None
         if outdated := self.outdated - before:
             _log.warning("Ignored %s older than what the records hold.", counted(outdated, "event"))
         return deltas
@@ -131,6 +134,9 @@ class Engine:
         notes: dict[str, Any] = {"report": list(report)}
         if not only_erases or not _has_records(core):
             notes["reading"] = self._reading_to_remember(core)
+        if institutions.POSITION in positions or _has_left(core, batch.touched):
+            known = institutions.after(events, {**self.positions, **positions}, core.transcripts.students)
+            positions = {**positions, **known}
         self._store.commit(core, batch._replace(checkpoint=core.checkpoint), positions, batch_letters, notes)
         self._core = core
 
@@ -238,6 +244,11 @@ class Engine:
 
 def _suspended(core: Core) -> dict[str, str]:
     return {view: live.suspended for view, live in core.views.items() if live.suspended}
+
+
+def _has_left(core: Core, touched: Touched) -> bool:
+    """Whether a batch has erased anything, or left one of its students with no records."""
+    return len(touched.erased) > 0 or not core.transcripts.held(touched.students).all()
 
 
 def _has_records(core: Core) -> bool:

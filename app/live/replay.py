@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from itertools import groupby, pairwise
 from pathlib import Path
@@ -95,8 +96,10 @@ class Replay:
             raise SettingsError(
                 "Name the input: FILES, or --database URL --query SQL. With none, name a setting for a state to take."
             )
-        origins = loaded.origins if state and isinstance(loaded, Loaded) else ()
-        self._institutions = institutions.joining(origins, stored.positions if stored else {}, self._stored_records)
+        records, self._institutions = cache(self._stored_records), {}
+        if state and isinstance(loaded, Loaded):
+            known = institutions.joining(loaded.origins, stored.positions if stored else {}, records)
+            self._institutions = institutions.after(loaded.events, known)
         size = batching.batch_size
         self._digest: str | None = None
         self.changes = Changes()
@@ -112,7 +115,7 @@ class Replay:
             self._plan = _plan_baskets(loaded, size, self._digest[:16])
         elif batching.replace_terms:
             # This keeps no place: what still differs from the state is what remains to be done.
-            events, doubt = replacing(self._stored_records().frame(), loaded.events, settings.min_count)
+            events, doubt = replacing(records().frame(), loaded.events, settings.min_count)
             self.doubt = None if batching.force else doubt
             if self.doubt and not batching.dry_run:
                 raise InputError(f"{doubt} Nothing was applied. If it is right, add --force.")

@@ -1,7 +1,6 @@
 """Students of several institutions may have the same ids. Read as one, their transcripts would be mixed."""
 
-from collections.abc import Callable, Iterable, Mapping
-from hashlib import sha256
+from collections.abc import Callable, Container, Iterable, Mapping
 from itertools import islice
 from shlex import quote
 from typing import Any, NamedTuple
@@ -12,13 +11,21 @@ import polars as pl
 from rulefeed.connectors.columns.names import catalogue, matching, plain
 from rulefeed.connectors.formats.table import Encoded
 from rulefeed.connectors.values.cells import Fault, is_blank
+from rulefeed.connectors.values.discretion import SHARED
 from rulefeed.engine.errors import InputError
-from rulefeed.engine.events import Events
+from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.kernels.arrays import Longs
 from rulefeed.engine.records.transcripts import Transcripts
 
-_POSITION = "institutions"
-"""Where a state keeps, by column, a hash of each institution that its inputs have named."""
+POSITION = "institution names"
+"""Where a state keeps the institutions that its inputs have named, as a `_Known`."""
+
+_Known = dict[str, dict[str, list[str] | None]]
+"""By column and name, the students who hold that name, or `None` once they are so many that it is nobody's id.
+
+Until then it may be an id that has slipped, and must go when they do. It cannot be left out meanwhile, as a slow
+stream has few students in any one batch.
+"""
 
 _TRANSFERS = 0.05
 """The share of an institution's ids that may also be another's, as those of students who moved."""
@@ -99,27 +106,24 @@ def joining(
 
     Asks about a new institution whose ids the `records` already have. Sites share students, and are not asked about.
     """
-    known: dict[str, list[str]] = positions.get(_POSITION, {})
-    newcomers = _newcomers(origins, known)
-    joined, stored = {column: list(marks) for column, marks in known.items()}, None
-    for (key, mark), parts in newcomers.items():
-        if key in known:
-            stored = stored or records()
-            ids = {name for part in parts for name in part.students()}
-            if (count := sum(name in stored.students for name in ids)) > _TRANSFERS * len(ids):
-                column = parts[0].column
+    known: _Known = positions.get(POSITION, {})
+    named = _named(origins)
+    for each in named:
+        if each.column in known and not each.is_among(known):
+            ids, stored = each.students(), records().students
+            if (count := sum(name in stored for name in ids)) > _TRANSFERS * len(ids):
+                column = each.parts[0].column
                 raise InputError(
                     f"This state already has {count:,} of these student id(s), under another value of the column "
                     f"{column!r}. If they are different people, give each institution its own state, or replay all "
-                    f"into a new one with --column {parts[0].joined_id()}. If they are the "
+                    f"into a new one with --column {each.parts[0].joined_id()}. If they are the "
                     f"same people, add --ignore {quote(column)}."
                 )
-        joined.setdefault(key, []).append(mark)
-    return {_POSITION: joined} if newcomers else {}
+    return _adding(named, known)
 
 
 def keep_to_one(
-    origins: list[Origins], positions: Mapping[str, Any], records: Transcripts
+    origins: Iterable[Origins], positions: Mapping[str, Any], records: Transcripts
 ) -> tuple[dict[int, Fault], dict[str, Any]]:
     """For a stream's batch: by record, the faults of those from another institution, and the positions to store.
 
@@ -127,42 +131,80 @@ def keep_to_one(
     A state that knows none takes the batch's commonest. So does a state of one student, who may have been a stray,
     unless the batch has that student or more from their institution.
     """
-    known: dict[str, list[str]] = positions.get(_POSITION, {})
+    known: _Known = positions.get(POSITION, {})
+    named = sorted(_named(origins), key=lambda each: -sum(len(part.rows) for part in each.parts))
     first_ids = set(islice(filter(None, records.students), 2))
-    newcomers = _newcomers(origins, known)
-    present = {key for key, _ in _newcomers(origins, {}).keys() - newcomers.keys()} if len(first_ids) < 2 else set()
-    taken: dict[str, list[str]] = {}
+    settled = {each.column for each in named if each.is_among(known)} if len(first_ids) < 2 else set(known)
     faults: dict[int, Fault] = {}
-    for (key, mark), parts in sorted(newcomers.items(), key=lambda each: -sum(len(part.rows) for part in each[1])):
-        ids = {name for part in parts for name in part.students()}
-        is_open = key not in known or (len(first_ids) < 2 and first_ids.isdisjoint(ids) and key not in present)
-        if is_open and key not in taken:
-            taken[key] = [mark]
-            continue
-        column = parts[0].column
-        fault = Fault(
-            "it names another institution than the state's",
-            f"Its ids may be other people's. To pass over it, add --where {quote(column + '=NAME')} with the state's "
-            f"own. To keep both, start a new state with --column {parts[0].joined_id()}. "
-            f"If an id means the same person at both, add --ignore {quote(column)}.",
-        )
-        faults |= {record: fault for part in parts for record in part.kept_records().tolist()}
-    return faults, {_POSITION: known | taken} if taken else {}
+    for each in named:
+        if each.column not in settled and (each.column not in known or first_ids.isdisjoint(each.students())):
+            known = known | {each.column: {each.name: []}}
+            settled.add(each.column)
+        elif not each.is_among(known):
+            column = each.parts[0].column
+            fault = Fault(
+                "it names another institution than the state's",
+                f"Its ids may be other people's. To pass over it, add --where {quote(column + '=NAME')} with the "
+                f"state's own. To keep both, start a new state with --column {each.parts[0].joined_id()}. "
+                f"If an id means the same person at both, add --ignore {quote(column)}.",
+            )
+            faults |= {record: fault for part in each.parts for record in part.kept_records().tolist()}
+    return faults, _adding([each for each in named if each.is_among(known)], known)
 
 
-def _newcomers(origins: Iterable[Origins], known: Mapping[str, list[str]]) -> dict[tuple[str, str], list[Origins]]:
-    """By column and hash, the rows of each institution that is not `known`."""
-    newcomers: dict[tuple[str, str], list[Origins]] = {}
+def after(events: Events, positions: Mapping[str, Any], students: Container[str] | None = None) -> dict[str, Any]:
+    """The position of the institutions, without the holders whom `events` erase or who are not among `students`.
+
+    A rare name goes with its last holder, or if it is itself an erased id.
+    """
+    if POSITION not in positions:
+        return {}
+    erased = set(events.student.take(events.kind == Kind.ERASE).values)
+
+    def stays(student: str) -> bool:
+        return student not in erased and (students is None or student in students)
+
+    erased_names, kept = {name.casefold() for name in erased}, _Known()
+    for column, names in positions[POSITION].items():
+        for name, holders in names.items():
+            left = holders and list(filter(stays, holders))
+            if holders is None or (left and name not in erased_names):
+                kept.setdefault(column, {})[name] = left
+    return {POSITION: kept}
+
+
+class _Named(NamedTuple):
+    """The rows of an input that name one institution."""
+
+    column: str
+    name: str
+    parts: list[Origins]
+
+    def students(self) -> set[str]:
+        return {name for part in self.parts for name in part.students()}
+
+    def is_among(self, known: _Known) -> bool:
+        return self.name in known.get(self.column, ())
+
+
+def _named(origins: Iterable[Origins]) -> list[_Named]:
+    parts: dict[tuple[str, str], list[Origins]] = {}
     for each in origins:
         if matching(catalogue()["institution"], [each.column]):
             names, codes = each.names(), each.cells.codes[each.rows]
             for code in np.flatnonzero(np.bincount(codes)).tolist():
-                if (name := names[code]) and (mark := _hashed(name)) not in known.get(plain(each.column), ()):
+                if name := names[code]:
                     own = each._replace(rows=each.rows[codes == code])
-                    newcomers.setdefault((plain(each.column), mark), []).append(own)
-    return newcomers
+                    parts.setdefault((plain(each.column), name), []).append(own)
+    return [_Named(*key, own) for key, own in parts.items()]
 
 
-def _hashed(name: str) -> str:
-    """A name in this column may be a student's id that has slipped, so it is not stored."""
-    return sha256(name.encode()).hexdigest()[:16]
+def _adding(named: list[_Named], known: _Known) -> dict[str, Any]:
+    """The positions to store, so that the state also knows these institutions and their students."""
+    added = {column: dict(names) for column, names in known.items()}
+    for each in named:
+        names = added.setdefault(each.column, {})
+        if (holders := names.get(each.name, [])) is not None:
+            students = each.students().union(holders)
+            names[each.name] = sorted(students) if len(students) < SHARED else None
+    return {POSITION: added} if added != known else {}

@@ -42,11 +42,9 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
 
     if ordered:
         refuse(np.flatnonzero(_in_odd_terms(events, transcripts, settings)), terms.ODD_REASON)
-    for kind in (Kind.ERASE, Kind.DROP):
-        refuse(
-            _without_their_term(kind, events, transcripts),
-            f"the {kind.name.lower()} names no term, and the student's attempt at its course has one. Name the term",
-        )
+    for position in _without_their_term(events, transcripts):
+        name = "retract" if (kind := Kind(events.kind[position])) == Kind.DELETE else kind.name.lower()
+        refuse([position], f"the {name} names no term, and the student's attempt at its course has one. Name the term")
     surplus = _past_capacity(events.course, remaining(events.course.given()), transcripts.courses, MAX_COURSES)
     refuse(surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
     if (is_profile := remaining(events.kind == Kind.PROFILE)).any():
@@ -64,12 +62,12 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
         raise RefusedEvents(reasons)
 
 
-def _without_their_term(kind: Kind, events: Events, transcripts: Transcripts) -> list[int]:
-    """Where every attempt has a term, an erase or drop of a course alone would leave the one that it is meant for."""
-    if not (is_removal := events.kind == kind).any():
+def _without_their_term(events: Events, transcripts: Transcripts) -> list[int]:
+    """Where every attempt has a term, a removal that names a course alone would leave the one that it is meant for."""
+    if "" not in events.term.values:
         return []
-    has_course, has_term = events.course.given(), events.term.given()
-    removals, adds = np.flatnonzero(is_removal & has_course & ~has_term), events.adding() & has_course
+    has_course, has_term, is_adding = events.course.given(), events.term.given(), events.adding()
+    removals, adds = np.flatnonzero(~is_adding & has_course & ~has_term), is_adding & has_course
     if not len(removals) or (adds & ~has_term).any() or transcripts.has_attempts_without_a_term():
         return []
 

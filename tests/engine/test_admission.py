@@ -110,3 +110,28 @@ def test_a_drop_that_would_miss_its_enrolment_for_lack_of_a_term_is_refused():
         engine.apply([enrolment | {"term": None}])
         engine.apply([drop])
         assert engine.attempts().is_empty()
+
+
+@pytest.mark.parametrize(
+    ("removal", "name"),
+    [
+        (row(None, type="retract"), "retract"),
+        ({"op": "d", "before": row(None, grade=None), "after": None}, "retract"),
+        (row(None, type="grade", grade=None), "grade"),
+    ],
+)
+def test_any_removal_that_would_miss_its_attempt_for_lack_of_a_term_is_refused(removal, name):
+    with rulefeed.Engine(views=["courses"]) as engine:
+        engine.apply([row(grade="A")])
+        assert f"the {name} names no term" in refused(engine, [removal])[0]
+        engine.apply([row(None, grade="B")])
+        engine.apply([removal])
+        assert engine.attempts().filter(grade="B").is_empty()
+
+
+def test_a_refusal_counts_the_records_that_the_caller_gave():
+    profile = {"type": "profile", "student": "S1", "attributes": {"programme": "CS", "cohort": 2024, "mode": "full"}}
+    with rulefeed.Engine(views=["grades"]) as engine:
+        with pytest.raises(RefusedEvents, match=r"^Event 3: .*\(2 of the events"):
+            engine.apply([profile, row(), row("TBD"), profile | {"term": "TBD"}])
+        assert list(refused(engine, [profile, row(), row("TBD")])) == [2]

@@ -46,12 +46,12 @@ class Stream:
         self.check(self.engine.apply(events))
 
     def lacking_their_term(self, events):
-        """The drops and erases that name a student's course alone, while every attempt has a term."""
+        """The removals that name a student's course alone, while every attempt has a term."""
         attempts = [(student, *attempt) for student, own in self.records.transcripts().items() for attempt in own]
-        adding = (each for each in events if each.get("type") in (None, "enrol") or each.get("grade"))
+        adding = [each for each in events if each.get("type") in (None, "enrol") or each.get("grade")]
         attempts += [(each["student"], each["course"], each.get("term")) for each in adding]
         held = {attempt[:2] for attempt in attempts} if all(term for _, _, term in attempts) else ()
-        removals = (each for each in events if each.get("type") in ("drop", "erase") and not each.get("term"))
+        removals = (each for each in events if each not in adding and not each.get("term"))
         return [each for each in removals if (each["student"], each.get("course")) in held]
 
     def reopen(self, views, **named):
