@@ -67,7 +67,7 @@ class Core:
             }
         self._abandoned = [old.rules for name, old in published.items() if name not in views]
         del everyone
-        _return_free_memory()
+        return_free_memory()
 
     def check(self, events: Events) -> None:
         """Refuse, before anything changes, events that the records cannot take."""
@@ -103,7 +103,7 @@ class Core:
         batch = Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
         if not is_small and (not backfill or len(events) > _HUGE_BATCH):
             del change
-            _return_free_memory()
+            return_free_memory()
         return batch
 
     def _sum_up(self, everyone: Attempts) -> None:
@@ -140,7 +140,7 @@ class Core:
         return deltas
 
 
-def _return_free_memory() -> None:
+def return_free_memory() -> None:
     """After a mine, glibc would keep for good the memory of arrays that are gone: about 2 kB for each student."""
     with suppress(AttributeError, TypeError):  # Other C libraries have no such call.
         ctypes.CDLL(None).malloc_trim(0)

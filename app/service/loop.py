@@ -13,6 +13,7 @@ from rulefeed.connectors.kafka.cluster import Cluster, Offsets
 from rulefeed.connectors.kafka.options import DAY, HOUR, Connection, RegistryAccess, Running
 from rulefeed.connectors.kafka.registry import Registry
 from rulefeed.connectors.kafka.source import Source
+from rulefeed.engine.core import return_free_memory
 from rulefeed.engine.errors import BrokerError
 from rulefeed.engine.options import Options, option
 from rulefeed.live.engine import Engine
@@ -33,6 +34,7 @@ AFTER_DELETE = "after_delete"
 """The position of the reader of messages."""
 
 _RETRY_SECONDS = 0.5
+_SLOW_SECONDS = 0.1  # A batch that takes longer may have used large arrays, whose memory would stay with the process.
 _log = logging.getLogger("rulefeed")
 
 
@@ -140,7 +142,9 @@ class Service:
             publisher.alerts.follow(intake.events, backfill=source.behind)
         # 4. One Kafka transaction: deltas, dead letters, alerts and the checkpoint. 5. Mark the dead letters as sent.
         publisher.publish(deltas, checkpoint := engine.checkpoint, source.position)
-        self._monitor.batch(checkpoint, intake, len(deltas), time.perf_counter() - began)
+        if (seconds := time.perf_counter() - began) > _SLOW_SECONDS and not source.behind:
+            return_free_memory()
+        self._monitor.batch(checkpoint, intake, len(deltas), seconds)
         self._stuck_since = None
         return True
 
