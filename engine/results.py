@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, Words, stacked
 from rulefeed.engine.settings import Thresholds
 from rulefeed.engine.views import VIEWS
-from rulefeed.engine.vocabulary import Vocabulary, name_hash
+from rulefeed.engine.vocabulary import Vocabulary, name_hash, scramble
 
 Rows = NDArray[Any] | slice
 
@@ -66,19 +67,24 @@ class Rules:
 
     def hashes(self) -> Words:
         """64 bits for each item on each side. A negated item indexes from the end."""
-        left = self.items.hashes()
-        return np.concatenate([left, _scrambled(left[:0:-1])])
+        return self.items.signed_hashes()
 
     def ids(self) -> Words:
         """64 bits for each rule that depend on the view and the names on each side alone."""
-        ids = np.frombuffer(name_hash(self.view), "<u8").repeat(len(self))
-        if self.sides.size < len(self.items):  # A batch's few deltas are not worth a pass over every name.
-            left = self.items.hashes().take(np.abs(self.sides))
-            return _scrambled(ids + np.where(self.sides < 0, _scrambled(left), left).sum(axis=1))
-        either = self.hashes()
-        for column in self.sides.T:
-            ids += either[column]
-        return _scrambled(ids)
+        return rule_ids(view_hashes(self.view).repeat(len(self)), self.sides, self.items)
+
+
+@cache
+def view_hashes(*views: str) -> Words:
+    return np.frombuffer(b"".join(map(name_hash, views)), "<u8")
+
+
+def rule_ids(hashes: Words, sides: Ints, items: Vocabulary) -> Words:
+    """Turn the hash of each rule's view into the rule's id, in place."""
+    either = items.signed_hashes()
+    for column in sides.T:
+        hashes += either[column.astype(np.intp)]
+    return scramble(hashes)
 
 
 @dataclass(frozen=True)
@@ -147,10 +153,3 @@ def _numbered(rows: Rows, size: int) -> NDArray[Any]:
     if isinstance(rows, slice):
         return np.arange(*rows.indices(size))
     return np.flatnonzero(rows) if rows.dtype == bool else rows
-
-
-def _scrambled(words: Words) -> Words:
-    """The finaliser of SplitMix64: a one-to-one map in which every bit affects every other."""
-    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return words ^ (words >> np.uint64(31))

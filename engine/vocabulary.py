@@ -7,6 +7,9 @@ import numpy as np
 
 from rulefeed.engine.kernels.arrays import Ints, Words
 
+_ROUNDS = [tuple(map(np.uint64, each)) for each in [(30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)]]
+_LAST_SHIFT = np.uint64(31)
+
 
 class Vocabulary(dict[str, int]):
     """Numbers names as they are first looked up. Number 0 is the empty name, which stands for none.
@@ -17,7 +20,9 @@ class Vocabulary(dict[str, int]):
     def __init__(self, names: Collection[str] = ()) -> None:
         self.names = ["", *names]
         super().__init__(zip(self.names, range(len(self.names)), strict=True))
-        self[""], self._hashes = 0, np.zeros(1, np.uint64)
+        self[""] = 0
+        self.edits = 0  # how often a number has lost or changed its name
+        self._hashes = self._signed_hashes = np.zeros(1, np.uint64)
 
     def __len__(self) -> int:
         """How many numbers have been given out, which is the length of a table by number."""
@@ -40,12 +45,20 @@ class Vocabulary(dict[str, int]):
     def forget(self, number: int) -> None:
         del self[self.names[number]]
         self.names[number] = ""
+        self.edits += 1
 
     def hashes(self) -> Words:
         """For each number, 64 bits that depend on its name alone; 0 for the empty name."""
         if new := self.names[len(self._hashes) :]:
             self._hashes = np.append(self._hashes, np.frombuffer(b"".join(map(name_hash, new)), "<u8"))
         return self._hashes
+
+    def signed_hashes(self) -> Words:
+        """`hashes`, and then other bits for each negated number, which indexes from the end."""
+        if len(self._signed_hashes) < 2 * len(self.names) - 1:
+            hashes = self.hashes()
+            self._signed_hashes = np.concatenate([hashes, scramble(hashes[:0:-1].copy())])
+        return self._signed_hashes
 
 
 class Roster(Vocabulary):
@@ -60,6 +73,7 @@ class Roster(Vocabulary):
             return super().__missing__(name)
         self[name] = number = self._free.pop()
         self.names[number] = name
+        self.edits += 1
         return number
 
     def forget(self, number: int) -> None:
@@ -69,3 +83,12 @@ class Roster(Vocabulary):
 
 def name_hash(name: str) -> bytes:
     return blake2b(name.encode(), digest_size=8).digest()
+
+
+def scramble(words: Words) -> Words:
+    """The finaliser of SplitMix64, in place: a one-to-one map in which every bit affects every other."""
+    for shift, factor in _ROUNDS:
+        words ^= words >> shift
+        words *= factor
+    words ^= words >> _LAST_SHIFT
+    return words

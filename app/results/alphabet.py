@@ -28,7 +28,8 @@ class Alphabet(NamedTuple):
 class _Sorted:
     """The numbers of a vocabulary, sorted by name."""
 
-    def __init__(self) -> None:
+    def __init__(self, edits: int) -> None:
+        self.edits = edits  # the vocabulary's. After another one, the names are sorted afresh.
         self.names: list[str] = []
         self._items, self._by_item = SortedKeyList(key=self.names.__getitem__), Names([])
 
@@ -49,11 +50,11 @@ _lock = Lock()  # The page's threads read one vocabulary.
 
 def alphabet_of(items: Vocabulary) -> Alphabet:
     with _lock:
-        names, kept = items.names[:], _kept.get(id(items))
+        kept = _kept.get(id(items))
         if kept is None:
             weakref.finalize(items, _kept.pop, id(items))
-        if kept is None or names[: len(kept.names)] != kept.names:  # A name has been deleted.
-            kept = _kept[id(items)] = _Sorted()
-        if len(names) > len(kept.names):
-            kept.add(names[len(kept.names) :])
+        if kept is None or kept.edits != items.edits:
+            kept = _kept[id(items)] = _Sorted(items.edits)
+        if new := items.names[len(kept.names) :]:
+            kept.add(new)
         return kept.alphabet

@@ -6,6 +6,7 @@ several times quicker than any operation on strings.
 
 from collections.abc import Sequence
 from copy import copy
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,10 +21,11 @@ _INLINE = 12  # A text of up to so many bytes lies in its view. Of a longer one,
 _SHORT = np.dtype([("length", "<i4"), ("text", f"S{_INLINE}")])
 _LONG = np.dtype([("length", "<i4"), ("prefix", "S4"), ("buffer", "<i4"), ("offset", "<i4")])
 _DIGITS = 16  # of an id
-_BUFFER_BITS = 30  # A view's offset has 31 bits, so very long columns of ids have several buffers.
-_BUFFER = 1 << _BUFFER_BITS
+_FOUR_DIGITS = np.frombuffer(np.arange(1 << 16, dtype=">u2").data.hex().encode(), np.uint32)
 _TEXTS = pa.string_view()
 _LISTS = pa.large_list(_TEXTS)
+_PACKED_TEXTS = pa.large_string()
+_NUMBERS = {"f": pa.float64(), "i": pa.int64()}
 
 Columns = dict[str, pa.Array]
 
@@ -65,26 +67,43 @@ class Names:
         return pa.Array.from_buffers(_LISTS, len(bounds) - 1, buffers, children=[texts])
 
 
+@lru_cache(maxsize=64)
+def few_names(*names: str) -> Names:
+    """Those that batch after batch needs again, such as its views."""
+    return Names(names)
+
+
 def hexadecimal(words: Words) -> pa.Array:
     """Each number as 16 digits."""
-    digits = memoryview(words.astype(">u8").data.hex().encode())
-    starts, views = np.arange(0, len(digits), _DIGITS), np.empty(len(words), _LONG)
-    views["length"], views["buffer"], views["offset"] = _DIGITS, starts >> _BUFFER_BITS, starts & _BUFFER - 1
-    views["prefix"].view(np.int32)[:] = np.frombuffer(digits, np.int32)[:: _DIGITS // 4]
-    buffers = (pa.py_buffer(digits[start : start + _BUFFER]) for start in range(0, len(digits) + 1, _BUFFER))
-    return pa.Array.from_buffers(_TEXTS, len(words), [None, pa.py_buffer(views), *buffers])
+    digits = _FOUR_DIGITS.take(words.astype(">u8").view(">u2"))
+    starts = np.arange(0, digits.nbytes + 1, _DIGITS, dtype=np.int64)
+    return pa.Array.from_buffers(_PACKED_TEXTS, len(words), [None, pa.py_buffer(starts), pa.py_buffer(digits)])
 
 
 def numbers(values: Floats | Longs, present: Flags | None = None) -> pa.Array:
     """The values, which must be contiguous, and null where they are not `present`."""
-    kind = pa.float64() if values.dtype.kind == "f" else pa.int64()
-    return pa.Array.from_buffers(kind, len(values), [_validity(present), pa.py_buffer(values)])
+    return pa.Array.from_buffers(_NUMBERS[values.dtype.kind], len(values), [_validity(present), pa.py_buffer(values)])
+
+
+def nulls(size: int) -> tuple[pa.Array, pa.Array]:
+    """A column of text and one of decimals, with no value in either."""
+    zeros = pa.py_buffer(np.zeros((size, 2), np.uint64))
+    text, number = (pa.Array.from_buffers(kind, size, [zeros, zeros], size) for kind in (_TEXTS, _NUMBERS["f"]))
+    return text, number
 
 
 def frame(columns: Columns) -> pl.DataFrame:
     """All the columns go over in one call of Arrow's C interface. Given a batch itself, polars would look it over."""
-    batch = pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-    return pl.DataFrame(SimpleNamespace(__arrow_c_array__=batch.__arrow_c_array__))
+    arrays = list(columns.values())
+    kind = _struct(tuple(columns), tuple(array.type.id for array in arrays))
+    rows = pa.Array.from_buffers(kind, len(arrays[0]), [None], children=arrays)
+    return pl.Series(SimpleNamespace(__arrow_c_array__=rows.__arrow_c_array__)).struct.unnest()
+
+
+@lru_cache(maxsize=64)
+def _struct(names: tuple[str, ...], kinds: tuple[int, ...]) -> pa.DataType:
+    by_id = {kind.id: kind for kind in (_TEXTS, _LISTS, _PACKED_TEXTS, *_NUMBERS.values())}
+    return pa.struct(zip(names, map(by_id.get, kinds), strict=True))
 
 
 def _texts(views: NDArray[Any], data: bytes, present: Flags | None = None) -> pa.Array:
@@ -93,4 +112,6 @@ def _texts(views: NDArray[Any], data: bytes, present: Flags | None = None) -> pa
 
 
 def _validity(present: Flags | None) -> pa.Buffer | None:
-    return None if present is None or present.all() else pa.py_buffer(np.packbits(present, bitorder="little"))
+    if present is None or np.count_nonzero(present) == len(present):
+        return None
+    return pa.py_buffer(np.packbits(present, bitorder="little"))

@@ -5,19 +5,17 @@ a state must not wait for Numba.
 """
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulefeed.engine.findings import fields
 from rulefeed.engine.findings.fields import EXPECTED, KIND, MARGIN, PARTS, Kind, factor_of
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, offsets, stacked
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words, offsets, stacked
 from rulefeed.engine.kernels.jit import meanwhile
-from rulefeed.engine.results import Rules, scale
+from rulefeed.engine.results import Rules, rule_ids, scale, view_hashes
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, USUAL, Counts, counts_of
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results import arrow
@@ -25,107 +23,102 @@ from rulefeed.results.alphabet import Alphabet, alphabet_of
 from rulefeed.results.arrow import Columns, Names
 
 SIDES = ("antecedent", "consequent")
-FINDING_FIELDS = pl.Schema(
-    dict.fromkeys(("course", "kind", "factor"), pl.String)
-    | dict.fromkeys(("expected", "excess", "excess_low", "excess_high"), pl.Float64)
-)
+_FINDING_TEXTS, _FINDING_FIGURES = ("course", "kind", "factor"), ("expected", "excess", "excess_low", "excess_high")
+FINDING_FIELDS = pl.Schema(dict.fromkeys(_FINDING_TEXTS, pl.String) | dict.fromkeys(_FINDING_FIGURES, pl.Float64))
 KINDS = [kind.name.lower() for kind in Kind]
 
 _MANY = 10_000  # rules, which are worth a second core
-_NARROW = 8  # items in a row, up to which sorting by whole columns beats sorting each row
+_NARROW, _FEW = 8, 400  # Sorting by whole columns beats sorting each row, up to so many items and from so many rows.
 
 
 class Sides(NamedTuple):
-    """The items of rules as the keys of an `Alphabet`. Each row ascends."""
+    """The items of rules as the keys of an `Alphabet`: `keys[c, r]` is the `c`th least key of rule `r`."""
 
     keys: NDArray[np.unsignedinteger[Any]]
-    lengths: NDArray[np.uint16]  # by side, then by rule
     alphabet: Alphabet
-    items: Vocabulary
 
-    def names(self, rows: Longs, column: int) -> list[str]:
-        """Of the item in one column of these rules."""
-        by_place = self.alphabet.items
-        return [self.items.names[item] for item in by_place.take(self.keys[rows, column], mode="wrap").tolist()]
+    @classmethod
+    def of(cls, sides: Ints, items: Vocabulary) -> "Sides":
+        alphabet = alphabet_of(items)
+        keys = np.empty(sides.shape[::-1], alphabet.keys.dtype)
+        for place, column in enumerate(sides.T):
+            keys[place] = alphabet.keys[column.astype(np.intp)]
+        return cls(_each_row_sorted(keys), alphabet)
 
-    def columns(self, rows: Longs) -> Columns:
-        keys, names, size = self.keys.take(rows, axis=0).ravel(), self.alphabet.names, len(self.alphabet.items)
+    def columns(self) -> Columns:
+        by_row, names, size = self.keys.T.ravel(), self.alphabet.names, len(self.alphabet.items)
         columns = {}
-        for side, first, lengths in zip(SIDES, (0, size), self.lengths, strict=True):
-            places = keys - first  # Unsigned keys below `first` wrap round, so one comparison tests both ends.
-            views = names.views.take(places.take(np.flatnonzero(places < size)), axis=0)
-            columns[side] = names.lists(views, offsets(lengths.take(rows)))
+        for side, first in zip(SIDES, (0, size), strict=True):
+            places = by_row - first  # Unsigned keys below `first` wrap round, so one comparison tests both ends.
+            lengths = np.add.reduce(self.keys - first < size, dtype=np.uint16)
+            columns[side] = names.lists(names.views.take(places.compress(places < size), axis=0), offsets(lengths))
         return columns
 
 
 class Joined(NamedTuple):
-    """By rule, but for `views`. A method that takes `rows` gives the fields of those rules, in that order."""
+    """By rule, but for `views` and `items`."""
 
     views: list[str]
-    view: Bytes  # a place in `views`
-    ids: Words
-    sides: Sides
-    counts: Ints  # as in `Rules`
+    view: Longs  # a place in `views`
+    sides: Ints  # as in `Rules`
+    counts: Ints  # likewise
+    items: Vocabulary
+
+    def take(self, rows: Longs) -> "Joined":
+        sides, counts = self.sides.take(rows, axis=0), self.counts.take(rows, axis=0)
+        return Joined(self.views, self.view.take(rows), sides, counts, self.items)
+
+    def ids(self) -> Words:
+        return rule_ids(view_hashes(*self.views).take(self.view), self.sides, self.items)
 
     def comparable_counts(self) -> NDArray[np.integer[Any]]:
         """Each rule's count, as a whole number on one scale for all the views."""
-        scales = self._scales(self.view)
+        scales = self._scales()
         return (
             self.counts[:, 0] if isinstance(scales, int) else self.counts[:, 0] * (np.max(scales, initial=1) // scales)
         )
 
-    def columns(self, rows: Longs, measures: Sequence[str]) -> Columns:
+    def columns(self, ids: Words, measures: Sequence[str]) -> Columns:
         """The fields that every rule has. A measure with no finite value, as conviction can be, is null."""
         sides: Columns = {}
-        with meanwhile(lambda: sides.update(self.sides.columns(rows)), worth_it=len(rows) > _MANY):
-            view = self.view.take(rows)
-            names = {"id": arrow.hexadecimal(self.ids.take(rows)), "view": _view_names(*self.views).column(view)}
-            figures = _figures(counts_of(self.counts.take(rows, axis=0), self._scales(view)), measures)
+        with meanwhile(lambda: sides.update(Sides.of(self.sides, self.items).columns()), worth_it=len(ids) > _MANY):
+            names = {"id": arrow.hexadecimal(ids), "view": arrow.few_names(*self.views).column(self.view)}
+            figures = _figures(counts_of(self.counts, self._scales()), measures)
         return names | sides | figures
 
-    def finding_columns(self, rows: Longs) -> Columns:
+    def finding_columns(self) -> Columns:
         """The further fields of findings. They are null in other views."""
         if fields.NAME not in self.views:
-            text, number = pa.nulls(len(rows), pa.string_view()), pa.nulls(len(rows), pa.float64())
-            return {name: text if kind == pl.String else number for name, kind in FINDING_FIELDS.items()}
-        is_finding, counts = self.view.take(rows) == self.views.index(fields.NAME), self.counts.take(rows, axis=0)
-        findings, kinds = rows[is_finding], counts[:, KIND]
-        factors = map(factor_of, kinds[is_finding].tolist(), self.sides.names(findings, 0))
-        courses = [name.removesuffix("=DFW") for name in self.sides.names(findings, 1)]
+            text, number = arrow.nulls(len(self.view))
+            return dict.fromkeys(_FINDING_TEXTS, text) | dict.fromkeys(_FINDING_FIGURES, number)
+        is_finding, kinds, names = self.view == self.views.index(fields.NAME), self.counts[:, KIND], self.items.names
+        sides = self.sides[is_finding]  # A finding has one item on each side.
+        factors = map(factor_of, kinds[is_finding].tolist(), map(names.__getitem__, sides.max(axis=1).tolist()))
+        courses = [names[-item].removesuffix("=DFW") for item in sides.min(axis=1).tolist()]
         words, places = Names([*KINDS, *courses, *factors]), is_finding.cumsum() + (len(KINDS) - 1)
         texts = (words.column(each, is_finding) for each in (places, kinds, places + len(courses)))
-        excess, margin = excess_parts(counts), counts[:, MARGIN]
-        numbers = (counts[:, EXPECTED], excess, excess - margin, excess + margin)
+        excess, margin = excess_parts(self.counts), self.counts[:, MARGIN]
+        numbers = (self.counts[:, EXPECTED], excess, excess - margin, excess + margin)
         figures = (arrow.numbers(each / PARTS, is_finding) for each in numbers)
         return dict(zip(FINDING_FIELDS, [*texts, *figures], strict=True))
 
-    def _scales(self, view: Bytes) -> int | Longs:
-        """What one student adds to the counts of rules of these views: just 1, unless some view has degrees."""
+    def _scales(self) -> int | Longs:
+        """What one student adds to the counts of each rule: just 1, unless some view has degrees."""
         scales = list(map(scale, self.views))
-        return np.take(scales, view) if max(scales, default=1) > 1 else 1
+        return np.take(scales, self.view) if max(scales, default=1) > 1 else 1
 
 
 def joined(parts: Sequence[Rules]) -> Joined:
     """The parts' rows end to end. An empty part is left out, or one of `fuzzy` would make every count a decimal."""
     parts = [part for part in parts if len(part)]
-    views, sizes = list(dict.fromkeys(part.view for part in parts)), list(map(len, parts))
-    sides: list[Sides] = []
-    with meanwhile(lambda: sides.append(_sides(parts)), worth_it=sum(sizes) > _MANY):
-        view = np.array([views.index(part.view) for part in parts], np.uint8).repeat(sizes)
-        ids = stacked([part.ids() for part in parts] or [np.zeros(0, np.uint64)])
-        counts = stacked([part.counts for part in parts] or [np.zeros((0, len(COUNTS)), np.int32)])
-    return Joined(views, view, ids, sides[0], counts)
-
-
-def _sides(parts: Sequence[Rules]) -> Sides:
-    items, blocks = parts[0].items if parts else Vocabulary(), [part.sides for part in parts]
+    views = list(dict.fromkeys(part.view for part in parts))
+    view = np.array([views.index(part.view) for part in parts], np.int64).repeat(list(map(len, parts)))
+    items, sides = parts[0].items if parts else Vocabulary(), [part.sides for part in parts]
     if any(part.items is not items for part in parts):
         items = Vocabulary()
-        blocks = [np.sign(part.sides) * items.numbers(part.items.names)[np.abs(part.sides)] for part in parts]
-    alphabet, sides = alphabet_of(items), stacked(blocks or [np.zeros((0, 0), np.int32)])
-    by_column, size = _each_row_sorted(alphabet.keys.take(sides).T.copy()), len(alphabet.items)
-    lengths = np.array([(by_column - first < size).sum(axis=0, dtype=np.uint16) for first in (0, size)])
-    return Sides(by_column.T.copy(), lengths, alphabet, items)
+        sides = [np.sign(part.sides) * items.numbers(part.items.names)[np.abs(part.sides)] for part in parts]
+    counts = stacked([part.counts for part in parts] or [np.zeros((0, len(COUNTS)), np.int32)])
+    return Joined(views, view, stacked(sides or [np.zeros((0, 0), np.int32)]), counts, items)
 
 
 def _figures(counts: Counts, measures: Sequence[str]) -> Columns:
@@ -151,14 +144,9 @@ def is_finding(frame: pl.DataFrame) -> Flags | None:
     return (frame["view"] == fields.NAME).fill_null(False).to_numpy()
 
 
-@cache
-def _view_names(*views: str) -> Names:
-    return Names(views)
-
-
 def _each_row_sorted(by_column: NDArray[Any]) -> NDArray[Any]:
     """`by_column[c, r]` is column `c` of row `r`. Narrow rows are sorted all at once, by swapping neighbours."""
-    if (width := len(by_column)) > _NARROW:
+    if (width := len(by_column)) > _NARROW or by_column.shape[1] < _FEW:
         return np.sort(by_column, axis=0)
     for turn in range(width):
         left, right = by_column[turn % 2 : -1 : 2], by_column[turn % 2 + 1 :: 2]

@@ -9,7 +9,7 @@ import polars as pl
 
 from rulefeed.engine.findings import fields
 from rulefeed.engine.findings.fields import PARTS
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, Words, stacked
 from rulefeed.engine.results import Checkpoint, Deltas, Op, Rules, scale
 from rulefeed.engine.rules.measures import COUNTS
 from rulefeed.engine.vocabulary import Vocabulary
@@ -26,28 +26,31 @@ _PLAIN, _WHOLE = 1, 2  # the bits of a row's shape: it is no finding, and its co
 
 def rule_frame(rules: Rules, measures: Sequence[str] = ()) -> pl.DataFrame:
     """One view's rules, as they are stored."""
-    return joined_frame(joined([rules]), np.arange(len(rules)), measures, with_findings=rules.view == fields.NAME)
+    return joined_frame(joined([rules]), rules.ids(), measures, with_findings=rules.view == fields.NAME)
 
 
-def joined_frame(rules: Joined, order: Longs, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
-    return arrow.frame(rules.columns(order, measures) | (rules.finding_columns(order) if with_findings else {}))
+def joined_frame(rules: Joined, ids: Words, measures: Sequence[str], *, with_findings: bool) -> pl.DataFrame:
+    return arrow.frame(rules.columns(ids, measures) | (rules.finding_columns() if with_findings else {}))
 
 
-def delta_frame(parts: Sequence[Deltas], rules: Joined, order: Longs, measures: Sequence[str]) -> pl.DataFrame:
-    """Deltas and their joined rules, in that order. Every batch has the same columns, those of findings included."""
-    part = np.arange(len(parts)).repeat(np.array(list(map(len, parts)), np.int64)).take(order)
-    op = np.concatenate([np.zeros(0, np.uint8), *(each.op for each in parts)]).take(order)
-    seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)], dtype=np.int64).take(order)
-    has_term = np.array([each.term is not None for each in parts], bool)
+def delta_frame(parts: Sequence[Deltas], order: Longs | None, measures: Sequence[str]) -> pl.DataFrame:
+    """Deltas in that order, or else as they are. Every batch has the same columns, those of findings included."""
+    rules, part = joined([each.rules for each in parts]), np.arange(len(parts)).repeat(list(map(len, parts)))
+    op = stacked([each.op for each in parts] or [np.zeros(0, np.uint8)])
+    seq = np.concatenate([np.zeros(0, np.int64), *(each.seq for each in parts)], dtype=np.int64)
+    if order is not None:
+        rules, part, op, seq = rules.take(order), part.take(order), op.take(order), seq.take(order)
+    terms = [each.term for each in parts]
+    has_term = np.array([term is not None for term in terms])[part] if None in terms else None
     return arrow.frame(
         {
             "op": _OP_NAMES.column(op),
             "seq": arrow.numbers(seq),
             "batch": arrow.numbers(np.array([each.batch for each in parts], np.int64).take(part)),
-            "term": Names([each.term or "" for each in parts]).column(part, has_term.take(part)),
-            **rules.columns(order, measures),
+            "term": arrow.few_names(*(term or "" for term in terms)).column(part, has_term),
+            **rules.columns(rules.ids(), measures),
             "reason": _REASONS.column(op, op > Op.CHANGED.value),
-            **rules.finding_columns(order),
+            **rules.finding_columns(),
         }
     )
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings import fields
-from rulefeed.engine.kernels.arrays import Flags, Floats, Longs, offsets
+from rulefeed.engine.kernels.arrays import Flags, Floats, Longs, Words, offsets, stacked
 from rulefeed.engine.lists import entries
 from rulefeed.engine.results import Deltas, Itemsets, Op, Rules, Summary
 from rulefeed.engine.rules.measures import COUNTS, MEASURES, measure_names, rank
@@ -265,7 +265,8 @@ class _RuleRows(Table, Generic[Part]):
 
     def _order(self, first: int) -> Longs:
         rows = contenders(key := self._key(), first)
-        return rows[_by_key(key[rows], joined(self._only(rows)._rules()))[:first]]
+        rules = joined(self._only(rows)._rules())
+        return rows[_by_key(key[rows], rules, rules.ids())[:first]]
 
     def _key(self) -> Floats:
         """By stored row: least for the first."""
@@ -282,8 +283,9 @@ class RuleTable(_RuleRows[Rules]):
 
     def _ordered_frame(self) -> pl.DataFrame:
         rules = joined(self.parts)
-        order = _by_key(self._key(), rules)
-        return frames.joined_frame(rules, order, self._measures, with_findings=fields.NAME in self.views)
+        order = _by_key(self._key(), rules, ids := rules.ids())
+        with_findings = fields.NAME in self.views
+        return frames.joined_frame(rules.take(order), ids.take(order), self._measures, with_findings=with_findings)
 
     @fork_safe
     def rule_items(self) -> pl.DataFrame:
@@ -318,12 +320,17 @@ class DeltaTable(_RuleRows[Deltas]):
         return {"added": int(added), "changed": int(changed), "removed": int(len(self) - added - changed)}
 
     def _order(self, first: int) -> Longs:
-        if self._by or not self.parts:
+        if self._by:
             return super()._order(first)
-        return np.argsort(np.concatenate([part.seq for part in self.parts]), kind="stable")[:first]
+        return self._seq().argsort(kind="stable")[:first]
 
     def _ordered_frame(self) -> pl.DataFrame:
-        return frames.delta_frame(self.parts, joined(self._rules()), self._order(len(self)), self._measures)
+        seq = self._seq()
+        is_in_order = not (self._by or np.count_nonzero(seq[1:] < seq[:-1]))  # as those of a live batch are
+        return frames.delta_frame(self.parts, None if is_in_order else self._order(len(seq)), self._measures)
+
+    def _seq(self) -> Longs:
+        return stacked([part.seq for part in self.parts] or [np.zeros(0, np.int64)])
 
 
 class ItemsetTable(Table):
@@ -361,9 +368,9 @@ def _rank(by: str, rules: Rules) -> Floats:
     return rank("lift" if by == BY_EXCESS else by, rules)
 
 
-def _by_key(key: Floats, rules: Joined) -> Longs:
+def _by_key(key: Floats, rules: Joined, ids: Words) -> Longs:
     """Ties go to the larger count of students, and then to the smaller id."""
     count = rules.comparable_counts()
     greatest = int(count.max(initial=1))
     bits = greatest.bit_length()  # The start of the id shares a key with the count, which saves a round of sorting.
-    return ascending(key, (greatest - count).astype(np.uint64) << 64 - bits | rules.ids >> bits, rules.ids)
+    return ascending(key, (greatest - count).astype(np.uint64) << 64 - bits | ids >> bits, ids)

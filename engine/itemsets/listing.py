@@ -1,5 +1,6 @@
 """All large itemsets of some owners, mined from cold: as the miner finds them, or with a row of items each."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ class Listed(NamedTuple):
 
 def search(limits: Limits, baskets: Baskets, header: Header, owners: range) -> Found:
     if len(header) <= dense.WORD:
-        return dense.mine(baskets, header.rank, owners, limits.floor, header.lineage, limits.length, room(limits.most))
+        # Room for millions of itemsets comes fresh from the system, which can take longer than mining a few.
+        possible = sum(math.comb(len(header), size + 1) for size in range(min(limits.length or dense.WORD, dense.WORD)))
+        rows = room(min(limits.most, possible + len(header)))
+        return dense.mine(baskets, header.rank, owners, limits.floor, header.lineage, limits.length, rows)
     _, bases = project(baskets, header.rank)
     ranks = np.arange(owners.start, owners.stop, dtype=np.int32)
     job = Job(bases.of(owners), ranks, np.full_like(ranks, limits.floor), header.lineage, limits.length)
