@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct
+from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, distinct, stacked
 
 NO_TIME = 0
 """The `time` of an untimed event. Real times are positive, so it is older than all of them."""
@@ -84,14 +84,14 @@ def concatenated(batches: Sequence[Events]) -> Events:
     """The events of `batches`, one after another, with each value listed once."""
 
     def column(parts: list[Column]) -> Column:
+        if len(parts) == 1 and len(set(parts[0].values)) == len(parts[0].values):
+            return parts[0]
         code: defaultdict[str, int] = defaultdict(count().__next__)
         renumbered = [np.fromiter(map(code.__getitem__, part.values), np.int32, len(part.values)) for part in parts]
-        if len(parts) == 1 and len(code) == len(parts[0].values):
-            return parts[0]
         codes = (numbers[part.codes] for numbers, part in zip(renumbered, parts, strict=True))
         return Column(np.concatenate([np.zeros(0, np.int32), *codes]), list(code))
 
     student, course, term, grade, section = (column([batch.columns[at] for batch in batches]) for at in range(5))
-    kind = np.concatenate([np.zeros(0, np.uint8), *(batch.kind for batch in batches)])
-    time = np.concatenate([np.zeros(0, np.int64), *(batch.time for batch in batches)])
+    kind = stacked([batch.kind for batch in batches] or [np.zeros(0, np.uint8)])
+    time = stacked([batch.time for batch in batches] or [np.zeros(0, np.int64)])
     return Events(kind, student, course, term, grade, section, time)

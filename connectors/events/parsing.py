@@ -17,7 +17,7 @@ from rulefeed.connectors.formats.table import Encoded, Table, encode
 from rulefeed.connectors.values import cells, discretion, times
 from rulefeed.connectors.values.cells import BadValue, Cleaners, Fault, is_among, rows_where
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.events import NO_TIME, Column, Events, Kind, concatenated
+from rulefeed.engine.events import Column, Events, Kind, concatenated
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, offsets
 from rulefeed.engine.records import term_labels
 from rulefeed.engine.records.courses import MAX_COURSES
@@ -92,7 +92,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
         status = fields.text("status", partial(_meaning, layout.statuses))
         wanted &= ~(_holding(status, "ignored") & (events.kind == Kind.ROW))
         events = _with_status(events, status)
-    sequence = fields.numbers("sequence", cells.sequence, 0, np.int64)
+    sequence = fields.numbers("sequence", cells.sequence, np.int64)
     bad = _discreet({row: fault for row, fault in fields.bad.items() if wanted[row]}, events.student)
     wanted[list(bad)] = False
     rows = rows[wanted]
@@ -124,11 +124,16 @@ class _Fields:
             return Column(np.zeros(self._size, np.int32), [""])
         return Column(*self._cleaned(self.raw[role], clean, ""))
 
-    def numbers(self, role: str, clean: Callable[[Any], int], absent: int, dtype: type) -> Any:
+    def students(self) -> Column:
+        codes, values = self.raw["student"]
+        return Column(codes, values) if cells.are_plain_ids(values) else self.text("student", cells.student)
+
+    def numbers(self, role: str, clean: Callable[[Any], int], dtype: type) -> Any:
+        """They are 0 where there is none. Zeros that are never written take no memory."""
         if role not in self.raw:
-            return np.full(self._size, absent, dtype)
-        codes, values = self._cleaned(self.raw[role], clean, absent)
-        return np.array(values, dtype)[codes]
+            return np.zeros(self._size, dtype)
+        codes, values = self._cleaned(self.raw[role], clean, 0)
+        return np.array(values, dtype).take(codes)
 
     def attributes(self, table: Table, layout: Layout) -> list[Encoded]:
         """For each column that gives attributes, a tuple of `name=value` in each row. The object's column is last."""
@@ -186,8 +191,8 @@ def _with_year(place: int, is_academic: bool, value: Any) -> Any:
 
 def _events(fields: _Fields, table: Table, layout: Layout, cleaners: Cleaners) -> tuple[Events, list[Encoded]]:
     """An event for every row, good or bad, and the attributes that the rows give."""
-    kind = fields.numbers("type", cleaners.kind, Kind.ROW, np.uint8)
-    student, course = fields.text("student", cells.student), fields.text("course", cleaners.course)
+    kind = fields.numbers("type", cleaners.kind, np.uint8)
+    student, course = fields.students(), fields.text("course", cleaners.course)
     attributes = fields.attributes(table, layout)
     if "" in course.values:
         blank = _holding(course, "")
@@ -197,7 +202,7 @@ def _events(fields: _Fields, table: Table, layout: Layout, cleaners: Cleaners) -
         fields.blame(blank & (kind != Kind.ERASE) & (kind != Kind.PROFILE), _NO_COURSE)
     if layout.unread and "grade" not in fields.raw and CHANGE_TYPE not in table.names:  # It may have another name.
         fields.blame(kind == Kind.GRADE, _NO_GRADE)
-    if not attributes and (kind == Kind.PROFILE).any():
+    if not attributes and np.count_nonzero(kind == Kind.PROFILE.value):
         fields.blame(kind == Kind.PROFILE, _NO_ATTRIBUTES)
     events = Events(
         kind,
@@ -206,9 +211,9 @@ def _events(fields: _Fields, table: Table, layout: Layout, cleaners: Cleaners) -
         fields.text("term", cleaners.term),
         fields.text("grade", cleaners.grade),
         fields.text("section", cleaners.section),
-        fields.numbers("time", times.read, NO_TIME, np.int64),
+        fields.numbers("time", times.read, np.int64),
     )
-    if (kind == Kind.ERASE).any():
+    if np.count_nonzero(kind == Kind.ERASE.value):
         for rows, fault in erasures.ambiguous(table, layout, events):
             fields.blame(rows, fault)
     return events, attributes

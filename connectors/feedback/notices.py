@@ -1,6 +1,7 @@
 """What a person should know about how their input was read."""
 
 import logging
+import math
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,7 +18,7 @@ from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values import cells, discretion
 from rulefeed.engine.events import Events, Kind
 from rulefeed.engine.lists import entries
-from rulefeed.engine.records import courses, term_labels, terms
+from rulefeed.engine.records import term_labels, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.settings import Settings
 from rulefeed.engine.views.membership import Membership
@@ -130,9 +131,9 @@ def survey(events: Events) -> Survey:
     termless = 0
     if "" in events.term.values and len(events.term.values) > 1:
         termless = int(((events.term.codes == events.term.values.index("")) & (events.kind <= Kind.GRADE)).sum())
-    pairs = events.section.take(events.kind == Kind.PROFILE).values
+    pairs = events.section.take(events.kind == Kind.PROFILE.value).values
     names = set(events.course.values), set(events.grade.values), {pair.partition("=")[0] for pair in pairs}
-    return Survey(*names, repeats(events).regraded, termless, int((events.kind == Kind.ROW).sum()))
+    return Survey(*names, repeats(events).regraded, termless, int(np.count_nonzero(events.kind == Kind.ROW.value)))
 
 
 def tell_doubts(
@@ -167,11 +168,14 @@ def tell_doubts(
 
 def repeats(events: Events) -> Repeats:
     """Count the attempts that transcript rows repeat. The events must list each value once."""
-    rows = events.kind == Kind.ROW
-    attempt = events.student.codes.astype(np.int64)
-    for column in (events.course, events.term):
-        attempt = attempt * len(column.values) + column.codes
-    ordered = np.sort(attempt[rows])
+    rows, parts = events.kind == Kind.ROW.value, (events.student, events.course, events.term)
+    attempts = math.prod(len(column.values) for column in parts)
+    attempt: Any = events.student.codes.astype(np.int32 if attempts < 2**31 else np.int64)  # Narrow ones sort faster.
+    for column in parts[1:]:
+        attempt *= len(column.values)
+        attempt += column.codes
+    ordered = attempt.copy() if rows.all() else attempt[rows]
+    ordered.sort()
     again = ordered[1:][ordered[1:] == ordered[:-1]]
     if not again.size:
         return Repeats(0, 0)
@@ -201,9 +205,10 @@ def _tell_unknown_names(found: Survey, settings: Settings, stored: Settings | No
 
 def _merged(spellings: Iterable[Any], settings: Settings) -> dict[str, list[str]]:
     """The courses that were written in more than one way, with those ways."""
-    written: dict[str, dict[str, None]] = {}
+    course_of = cells.cleaners(settings).course
+    given: dict[str, list[Any]] = {}
     for spelling in spellings:
         with suppress(cells.BadValue):
-            name = cells.course_as_written(spelling)
-            written.setdefault(courses.canonical(name, settings.case_sensitive), {})[name] = None
+            given.setdefault(course_of(spelling), []).append(spelling)
+    written = {course: dict.fromkeys(map(cells.course_as_written, each)) for course, each in given.items() if each[1:]}
     return {course: list(names) for course, names in written.items() if len(names) > 1}

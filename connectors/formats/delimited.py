@@ -1,5 +1,6 @@
 """CSV and TSV as people and spreadsheets save them."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable, Sequence
@@ -79,13 +80,14 @@ def read_delimited(data: bytes, reading: Reading) -> Grid:
         header = next(csv.reader(map(bytes.decode, io.BytesIO(body)), delimiter=separator), None) or [""]
         if len(header) > MAX_COLUMNS:
             raise LimitError(f"It has more than {MAX_COLUMNS:,} columns, the limit. Check how its lines end.")
-        frame, uneven = _parsed(body, separator, distinct_names(header))
+        names = distinct_names(header)
+        frame, uneven = _plainly_parsed(body, separator, names) or _parsed(body, separator, names)
     except (csv.Error, ArrowInvalid):
         raise InputError("A row or a field is huge. Check --input-format, and how the lines end.") from None
 
     # Rows are numbered from 0, the header's. Each is either in `frame` or in `uneven`.
-    even = np.delete(np.arange(len(frame) + len(uneven)), list(uneven))
-    line_of = np.arange(len(frame) + len(uneven)) + header_line
+    line_of = np.arange(header_line, header_line + len(frame) + len(uneven))
+    even = np.delete(np.arange(len(line_of)), list(uneven)) if uneven else slice(None)
     if b'"' in body and body.count(b"\n", 0, -1) >= len(line_of):  # Some field has a line break in it.
         breaks = np.zeros_like(line_of)
         breaks[even] = frame.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True))).to_series()
@@ -93,13 +95,15 @@ def read_delimited(data: bytes, reading: Reading) -> Grid:
         line_of += np.cumsum(breaks) - breaks
 
     mended, broken = _mended({int(line_of[number]): row for number, row in uneven.items()}, header, separator)
-    frame, lines = frame[1:], line_of[even[1:]]
+    frame, lines = frame[1:], line_of[even][1:]
     if mended:
         lines = np.append(lines, list(mended))
         frame = pl.concat([frame, pl.DataFrame(list(mended.values()), frame.schema, orient="row")])
         frame, lines = frame[np.argsort(lines)], np.sort(lines)
-    is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    return Grid(frame.filter(is_filled), lines[is_filled.to_numpy()], broken)
+    if all(column.has_nulls() for column in frame):
+        is_filled = frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        frame, lines = frame.filter(is_filled), lines[is_filled.to_numpy()]
+    return Grid(frame, lines, broken)
 
 
 def checked_quotes(text: bytes, separator: str, first_line: int = 1) -> bytes:
@@ -122,6 +126,25 @@ def checked_quotes(text: bytes, separator: str, first_line: int = 1) -> bytes:
             'Inside quotes, write a quote as "".'
         )
     return text
+
+
+def _plainly_parsed(
+    body: bytes, separator: str, names: Sequence[str]
+) -> tuple[pl.DataFrame, dict[int, list[str]]] | None:
+    """As `_parsed`, if there is no quote and every row fits. polars is far quicker, but cannot say which do not."""
+    if b'"' in body or body.startswith((b"x", codecs.BOM_UTF8)):  # polars could take an x for the start of zlib data.
+        return None
+    body += b"" if body.endswith(b"\n") else b"\n"
+    try:
+        schema = dict.fromkeys(names, pl.String)
+        frame = pl.read_csv(body, has_header=False, separator=separator, quote_char=None, schema=schema)
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    if frame.to_series(-1).has_nulls():  # If these fill short rows, the fields and their ends exceed the text.
+        size = sum(frame.select(pl.all().str.len_bytes().sum()).row(0)) + frame.width * frame.height
+        if size != len(body):
+            return None
+    return frame, {}
 
 
 def _parsed(body: bytes, separator: str, names: Sequence[str]) -> tuple[pl.DataFrame, dict[int, list[str]]]:

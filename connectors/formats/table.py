@@ -55,7 +55,7 @@ class Table(NamedTuple):
     column: Callable[[str], Encoded]
 
     def each(self, columns: Iterable[Sequence[str]]) -> Iterable[Encoded]:
-        """Each group of `columns` as one. polars encodes a column on one core, so long ones are encoded in threads."""
+        """Each group of `columns` as one. A column is encoded on one core, so long ones are encoded in threads."""
         if self.size < _LONG:
             return map(self.joined, columns)
         with ThreadPoolExecutor() as pool:
@@ -122,21 +122,19 @@ def encode(cells: list[Any]) -> Encoded:
 def encode_series(series: "pl.Series") -> Encoded:
     """`series` by its distinct values, in order of first appearance."""
     import polars as pl
+    import pyarrow as pa
 
     dtype = series.dtype
     if dtype == pl.Float32:  # As a Python float, its 3.7 would become 3.700000047.
-        series = series.cast(pl.String)
-    elif isinstance(dtype, pl.Datetime) and series.n_unique() >= _SMALL:  # Too many to be terms: these are times.
+        return encode_series(series.cast(pl.String))
+    if isinstance(dtype, pl.Datetime) and series.n_unique() >= _SMALL:  # Too many to be terms: these are times.
         series = series.dt.convert_time_zone("UTC").dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     elif len(series) < _SMALL or not (dtype.is_integer() or dtype in (pl.String, pl.Categorical, pl.Enum)):
         return encode(series.to_list())
-    text = series.cast(pl.String).fill_null("")
-    starts = text.ne_missing(text.shift()).arg_true()
-    in_runs = 2 * len(starts) < len(text)  # Sorted exports repeat values, and a run is looked up once.
-    text = text.gather(starts) if in_runs else text
-    values = text.unique(maintain_order=True)
-    codes = text.cast(pl.Enum(values)).to_physical().to_numpy().astype(np.int32)
-    return Encoded(codes.repeat(np.diff(starts.to_numpy(), append=len(series))) if in_runs else codes, values.to_list())
+    # Arrow needs one pass, where polars would find the distinct values and then look them up.
+    parts = pa.chunked_array(series.cast(pl.String).fill_null("")).dictionary_encode().chunks
+    codes: Any = np.concatenate([np.from_dlpack(part.indices) for part in parts])  # `to_numpy` would import pandas.
+    return Encoded(codes, pl.Series(parts[-1].dictionary).to_list())  # The parts share one dictionary.
 
 
 def _encode_pandas(column: Any) -> Encoded:

@@ -1,6 +1,7 @@
 """One raw value to one clean field of an event, or to the reason why it cannot be."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,6 +43,7 @@ _NULLS = frozenset(["NULL", "null", "NaN", "nan", "NaT", "None", "<NA>", "\\N"])
 NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "#N/A"])
 _NO_STUDENT = _NULLS | NOT_AVAILABLE | {"", "inf", "-inf", "Inf", "Infinity"}
 
+_PLAIN_SIGNS = (string.ascii_letters + string.digits + "-_@:").encode()
 _PADDING = "\0\ufeff\u200b\u200e\u200f" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _SHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|##+)")
@@ -127,12 +129,21 @@ def rows_where(column: Column | Encoded, test: Callable[[Any], bool]) -> Flags:
 
 
 def student(value: Any) -> str:
-    name = value
-    if not (type(name) is str and name.isascii() and name.isalnum() and len(name) <= MAX_FIELD):
-        name = code(value, "student")
+    name = code(value, "student")
     if name in _NO_STUDENT:
         raise BadValue("the student is blank", "Every event needs one.")
     return name
+
+
+def are_plain_ids(values: list[Any]) -> bool:
+    """Whether `student` would give each of these back as it is. Most are, and all can be looked at together."""
+    return (
+        {str}.issuperset(map(type, values))
+        and (together := "".join(values)).isascii()
+        and not together.encode().translate(None, _PLAIN_SIGNS)
+        and max(map(len, values), default=0) <= MAX_FIELD
+        and _NO_STUDENT.isdisjoint(values)
+    )
 
 
 def section(value: Any) -> str:

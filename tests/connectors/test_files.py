@@ -88,6 +88,24 @@ def test_frames_and_dicts(read, monkeypatch, small):
         assert read(source, scale="ten") == [("1001", "101", "", "8.7")]
 
 
+def test_a_long_column_in_pieces_is_numbered_in_order_of_first_appearance():
+    pieces = [["b", None] * 1500, [], ["a name too long for a view", "", "b", "a"]]
+    codes, values = table.encode_series(pl.concat([pl.Series(piece, dtype=pl.String) for piece in pieces]))
+    assert values == ["b", "", "a name too long for a view", "a"]
+    assert codes.tolist() == [0, 1] * 1500 + [2, 1, 0, 3]
+
+
+def test_a_file_with_no_quotes_is_read_as_it_would_be_with_some():
+    chance, cells = random.Random(1), ["", "", "a", "é", " ", "#", "x^", "\ufeff", "null"]
+    for _ in range(500):
+        first = chance.choice(["a", "x^"])
+        rows = [",".join(chance.choices(cells, k=chance.choice([2, 2, 2, 2, 0, 1, 3]))) for _ in range(3)]
+        rest = ",student\n" + "\n".join(rows) + chance.choice(["", "\n"])
+        plain, quoted = (delimited.read_delimited((top + rest).encode(), Reading()) for top in (first, f'"{first}"'))
+        assert plain.frame.equals(quoted.frame), rest
+        assert (plain.lines.tolist(), plain.broken) == (quoted.lines.tolist(), quoted.broken), rest
+
+
 def test_several_files_go_in_order(read):
     FRAME[:1].write_parquet("a.parquet")
     FRAME[1:].rename({"student": "EMPLID"}).write_csv("b.csv")

@@ -16,6 +16,14 @@ GOOD = {"student": 1, "course": "M", "term": "FA24"}
 DEFAULTS = Settings(), Reading()
 
 
+@pytest.mark.parametrize(
+    ("given", "clean"), [(" S2", "S2"), ("12.0", "12"), ("1E+1", None), ("-inf", None), ("S" * 257, None), ("", None)]
+)
+def test_an_id_is_cleaned_among_others_that_need_no_cleaning(read, given, clean):
+    events = parse_records([GOOD | {"student": name} for name in ("a-1@b", given)], *DEFAULTS).events
+    assert read.rows(events, "student") == [("a-1@b",), *[(clean,)] * bool(clean)]
+
+
 def test_numbers_and_text_are_one_student(read):
     ids = [1001, 1001.0, "1001", " 1001.0", np.int64(1001), Decimal(1001), "01001", "s1", "S1"]
     events = to_events([GOOD | {"student": one} for one in ids], *DEFAULTS)
