@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -55,9 +56,8 @@ class Loaded:
         events = self.events
         columns = events.columns
         digest = sha256(orjson.dumps([self.in_file_order, *(column.values for column in columns)]))
-        digest.update(events.kind.tobytes() + events.time.tobytes())
-        for column in columns:
-            digest.update(column.codes.tobytes())
+        for numbers in (events.kind, events.time, *(column.codes for column in columns)):
+            digest.update(np.ascontiguousarray(numbers).data)
         return digest.hexdigest()
 
 

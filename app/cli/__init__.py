@@ -5,7 +5,8 @@ import gc
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -52,13 +53,15 @@ COMMANDS = [
         "tune-membership scores.csv --scale percent --output membership.json",
     ),
 ]
+_ENDLESS = ("serve", "subscribe")  # `run` is too, but sets the garbage collector itself.
+_WITHOUT_SCIPY = ("demo", "itemsets", "mine", "paths", "replay", "run", "sequences", "verify")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit code: 2 for anything that the user can mend."""
     atexit.register(gc.freeze)  # Collecting Numba's objects on the way out takes longer than a small command.
     try:
-        with terminal.notices():
+        with terminal.notices(), _started_quickly(next(iter(sys.argv[1:] if arguments is None else arguments), "")):
             code: int | None = application()(arguments)
             sys.stdout.flush()
         return code or 0
@@ -99,6 +102,23 @@ def application() -> App:
         help_epilogue=_shown("--completion bash > ~/.rulefeed.bash") + "\n\nThen source that file in ~/.bashrc.",
     )
     return app
+
+
+@contextmanager
+def _started_quickly(command: str) -> Iterator[None]:
+    """Spare a command a third of a second in which its libraries would load.
+
+    They make half a million lasting objects, which the garbage collector would look through again and again. And Numba
+    imports SciPy's linear algebra if it can, which no kernel uses.
+    """
+    with ExitStack() as undo:
+        if command not in _ENDLESS:
+            undo.callback(gc.set_threshold, *gc.get_threshold())
+            gc.set_threshold(1_000_000)
+        if command in _WITHOUT_SCIPY and "scipy" not in sys.modules:
+            undo.callback(sys.modules.pop, "scipy")
+            sys.modules["scipy"] = None  # type: ignore[assignment]  # Importing it now fails.
+        yield
 
 
 def _shown(example: str) -> str:

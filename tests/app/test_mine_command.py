@@ -186,3 +186,12 @@ def test_reading_results_does_not_wait_for_numba(shell):
     commands = "inspect a.csv", "rules --state a.db", "subscribe --state a.db --until-caught-up"
     script = "import sys, rulefeed.cli as c; assert not any(c.main(each.split()) for each in sys.argv[1:]);"
     subprocess.run([sys.executable, "-c", script + "assert 'numba' not in sys.modules", *commands], check=True)
+
+
+def test_mining_does_not_wait_for_scipy_and_leaves_the_interpreter_as_it_was(tmp_path):
+    (baskets := tmp_path / "baskets.dat").write_text("1 2\n" * 20)
+    script = (
+        "import gc, sys; from rulefeed.cli import main; before = gc.get_threshold(); assert not main(sys.argv[1:]);"
+        "assert 'numba' in sys.modules and 'scipy' not in sys.modules and gc.get_threshold() == before; import scipy"
+    )
+    subprocess.run([sys.executable, "-c", script, "itemsets", baskets], check=True)
