@@ -5,14 +5,16 @@ Every figure is summed over the strata in one order, so the same counts always g
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.findings.cells import DFW, POINTS, SIZE, SQUARES
-from rulefeed.engine.kernels.arrays import Floats, Ints
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
+from rulefeed.engine.findings.groups import END, Tracked
+from rulefeed.engine.kernels.arrays import Ints
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
+from rulefeed.engine.summaries.standing import STRATA
 
 COMPARISON = np.dtype(
     [
@@ -30,9 +32,8 @@ COMPARISON = np.dtype(
 
 Comparisons = NDArray[Any]
 
-_MEAN, _SPREAD, _SKEW, _EACH = range(
-    4
-)  # of all takers in a stratum: three moments of their points, and 1 / their number
+MOMENTS = np.dtype([("stratum", np.uint64), *((name, np.float64) for name in ("mean", "spread", "skew", "each"))])
+"""Of all the takers in a stratum that has any: three moments of their points, and 1 / their number."""
 
 _ANYWAY = 0.5
 """In tenths of a point, how much groups differ for reasons that standing misses, such as a programme's easier marking.
@@ -43,90 +44,110 @@ It is added to the standard error. Otherwise any trace of that would be signific
 _BEST, _ROUNDING = 40, 1e-6
 
 
-class Overlapping(NamedTuple):
-    """Blocks, for each group that is to be compared among takers who are alike in a rival group too."""
+def compare_moved(tracked: Tracked, most_p: float, out: Comparisons) -> Ints:
+    """Fill in `out` at each block that has moved, or whose course's has. Returns the courses of the second sort.
 
-    group: Ints
-    rival: Ints
-    whole: Ints
-    shared: Ints  # a block of the overlaps
-
-
-def compare(cells: Ints, groups: Ints, wholes: Ints, most_p: float, out: Comparisons) -> None:
-    """Fill in `out` at each of these blocks. `wholes` has beside each the block of all who are compared.
-
-    It is quickest if a course's groups are side by side. The excess is left at 0 unless the chance is `most_p` at most.
+    An offering gets only what `_sum_up` gives. The excess is left at 0 unless the chance is `most_p` at most.
     """
-    _compare_blocks(cells, groups, wholes, most_p, np.empty((cells.shape[1], 4)), out)
-
-
-def compare_beside(cells: Ints, shared: Ints, blocks: Overlapping) -> Comparisons:
-    """Each stratum is split in two: those in the rival group, and the rest."""
-    out, strata = np.empty(len(blocks.group), COMPARISON), 2 * cells.shape[1]
-    _compare_split(cells, shared, blocks, np.empty((2, strata, 4), np.int32), np.empty((strata, 4)), out)
-    return out
+    courses = np.empty(len(tracked.courses), np.int32)
+    return courses[: _compare_moved(tracked, most_p, np.empty(STRATA, MOMENTS), out, courses)]
 
 
 @kernel
-def _compare_blocks(cells: Ints, groups: Ints, wholes: Ints, most_p: float, moments: Floats, out: Comparisons) -> None:
-    for at, group in enumerate(groups):
-        if at == 0 or wholes[at] != wholes[at - 1]:
-            _find_moments(cells[wholes[at]], moments)
-        _compare(cells[group], cells[wholes[at]], moments, most_p, out[group])
+def _compare_moved(tracked: Tracked, most_p: float, room: NDArray[Any], out: Comparisons, courses: Ints) -> int:
+    cells, size = tracked.cells, 0
+    for number in range(len(tracked.courses)):
+        course = tracked.courses[number]
+        if not course["is_moved"]:
+            continue
+        whole, course["is_moved"] = course["whole"], False
+        moments, is_all = room[: _find_moments(cells[whole], room)], tracked.is_moved[whole]
+        if is_all:
+            courses[size], size, tracked.is_moved[whole] = number, size + 1, False
+            _sum_up(cells[whole], moments, out[whole])
+            block = course["offerings"]
+            while block != END:
+                _ask_for(cells[tracked.next[tracked.next[block]]], moments)
+                _sum_up(cells[block], moments, out[block])
+                block = tracked.next[block]
+        block = course["groups"]
+        while block != END:
+            if is_all:
+                _ask_for(cells[tracked.next[tracked.next[block]]], moments)
+            if is_all or tracked.is_moved[block]:
+                _compare(cells[block], cells[whole], moments, most_p, out[block])
+            tracked.is_moved[block], block = False, tracked.next[block]
+    return size
 
 
-@kernel
-def _compare_split(
-    cells: Ints, shared: Ints, blocks: Overlapping, split: Ints, moments: Floats, out: Comparisons
+@inner_kernel
+def _ask_for(block: Ints, moments: NDArray[Any]) -> None:
+    """Start to load the cells that will be read. A line of the processor's cache holds four."""
+    for at in range(0, len(moments), 3):
+        prefetch(block[moments[at]["stratum"]])
+
+
+@inner_kernel
+def compare_beside(
+    group: Ints, rival: Ints, both: Ints, whole: Ints, split: Ints, room: NDArray[Any], out: Any
 ) -> None:
-    """`split` has room for a group and a whole of twice the strata."""
-    strata = cells.shape[1]
-    for at in range(len(out)):
-        group, rival, whole = cells[blocks.group[at]], cells[blocks.rival[at]], cells[blocks.whole[at]]
-        both = shared[blocks.shared[at]]
-        for stratum in range(strata):
-            for total in range(4):
-                split[0, stratum, total], split[1, stratum, total] = both[stratum, total], rival[stratum, total]
-                split[0, strata + stratum, total] = group[stratum, total] - both[stratum, total]
-                split[1, strata + stratum, total] = whole[stratum, total] - rival[stratum, total]
-        _find_moments(split[1], moments)
-        _compare(split[0], split[1], moments, 1.0, out[at])
+    """Each stratum is split in two: those in the rival group, and the rest. `split` has room for two such blocks."""
+    for stratum in range(STRATA):
+        for total in range(4):
+            split[0, stratum, total], split[1, stratum, total] = both[stratum, total], rival[stratum, total]
+            split[0, STRATA + stratum, total] = group[stratum, total] - both[stratum, total]
+            split[1, STRATA + stratum, total] = whole[stratum, total] - rival[stratum, total]
+    _compare(split[0], split[1], room[: _find_moments(split[1], room)], 1.0, out)
 
 
 @inner_kernel
-def _find_moments(whole: Ints, moments: Floats) -> None:
-    """The third is that of a shortfall, were the points a beta distribution with this mean and variance."""
+def _find_moments(whole: Ints, room: NDArray[Any]) -> int:
+    """Returns how many strata have takers. The third moment is that of a shortfall, were the points a beta variable."""
+    size = 0
     for stratum in range(len(whole)):
-        takers = whole[stratum, SIZE]
-        if takers:
-            mean = whole[stratum, POINTS] / takers
-            spread = (whole[stratum, SQUARES] - mean * whole[stratum, POINTS]) / max(takers - 1, 1)
-            moments[stratum, _MEAN], moments[stratum, _SPREAD], moments[stratum, _EACH] = mean, spread, 1 / takers
-            moments[stratum, _SKEW] = 2 * spread**2 * (2 * mean - _BEST) / (mean * (_BEST - mean) + spread + _ROUNDING)
+        room[size]["stratum"] = stratum
+        size += whole[stratum, SIZE] != 0
+    for own in room[:size]:
+        takers, points = whole[own["stratum"], SIZE], whole[own["stratum"], POINTS]
+        mean = points / takers
+        spread = (whole[own["stratum"], SQUARES] - mean * points) / max(takers - 1, 1)
+        own["mean"], own["spread"], own["each"] = mean, spread, 1 / takers
+        own["skew"] = 2 * spread**2 * (2 * mean - _BEST) / (mean * (_BEST - mean) + spread + _ROUNDING)
+    return size
 
 
 @inner_kernel
-def _compare(group: Ints, whole: Ints, moments: Floats, most_p: float, out: Any) -> None:
-    """`whole` includes `group`."""
+def _sum_up(group: Ints, moments: NDArray[Any], out: Any) -> float:
+    """Fill in a comparison as if it showed nothing. Returns the shortfall of the whole group."""
     size = dfw = 0
-    shortfall = variance = third_moment = weight = noise = 0.0
-    for stratum in range(len(group)):
-        members = group[stratum, SIZE]
-        if members:
-            share, spread = members * moments[stratum, _EACH], moments[stratum, _SPREAD]
-            size, dfw = size + members, dfw + group[stratum, DFW]
-            shortfall += members * moments[stratum, _MEAN] - group[stratum, POINTS]
-            weight += members * (1 - share)
-            variance += members * (1 - share) * spread
-            third_moment += members * (1 - share) * (1 - 2 * share) * moments[stratum, _SKEW]
-            noise += spread * members
+    shortfall = noise = 0.0
+    for own in moments:
+        cell = group[own["stratum"]]
+        size, dfw = size + cell[SIZE], dfw + cell[DFW]
+        shortfall += cell[SIZE] * own["mean"] - cell[POINTS]
+        noise += own["spread"] * cell[SIZE]
     out["size"], out["dfw"], out["z"], out["p"], out["excess"], out["variance"] = size, dfw, 0, 1, 0, 0
     out["shortfall"], out["noise"] = shortfall / max(size, 1), noise / max(size, 1) ** 2
-    full_variance = variance + (_ANYWAY * weight) ** 2
-    is_hopeless = most_p < _BEYOND_ONE_AND_A_HALF and shortfall**2 < 1.5**2 * full_variance
-    if shortfall > _ROUNDING and variance > _ROUNDING and not is_hopeless:
-        out["z"] = _normal_score(shortfall, full_variance, third_moment)
-        out["p"] = math.erfc(out["z"] / math.sqrt(2)) / 2
+    return shortfall
+
+
+@inner_kernel
+def _compare(group: Ints, whole: Ints, moments: NDArray[Any], most_p: float, out: Any) -> None:
+    """`whole` includes `group`."""
+    shortfall = _sum_up(group, moments, out)
+    if shortfall > _ROUNDING:
+        variance = third_moment = weight = 0.0
+        for own in moments:
+            members = group[own["stratum"], SIZE]
+            share = members * own["each"]
+            weight += members * (1 - share)
+            variance += members * (1 - share) * own["spread"]
+            third_moment += members * (1 - share) * (1 - 2 * share) * own["skew"]
+        full_variance = variance + (_ANYWAY * weight) ** 2
+        is_hopeless = most_p < _BEYOND_ONE_AND_A_HALF and shortfall**2 < 1.5**2 * full_variance
+        if variance > _ROUNDING and not is_hopeless:
+            out["z"] = _normal_score(shortfall, full_variance, third_moment)
+            out["p"] = math.erfc(out["z"] / math.sqrt(2)) / 2
     if out["p"] <= most_p:
         out["excess"], out["variance"] = excess_of(group, whole)
 
@@ -144,7 +165,7 @@ def _normal_score(shortfall: float, variance: float, third_moment: float) -> flo
     return float(min(6 / skew * ((1 + skew * z / 2) ** (1 / 3) - 1) + skew / 6, z)) if skew > _ROUNDING else z
 
 
-@inner_kernel
+@kernel
 def excess_of(group: Ints, whole: Ints) -> tuple[float, float]:
     """The DFWs beyond the others' rate, and the variance of that.
 

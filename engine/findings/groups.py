@@ -1,176 +1,164 @@
 """The findings' sums, for every group.
 
 Nearly all groups are a handful of takers, so a group only lists its members' results until it could make a finding. It
-is *tracked* from then on: its results go into a block of sums by stratum. That is once it has `least` DFWs, and for an
-offering once it has as many takers.
+is *tracked* from then on: its results go into a block of sums by stratum. That is once it has `least` DFWs, for an
+offering once it has as many takers, and for all of a course's takers from the start.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_result, empty_blocks
-from rulefeed.engine.findings.fields import Kind
-from rulefeed.engine.findings.takers import Members, kind_of, kinds, scrambled, unpacked
-from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown
+from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_members, add_result, empty_blocks
+from rulefeed.engine.findings.factors import KINDS, SHIFT, factor_in, kind_of
+from rulefeed.engine.findings.members import Members
+from rulefeed.engine.kernels.arrays import Array, Flags, Ints, Longs, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
-from rulefeed.engine.records.attempts import Shorts
+from rulefeed.engine.records.attempts import AttemptTable, Shorts
 from rulefeed.engine.summaries.tally import ABSENT, Tally
 
-_PLACE = 2  # After a group's size and DFWs comes the first node of its list, or else -1 - its block.
-_END = 0  # No list uses node 0.
-_PARTS = 2**20
+END = 0
+"""It ends a chain of blocks or a list of nodes, so neither block 0 nor node 0 is used."""
+
+_PLACE = 2  # After a group's size and DFWs comes its block, or else the first node of its list, negated.
+
+COURSE = np.dtype(
+    [
+        ("members", np.int64, KINDS + 1),  # by kind, with `EVERYONE` last: those of its groups of `least` or more
+        ("whole", np.int32),  # the block of all its takers
+        ("offerings", np.int32),  # the first block of a chain of its offerings, in order of time
+        ("groups", np.int32),  # the first block of a chain of its other groups
+        ("is_moved", np.bool_),  # whether any of its blocks is
+    ],
+    align=True,
+)
 
 
-class _Store(NamedTuple):
-    """Each node is in one group's list or in the list of free nodes, or else has never been used."""
+class Tracked(NamedTuple):
+    """The groups that have blocks."""
+
+    cells: Ints  # by block
+    keys: Longs  # by block: its group
+    next: Ints  # by block: the one after it in its chain
+    is_moved: Flags  # by block: whether it has had a member added or taken away since it was last compared
+    courses: NDArray[Any]  # of `COURSE`
+
+
+class _Lists(NamedTuple):
+    """The results of the other groups. One that is taken away is listed again, negated, which needs no search."""
 
     result: Shorts  # by node
     next: Ints  # by node
-    cells: Ints  # by block
-    keys: Longs  # by block: its group
-    moves: Longs  # by block: a signed sum of hashes of the results counted since `take_moved`, 0 if they cancel
-    members: Longs  # by course and kind, with `EVERYONE` last: the members of its groups of `least` or more
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
+    blocks: int = 1
     nodes: int = 1
-    first_free: int = _END
-    blocks: int = 0
+    cancelled: int = 0  # the nodes that take a result away
+    members: int = 0
     dfw: int = 0  # of all takers
 
 
 class Groups:
-    def __init__(self, least: int, takers: int) -> None:
-        """It starts with the room that so many takers usually need. What is never written takes no memory."""
-        self._census, self._least, self._use, self.overlaps = Tally(3), least, _Use(), Overlaps()
-        nodes, blocks = 8 * takers, takers // 16
-        self._store = _Store(
-            result=np.zeros(nodes, np.int16),
-            next=np.zeros(nodes, np.int32),
-            cells=empty_blocks(blocks),
-            keys=np.zeros(blocks, np.int64),
-            moves=np.zeros(blocks, np.int64),
-            members=np.zeros((0, len(Kind) + 1), np.int64),
-        )
-
-    @property
-    def keys(self) -> Longs:
-        """By block."""
-        return self._store.keys[: self._use.blocks]
-
-    @property
-    def cells(self) -> Ints:
-        return self._store.cells
-
-    @property
-    def dfw(self) -> int:
-        return self._use.dfw
+    def __init__(self, table: AttemptTable, attempts: int) -> None:
+        """It starts with the room that so many attempts usually need. What is never written takes no memory."""
+        self._table, self._census, self.use, blocks = table, Tally(3), Use(), attempts // 16 + 1
+        self._lists = _Lists(np.zeros(0, np.int16), np.zeros(0, np.int32))
+        keys, following, is_moved = (np.zeros(blocks, kind) for kind in (np.int64, np.int32, bool))
+        self.tracked = Tracked(empty_blocks(blocks), keys, following, is_moved, np.zeros(0, COURSE))
+        self.overlaps = Overlaps.of(np.zeros((0, 2), np.int64))
 
     def blocks(self, groups: Longs) -> Ints:
-        """`ABSENT` for one that is not tracked."""
+        """`END` for one that is not tracked. It knows only the groups that `count` has met."""
         rows = self._census.find(groups)
-        places = self._census.sums[rows, _PLACE] * (rows != ABSENT) if len(self._census) else np.zeros_like(rows)
-        return np.where(places < 0, -1 - places, ABSENT)
-
-    def take_moved(self) -> Flags:
-        """By block: whether it is new, or its sums have changed, since the last call."""
-        moved: Flags = self._store.moves[: self._use.blocks] != 0
-        self._store.moves[: self._use.blocks][moved] = 0
-        return moved
-
-    def shares(self) -> Floats:
-        """By kind: the sum, over the groups of `least` takers or more, of their shares of their courses.
-
-        Results have no say in it, so it can weigh their tests. It is summed in integers, so order has none either.
-        """
-        members = self._store.members[np.flatnonzero(self._store.members[:, -1])]
-        return np.asarray((members[:, :-1] * _PARTS // members[:, -1:]).sum(axis=0) / _PARTS)
+        return np.where(rows == ABSENT, END, self._census.index.sums[rows, _PLACE].clip(END))
 
     def count(self, members: Members) -> None:
-        rows, blocks, done = self._census.rows(members.group), np.empty(len(members.group), np.int32), 0
+        rows = self._census.add(members.groups, members.sums)
+        nodes = self.use.nodes + len(members.place) + 1
+        self._lists = _Lists(_with_room(self._lists.result, nodes), _with_room(self._lists.next, nodes))
+        self._count(members, self._census.index.sums, rows, keeps_lists=True)
+
+    def count_for_good(self, members: Members) -> None:
+        """These are all the members that their groups will ever have, so the groups that are not tracked are let go."""
+        self._count(members, members.sums, np.arange(len(members.groups), dtype=np.int32), keeps_lists=False)
+
+    def _count(self, members: Members, sums: Ints, rows: Ints, keeps_lists: bool) -> None:
+        table, places, done = self._table, np.empty(len(rows), np.int32), 0
         while done < len(rows):
-            self._make_room(members.group, nodes=len(rows), blocks=1)
-            done, self._use = _count(
-                self._store, self._use, self._census.sums, self._least, members, rows, done, blocks
-            )
-        self.overlaps.count(members, blocks)
+            blocks = max(len(self.tracked.keys), 2 * self.use.blocks * (self.use.blocks == len(self.tracked.keys)))
+            self.tracked = Tracked(*map(grown, self.tracked, (blocks, blocks, blocks, blocks, len(table.courses))))  # type: ignore[arg-type]
+            census = _Census(sums, rows, places, table.settings.min_count, table.ranks, keeps_lists)
+            done, self.use = _count(self.tracked, self._lists, self.use, census, members, done)
 
-    def load(self, groups: Longs, sums: Ints) -> Longs:
-        """Begin from distinct groups whose sizes and DFWs were counted elsewhere. No batch can follow.
 
-        Returns those that are tracked, whose blocks are yet to be filled.
-        """
-        rows, kind = self._census.rows(groups), kinds(groups)
-        tracked = np.flatnonzero(np.where(kind == Kind.SHIFT, sums[:, SIZE], sums[:, DFW]) >= self._least)
-        self._make_room(groups, nodes=0, blocks=len(tracked))
-        np.add.at(self._store.members, (groups >> 32, kind), sums[:, SIZE] * (sums[:, SIZE] >= self._least))
-        self._census.sums[rows[tracked], _PLACE] = -1 - np.arange(len(tracked))
-        self._store.keys[: len(tracked)], self._store.moves[: len(tracked)] = groups[tracked], 1
-        self._use = _Use(blocks=len(tracked), dfw=int(sums[kind < 0, DFW].sum()))
-        return self.keys
+def _with_room(array: Array, rows: int) -> Array:
+    """Doubling copies less than `grown` does."""
+    return array if rows <= len(array) else grown(array, 2 * rows)
 
-    def _make_room(self, groups: Longs, *, nodes: int, blocks: int) -> None:
-        (result, following, cells, keys, moves, members), use = self._store, self._use
-        nodes, blocks, courses = use.nodes + nodes, use.blocks + blocks, (groups.max(initial=0) >> 32) + 1
-        self._store = _Store(
-            grown(result, nodes),
-            grown(following, nodes),
-            grown(cells, blocks),
-            grown(keys, blocks),
-            grown(moves, blocks),
-            grown(members, courses),
-        )
+
+class _Census(NamedTuple):
+    sums: Ints  # They include the members that are being counted.
+    rows: Ints  # by group of those members: its row of `sums`
+    places: Ints  # likewise: room for its `_PLACE`
+    least: int
+    ranks: Ints
+    keeps_lists: bool
 
 
 @kernel
-def _count(
-    store: _Store, use: _Use, sums: Ints, least: int, members: Members, rows: Ints, start: int, blocks: Ints
-) -> tuple[int, _Use]:
-    """Count the members from `start` on, until there is no room for a block. Returns how far it got.
+def _count(tracked: Tracked, lists: _Lists, use: Use, census: _Census, members: Members, start: int) -> tuple[int, Use]:
+    """Go through the groups from `start` on, until there is no room for a block. Returns how far it got.
 
-    `rows` has each member's row of `sums`, and `blocks` gets its group's block, or `ABSENT`.
+    The members themselves are counted once all their groups are done.
     """
-    nodes, first_free, used_blocks, all_dfw = use
-    at = start
-    while at < len(rows) and used_blocks < len(store.keys):
-        own, group, result = sums[unsigned(rows[at])], members.group[at], members.result[at]
-        (sign, _, _, dfw), kind, was = unpacked(result), kind_of(group), own[SIZE]
-        own[SIZE] += sign
-        own[DFW] += sign * dfw
-        all_dfw += sign * dfw * (kind < 0)
-        store.members[unsigned(group >> 32), kind] += own[SIZE] * (own[SIZE] >= least) - was * (was >= least)
+    (blocks, nodes, cancelled, all_members, dfw), least, places = use, census.least, census.places
+    for at in range(start, len(members.groups)):
+        if blocks == len(tracked.keys):
+            return at, Use(blocks, nodes, cancelled, all_members, dfw)
+        own, group = census.sums[unsigned(census.rows[at])], members.groups[at]
+        course, kind, was = tracked.courses[unsigned(group >> 32)], kind_of(group), own[SIZE] - members.sums[at, SIZE]
+        course["members"][unsigned(kind)] += own[SIZE] * (own[SIZE] >= least) - was * (was >= least)
+        all_members, dfw = all_members + members.sums[at, SIZE], dfw + members.sums[at, DFW] * (kind == KINDS)
+        if own[_PLACE] <= 0 and (kind == KINDS or own[SIZE if kind == SHIFT else DFW] >= least):
+            node, own[_PLACE] = -own[_PLACE], blocks
+            while node != END:
+                add_result(tracked.cells, blocks, lists.result[node])
+                node = lists.next[node]
+            _chain(tracked, blocks, group, census.ranks)
+            blocks += 1
+        places[at] = own[_PLACE]
+        tracked.is_moved[unsigned(max(places[at], END))] = True
+        course["is_moved"] |= places[at] > 0
 
-        if own[_PLACE] >= 0 and own[SIZE if kind == Kind.SHIFT.value else DFW] >= least:
-            while own[_PLACE] != _END:
-                add_result(store.cells, used_blocks, store.result[own[_PLACE]])
-                first_free = _unlink(store, own, store.result[own[_PLACE]], first_free)
-            own[_PLACE], store.keys[used_blocks], store.moves[used_blocks] = -1 - used_blocks, group, 1
-            used_blocks += 1
-
-        blocks[at] = max(-1 - own[_PLACE], ABSENT)
-        if own[_PLACE] < 0:
-            add_result(store.cells, blocks[at], result)
-            store.moves[unsigned(blocks[at])] += sign * scrambled(abs(result))
-        elif sign < 0:
-            first_free = _unlink(store, own, -result, first_free)
-        else:
-            node = first_free or nodes
-            first_free, nodes = (store.next[node], nodes) if first_free else (_END, nodes + 1)
-            store.result[node], store.next[node], own[_PLACE] = result, own[_PLACE], node
-        at += 1
-    return at, _Use(nodes, first_free, used_blocks, all_dfw)
+    if census.keeps_lists:
+        for at in range(len(members.place)):
+            own_place, result = unsigned(members.place[at]), members.result[at]
+            place = places[own_place]
+            lists.result[unsigned(nodes)], lists.next[unsigned(nodes)] = result, -place
+            places[own_place] = place if place > 0 else -nodes
+            nodes, cancelled = nodes + (place <= 0), cancelled + ((place <= 0) & (result < 0))
+        for at in range(len(places)):
+            census.sums[unsigned(census.rows[at]), _PLACE] = places[at]
+    add_members(tracked.cells, places, members)
+    return len(places), Use(blocks, nodes, cancelled, all_members, dfw)
 
 
 @inner_kernel
-def _unlink(store: _Store, sums: Ints, result: int, first_free: int) -> int:
-    """Move a node with this result from a group's list to the front of the free list. Returns that node."""
-    previous, node = _END, sums[_PLACE]
-    while store.result[node] != result:
-        previous, node = node, store.next[node]
-    if previous == _END:
-        sums[_PLACE] = store.next[node]
+def _chain(tracked: Tracked, block: int, group: int, ranks: Ints) -> None:
+    """Give a new block its group, and its place among those of its course."""
+    course, kind, tracked.keys[block] = tracked.courses[group >> 32], kind_of(group), group
+    if kind == KINDS:
+        course["whole"] = block
+    elif kind != SHIFT:
+        tracked.next[block], course["groups"] = course["groups"], block
     else:
-        store.next[previous] = store.next[node]
-    store.next[node] = first_free
-    return int(node)
+        previous, later = END, course["offerings"]
+        while later != END and ranks[factor_in(tracked.keys[later]) // KINDS] < ranks[factor_in(group) // KINDS]:
+            previous, later = later, tracked.next[later]
+        tracked.next[block] = later
+        if previous == END:
+            course["offerings"] = block
+        else:
+            tracked.next[previous] = block

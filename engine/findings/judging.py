@@ -1,22 +1,25 @@
 """Which groups make findings. The answer depends on the current sums alone. Here a group is known by its block."""
 
+import math
 from collections.abc import Callable
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rulefeed.engine.findings.cells import Recount
-from rulefeed.engine.findings.comparisons import COMPARISON, Comparisons, Overlapping, compare, compare_beside
-from rulefeed.engine.findings.fields import PARTS, Kind
-from rulefeed.engine.findings.groups import Groups
-from rulefeed.engine.findings.shifts import Series, Shifts
-from rulefeed.engine.findings.takers import kinds, subjects
-from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown, where
-from rulefeed.engine.kernels.jit import kernel
+from rulefeed.engine.findings.cells import Overlaps, first_from, overlap_of
+from rulefeed.engine.findings.comparisons import COMPARISON, MOMENTS, Comparisons, compare_beside, compare_moved
+from rulefeed.engine.findings.factors import EARLIER, KINDS, SHIFT, factor_in, kind_of
+from rulefeed.engine.findings.fields import COLUMNS, EXPECTED, KIND, MARGIN, PARTS
+from rulefeed.engine.findings.groups import END, Groups, Tracked
+from rulefeed.engine.findings.shifts import Shifts
+from rulefeed.engine.kernels.arrays import Flags, Floats, Ints, Longs, grown
+from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.summaries.tally import ABSENT, joined_key
+from rulefeed.engine.summaries.standing import STRATA
+from rulefeed.engine.summaries.tally import ABSENT
 
 RIVALS = 8
 """A finding must still stand beside each of so many of its course's strongest."""
@@ -24,6 +27,17 @@ RIVALS = 8
 _OWN_SHARE = 0.6  # of its excess, that must be left beside each of them
 _RARE = 0.1  # Where the expected rate is under this, the least gain shrinks with it: a rise from 4% to 8% matters.
 _Z = NormalDist().inv_cdf(0.975)
+_SHARE_PARTS = 2**20
+
+_CANDIDATE = np.dtype(
+    [
+        ("block", np.int64),
+        ("course", np.int64),
+        ("weight", np.float64),  # of its test
+        ("limit", np.float64),  # the largest p-value at which chance would not explain it
+        ("weakness", np.float64),  # A course's strongest group has the least. Offerings come after all the others.
+    ]
+)
 
 
 class Found(NamedTuple):
@@ -31,66 +45,71 @@ class Found(NamedTuple):
     counts: Ints  # the columns of `fields`
 
 
-class _Tracked(NamedTuple):
-    """Arrays by block."""
+class _Evidence(NamedTuple):
+    tracked: Tracked
+    comparisons: Comparisons  # by block that is in use
+    least: int
+    alpha: float
+    least_gain: float
 
-    course: Ints
-    kind: Ints
-    whole: Ints  # the block of all the course's takers. While they have too few DFWs for one, an offering has its own.
 
+class _Rivalry(NamedTuple):
+    """The candidates in order, course by course and the strongest first, and room to compare them."""
 
-class _Candidates(NamedTuple):
-    """The groups that are large enough, and whose chance is `alpha` at most before any correction."""
-
-    block: Ints
-    kind: Ints
-    p: Floats
-    weight: Floats
+    order: Longs
+    courses: Longs  # in that order
+    overlaps: Overlaps
+    split: Ints
+    moments: NDArray[Any]
+    beside: Comparisons
 
 
 class Judge:
-    """Holds each tracked group's comparison as of the last call of `findings`.
+    """Holds each tracked group's comparison as of the last call of `findings`."""
 
-    `recount` is to count every taker who may be in one of the given groups.
-    """
-
-    def __init__(self, settings: Settings, groups: Groups, recount: Callable[[Recount], None]) -> None:
-        self._groups, self._recount, self._least = groups, recount, settings.min_count
+    def __init__(self, settings: Settings, groups: Groups) -> None:
+        self._groups, self._least = groups, settings.min_count
         self._alpha, self._least_gain = (1.0, 0.0) if settings.all_rules else (settings.alpha, settings.min_improvement)
-        self._shifts, nothing = Shifts(self._least, self._alpha), np.zeros(0, np.int32)
-        self._tracked, self._series = _Tracked(nothing, nothing, nothing), Series(nothing, nothing, nothing)
-        self._comparisons: Comparisons = np.zeros(0, COMPARISON)
-        self._unlikely = nothing  # the groups that chance does not explain, whatever their size
+        self._shifts, self._comparisons = Shifts(self._least, self._alpha), np.zeros(0, COMPARISON)
+        self._room = np.empty((2, 2 * STRATA, 4), np.int32), np.empty(2 * STRATA, MOMENTS), np.empty(1, COMPARISON)
+        self._unlikely = np.zeros(0, np.int32)  # the groups that chance does not explain, whatever their size
 
-    def findings(self, ranks: Ints, name: Callable[[int], str]) -> Found:
-        """`ranks` is by term. A group's `name` settles ties."""
+    def findings(self, name: Callable[[int], str], recount: Callable[[Overlaps], None]) -> Found:
+        """A group's `name` settles ties. `recount` is to add to some overlaps every taker who may be in one."""
         # 1. Where sums have moved, compare a group with its course's other takers, and an offering with its baseline.
-        self._meet_new_groups(ranks)
-        (course, kind, whole), cells = self._tracked, self._groups.cells
-        moved = self._groups.take_moved()
-        blocks = where(moved | moved.take(whole))
-        compare(cells, blocks, whole[blocks], self._alpha, self._comparisons)
-        self._shifts.judge(self._series, cells, self._comparisons, course[blocks[kind[blocks] == Kind.SHIFT]])
+        tracked, blocks = self._groups.tracked, self._groups.use.blocks
+        self._comparisons = grown(self._comparisons, blocks)
+        self._shifts.judge(tracked, self._comparisons, compare_moved(tracked, self._alpha, self._comparisons))
 
-        # 2. Keep those that chance does not explain, that matter, and that stand beside their course's stronger ones.
-        self._unlikely, limits = self._significant()
-        matters = self._matters(self._comparisons[self._unlikely])
-        blocks, limits = self._unlikely[matters], limits[matters]
-        if self._alpha < 1:
-            is_shift = kind[blocks] == Kind.SHIFT
-            blocks = np.append(blocks[is_shift], self._standing_alone(blocks[~is_shift], limits[~is_shift], name))
+        # 2. Keep those that chance does not explain, and that matter.
+        evidence = _Evidence(
+            tracked, self._comparisons[:blocks], self._least, float(self._alpha), float(self._least_gain)
+        )
+        kept, unlikely, room = (
+            np.empty(blocks, _CANDIDATE),
+            np.empty(blocks, np.int32),
+            np.empty((blocks, KINDS), np.int32),
+        )
+        size, significant = _list_significant(evidence, self._shifts.takers, np.empty(KINDS), room, kept, unlikely)
+        kept, self._unlikely = kept[:size], unlikely[:significant]
 
-        blocks = np.sort(blocks)
-        own, everyone = self._comparisons[blocks], self._comparisons[whole[blocks]]
-        expected, margin = np.rint(PARTS * np.array([own["dfw"] - own["excess"], _Z * np.sqrt(own["variance"])]))
-        columns = own["dfw"], own["size"], everyone["dfw"], everyone["size"], kind[blocks], expected, margin
-        return Found(self._groups.keys[blocks], np.array(columns).T.astype(np.int32, order="C"))
+        # 3. Keep those that stand beside their course's stronger ones. An overlap is counted when it is first needed.
+        order = self._strongest_first(kept, name) if self._alpha < 1 else np.zeros(0, np.int64)
+        found = Found(np.empty(size, np.int64), np.empty((size, COLUMNS), np.int32))
+        lacking = np.empty((RIVALS * len(order), 2), np.int64)
+        while True:
+            rivalry = _Rivalry(order, kept["course"][order], self._groups.overlaps, *self._room)
+            size, lacks = _list_standing(evidence, kept, rivalry, np.ones(len(kept), bool), found, lacking)
+            if not lacks:
+                return Found(found.groups[:size], found.counts[:size])
+            recount(fresh := Overlaps.of(lacking[:lacks]))
+            self._groups.overlaps = self._groups.overlaps.joined(fresh)
 
     def failed_tests(self, groups: Longs) -> list[Op]:
         """For groups that made no finding in the last call, the first test that each fails."""
         failed = []
         for block in self._groups.blocks(groups).tolist():
-            if block == ABSENT or self._comparisons["dfw"][block] < self._least:
+            if block == END or self._comparisons["dfw"][block] < self._least:
                 failed.append(Op.SUPPORT)
             else:
                 failed.append(Op.IMPROVEMENT if block in self._unlikely else Op.SIGNIFICANCE)
@@ -98,118 +117,162 @@ class Judge:
 
     def emptied_by(self) -> Op:
         """If the last call gave no finding, the last test that any group reached."""
-        kind = self._tracked.kind
-        if not (self._comparisons["dfw"][: len(kind)][kind >= 0] >= self._least).any():
-            return Op.SUPPORT
-        return Op.IMPROVEMENT if len(self._unlikely) else Op.SIGNIFICANCE
+        if len(self._unlikely):
+            return Op.IMPROVEMENT
+        is_enough = self._comparisons["dfw"] >= self._least
+        is_enough[self._groups.tracked.courses["whole"]] = False
+        return Op.SIGNIFICANCE if is_enough.any() else Op.SUPPORT
 
-    def _meet_new_groups(self, ranks: Ints) -> None:
-        keys, known = self._groups.keys, len(self._tracked.course)
-        if known == len(keys):
-            return
-        new, blocks = keys[known:], np.arange(known, len(keys), dtype=np.int32)
-        added = (new >> 32).astype(np.int32), kinds(new), blocks
-        self._tracked = course, kind, whole = _Tracked(*map(np.append, self._tracked, added))
-        self._comparisons = grown(self._comparisons, len(keys))
-        lacking = where(kind.take(whole) >= 0) if (kind[blocks] < 0).any() else blocks
-        found = self._groups.blocks(joined_key(course[lacking], 0))
-        whole[lacking[found != ABSENT]] = found[found != ABSENT]
-
-        def moments(offerings: Ints) -> Longs:
-            return joined_key(course[offerings], ranks[subjects(keys[offerings])])
-
-        offerings = self._series.block
-        if len(later := blocks[kind[blocks] == Kind.SHIFT]):
-            later = later[np.argsort(moments(later))]
-            offerings = np.insert(offerings, np.searchsorted(moments(offerings), moments(later)), later)
-        self._series = Series(offerings, course.take(offerings), whole.take(offerings))
-
-    def _significant(self) -> tuple[Ints, Floats]:
-        """The groups that chance does not explain, and beside each the largest p-value at which that would be so.
-
-        Each kind is corrected on its own, by the method of Benjamini and Hochberg (1995), with weights. A group weighs
-        its share of its course's takers: nearly all are a handful who happen to share two courses, and they should not
-        make a prerequisite harder to see. An offering weighs its size.
-        """
-        size = len(self._tracked.kind)
-        found = _Candidates(*np.empty((2, size), np.int32), *np.empty((2, size)))
-        size = _list_candidates(self._tracked, self._comparisons, self._least, self._alpha, found)
-        block, kind, p, weight = found.block[:size], found.kind[:size], found.p[:size], found.weight[:size]
-        if self._alpha == 1:
-            return block, np.ones(size)
-        totals, passing = self._groups.shares(), np.zeros(len(Kind))
-        totals[Kind.SHIFT] = self._shifts.takers
-        ratios, steps = p / (weight := weight / totals[kind]), self._alpha * np.arange(1, size + 1)
-        for each in Kind:
-            own = np.sort(ratios[kind == each])
-            passing[each] = np.flatnonzero(own <= steps[: len(own)]).max(initial=-1) + 1
-        limits = self._alpha * np.minimum(weight * passing[kind], 1)
-        passes = (p <= limits) & (limits > 0)
-        return block[passes], limits[passes]
-
-    def _matters(self, comparisons: Comparisons) -> Flags:
-        """The DFWs must bear out what the grade points say: by enough, and with an interval that does not reach 0."""
-        excess = np.where(comparisons["z"] < 0, -comparisons["excess"], comparisons["excess"])
-        margin = (self._alpha < 1) * _Z * np.sqrt(comparisons["variance"])
-        least = self._least_gain * np.minimum(comparisons["size"], (comparisons["dfw"] - comparisons["excess"]) / _RARE)
-        return np.asarray((excess >= margin + 1 / PARTS) & (excess >= least))
-
-    def _standing_alone(self, blocks: Ints, limits: Floats, name: Callable[[int], str]) -> Ints:
-        """Without the groups that only keep company with a stronger one, as a prerequisite's prerequisite does."""
-        (course, kind, whole), keys = self._tracked, self._groups.keys
-        order = self._strongest_first(blocks, name)
-        blocks, limits, places = blocks[order], limits[order], np.arange(len(blocks))
-        firsts = np.searchsorted(course[blocks], course[blocks])
-        weaker, ahead = np.nonzero(np.arange(RIVALS) < (places - firsts)[:, None])
-        group, rival, stands = blocks[weaker], blocks[firsts[weaker] + ahead], np.ones(len(blocks), bool)
-
-        # An earlier course that is itself found to raise the risk in the rival's course is folded under the rival.
-        is_found = np.zeros(len(keys) + 1, bool)
-        is_found[blocks] = True
-        steps = self._groups.blocks(joined_key(subjects(keys[rival]), keys[group].astype(np.int32)))
-        stands[weaker[is_found[steps] & (kind[group] == Kind.EARLIER) & (kind[rival] == Kind.EARLIER)]] = False
-
-        # The others are compared again, among takers who are alike in the rival too.
-        is_open = stands[weaker]
-        weaker, group, rival = weaker[is_open], group[is_open], rival[is_open]
-        overlapping = Overlapping(group, rival, whole[group], self._overlaps(group, rival))
-        beside = compare_beside(self._groups.cells, self._groups.overlaps.cells, overlapping)
-        is_left = beside["excess"] >= _OWN_SHARE * self._comparisons["excess"][group]
-        stands[weaker[~((beside["p"] <= limits[weaker]) & self._matters(beside) & is_left)]] = False
-        return blocks[stands]
-
-    def _strongest_first(self, blocks: Ints, name: Callable[[int], str]) -> Longs:
+    def _strongest_first(self, kept: NDArray[Any], name: Callable[[int], str]) -> Longs:
         """Their order, course by course. Courses that always go together tie, and arrival must not decide."""
-        weakness, course = -self._comparisons["z"][blocks], self._tracked.course[blocks]
-        order = np.lexsort([weakness, course])
-        if ((np.diff(weakness[order]) == 0) & (np.diff(course[order]) == 0)).any():
-            return np.lexsort([np.array(list(map(name, self._groups.keys[blocks].tolist()))), weakness, course])
+        order = np.lexsort([kept["weakness"], kept["course"]])
+        weakness = kept["weakness"][order]
+        if len(ties := (weakness[1:] == weakness[:-1]).nonzero()[0]):
+            tied = kept[order[ties := np.union1d(ties, ties + 1)]]
+            names = np.array(list(map(name, self._groups.tracked.keys[tied["block"]].tolist())))
+            order[ties] = order[ties][np.lexsort([names, tied["weakness"], tied["course"]])]
         return order
-
-    def _overlaps(self, one: Ints, other: Ints) -> Ints:
-        """The blocks of these overlaps. Any that is not tracked yet is counted first."""
-        overlaps = self._groups.overlaps
-        blocks = overlaps.find(one, other)
-        if (is_new := blocks == ABSENT).any():
-            one, other = one[is_new], other[is_new]
-            fresh = Recount(self._groups.keys[np.append(one, other)])
-            places = fresh.overlaps.track(*fresh.blocks.reshape(2, -1))
-            self._recount(fresh)
-            blocks[is_new] = overlaps.track(one, other)
-            overlaps.cells[blocks[is_new]] = fresh.overlaps.cells[places]
-        return blocks
 
 
 @kernel
-def _list_candidates(tracked: _Tracked, comparisons: Comparisons, least: int, alpha: float, out: _Candidates) -> int:
-    """Returns their number. Each needs `least` DFWs, and but for an offering as many other takers."""
-    size = 0
-    for block, kind in enumerate(tracked.kind):
+def _list_significant(
+    evidence: _Evidence, judged: Longs, totals: Floats, needing: Ints, out: NDArray[Any], unlikely: Ints
+) -> tuple[int, int]:
+    """List the groups that chance does not explain as `unlikely`, and those of them that matter in `out`.
+
+    Each kind is corrected on its own, by the method of Benjamini and Hochberg (1995), with weights. It passes the most
+    tests that it can such that each of them passes. So `needing[n, kind]` counts those that need `n` to pass, which
+    takes no sorting. Returns the sizes of `out` and of `unlikely`.
+    """
+    comparisons, keys, alpha = evidence.comparisons, evidence.tracked.keys, evidence.alpha
+    candidates = out[: _list_candidates(evidence, out)]
+    _add_up_weights(evidence.tracked, judged, totals)
+    needing[: len(candidates) + 1] = 0
+    for each in candidates:
+        kind = kind_of(keys[each["block"]])
+        each["weight"] /= totals[kind]
+        ratio = comparisons[each["block"]]["p"] / each["weight"] / alpha
+        if ratio <= len(candidates):
+            needing[math.ceil(ratio), kind] += 1
+    for kind in range(KINDS):
+        tests = passing = 0
+        for needs in range(len(candidates) + 1):
+            tests += needing[needs, kind]
+            passing = needs if tests >= needs else passing
+        needing[0, kind] = passing
+
+    size = significant = 0
+    for each in candidates:
+        own, kind = comparisons[each["block"]], kind_of(keys[each["block"]])
+        each["limit"] = 1 if alpha == 1 else alpha * min(each["weight"] * needing[0, kind], 1)
+        if own["p"] <= each["limit"] and each["limit"] > 0:
+            unlikely[significant], significant = each["block"], significant + 1
+            each["weakness"] = abs(own["z"]) if kind == SHIFT else -own["z"]
+            out[size] = each
+            size += _matters(evidence, own)
+    return size, significant
+
+
+@inner_kernel
+def _list_candidates(evidence: _Evidence, out: NDArray[Any]) -> int:
+    """Those whose chance is `alpha` at most, with `least` DFWs, and but for an offering as many other takers.
+
+    A group weighs its share of its course's takers: nearly all are a handful who happen to share two courses, and they
+    should not make a prerequisite harder to see. An offering weighs its size. Returns their number.
+    """
+    (tracked, comparisons, least, alpha, _), size = evidence, 0
+    for block in range(1, len(comparisons)):
         own = comparisons[block]
-        if own["p"] <= alpha and own["dfw"] >= least and kind >= 0:
-            takers, is_shift = comparisons[tracked.whole[block]]["size"], kind == Kind.SHIFT.value
-            if own["z"] != 0 if is_shift else takers - own["size"] >= least:
-                out.block[size], out.kind[size], out.p[size] = block, kind, own["p"]
-                out.weight[size] = own["size"] if is_shift else own["size"] / takers
+        if own["p"] <= alpha and own["dfw"] >= least:
+            course, kind = tracked.keys[block] >> 32, kind_of(tracked.keys[block])
+            takers = tracked.courses[course]["members"][KINDS]
+            if own["z"] != 0 if kind == SHIFT else takers - own["size"] >= least:
+                out[size]["block"], out[size]["course"] = block, course
+                out[size]["weight"] = own["size"] if kind == SHIFT else own["size"] / takers
                 size += 1
     return size
+
+
+@inner_kernel
+def _add_up_weights(tracked: Tracked, judged: Longs, totals: Floats) -> None:
+    """By kind, over all groups of `least` takers or more. `judged` has by course the takers of such offerings.
+
+    Results have no say in it, so it can weigh their tests. It is summed in whole parts, so order has none either.
+    """
+    totals[:] = 0
+    for number in range(len(tracked.courses)):
+        members = tracked.courses[number]["members"]
+        if members[KINDS]:
+            totals[SHIFT] += judged[number]
+            for kind in range(SHIFT):
+                totals[kind] += math.floor(members[kind] * _SHARE_PARTS / members[KINDS]) / _SHARE_PARTS
+
+
+@inner_kernel
+def _matters(evidence: _Evidence, own: Any) -> bool:
+    """The DFWs must bear out what the grade points say: by enough, and with an interval that does not reach 0."""
+    excess = -own["excess"] if own["z"] < 0 else own["excess"]
+    margin = (evidence.alpha < 1) * _Z * math.sqrt(own["variance"])
+    least = evidence.least_gain * min(own["size"], (own["dfw"] - own["excess"]) / _RARE)
+    return bool(excess >= margin + 1 / PARTS and excess >= least)
+
+
+@kernel
+def _list_standing(
+    evidence: _Evidence, kept: NDArray[Any], rivalry: _Rivalry, stands: Flags, out: Found, lacking: Longs
+) -> tuple[int, int]:
+    """Leave out the groups that only keep company with a stronger one. `stands` starts as True for each.
+
+    Returns the size of `out`, and the number of pairs of groups in `lacking`, whose overlaps it needs to be right.
+    """
+    (tracked, comparisons, _, _, _), lacks, first = evidence, 0, 0
+    cells, beside = tracked.cells, rivalry.beside[0]
+    for place, at in enumerate(rivalry.order):
+        first = first if rivalry.courses[first] == rivalry.courses[place] else place
+        block = kept[at]["block"]
+        group, whole = tracked.keys[block], tracked.courses[kept[at]["course"]]["whole"]
+        if kind_of(group) == SHIFT:
+            continue
+        rivals = rivalry.order[first : min(place, first + RIVALS)]
+        for other in rivals:
+            stands[at] &= not _leads_to(tracked, kept, rivalry, group, tracked.keys[kept[other]["block"]])
+        for other in rivals:
+            if not stands[at]:
+                break
+            rival = kept[other]["block"]
+            shared = overlap_of(rivalry.overlaps, group, tracked.keys[rival])
+            if shared == ABSENT:
+                lacking[lacks, 0], lacking[lacks, 1], lacks = group, tracked.keys[rival], lacks + 1
+                continue
+            both = rivalry.overlaps.cells[shared]
+            compare_beside(cells[block], cells[rival], both, cells[whole], rivalry.split, rivalry.moments, beside)
+            is_left = beside["excess"] >= _OWN_SHARE * comparisons[block]["excess"]
+            stands[at] = beside["p"] <= kept[at]["limit"] and _matters(evidence, beside) and is_left
+
+    size = 0
+    for at in range(len(kept)):
+        group, row = tracked.keys[kept[at]["block"]], out.counts[size]
+        own, everyone = comparisons[kept[at]["block"]], comparisons[tracked.courses[group >> 32]["whole"]]
+        row[0], row[1], row[2], row[3] = own["dfw"], own["size"], everyone["dfw"], everyone["size"]
+        row[EXPECTED], row[MARGIN] = expected_and_margin(own["dfw"], own["excess"], own["variance"])
+        out.groups[size], row[KIND] = group, kind_of(group)
+        size += stands[at]
+    return size, lacks
+
+
+@kernel
+def expected_and_margin(dfw: int, excess: float, variance: float) -> tuple[int, int]:
+    """Those columns of a finding."""
+    return round(PARTS * (dfw - excess)), round(PARTS * (_Z * math.sqrt(variance)))
+
+
+@inner_kernel
+def _leads_to(tracked: Tracked, kept: NDArray[Any], rivalry: _Rivalry, group: int, rival: int) -> bool:
+    """Whether a group's earlier course is itself found to raise the risk in the rival's, as a prerequisite's is."""
+    if kind_of(group) != EARLIER or kind_of(rival) != EARLIER:
+        return False
+    course = factor_in(rival) // KINDS
+    for place in range(first_from(rivalry.courses, course), first_from(rivalry.courses, course + 1)):
+        if factor_in(tracked.keys[kept[rivalry.order[place]]["block"]]) == factor_in(group):
+            return True
+    return False

@@ -1,32 +1,34 @@
 """The findings, kept equal to a count from scratch as batches arrive, and what changed in them."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
-from rulefeed.engine.findings.cells import Recount
+from rulefeed.engine.findings.cells import Overlaps
+from rulefeed.engine.findings.factors import parts_of
 from rulefeed.engine.findings.fields import EXPECTED, Kind
 from rulefeed.engine.findings.judging import Found
 from rulefeed.engine.findings.rosters import Rosters
-from rulefeed.engine.findings.scratch import Findings, fill
-from rulefeed.engine.findings.takers import Takers, attributes_of, kinds, subjects, takers_of
+from rulefeed.engine.findings.scratch import Findings, all_takers
+from rulefeed.engine.findings.takers import Takers, changed_takers, side_of, takers_of
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs, distinct
 from rulefeed.engine.live_view import Change, Live, Sizes
-from rulefeed.engine.records.attempts import FIRST, Attempts, AttemptTable
+from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.results import Op, Published, Rules, Summary, joined
 from rulefeed.engine.rules.counts import ExactCounts, written_out
-from rulefeed.engine.summaries.changes import Signs, both_sides, in_parts, signs
-from rulefeed.engine.summaries.tally import joined_key, split_key
+from rulefeed.engine.summaries.changes import Signs
+from rulefeed.engine.summaries.tally import joined_key
 from rulefeed.engine.vocabulary import Vocabulary
 
-_ROWS_AT_A_TIME = 2**20  # of a batch's attempts, which bounds the memory that it takes
+_LITTLE_WASTE = 2**16  # entries of lists, which are never worth a count from scratch
 
 
 class LiveFindings(Findings, Live):
     """A `Live` view. For each batch call `prepare`, change the records, then `count`, `name_findings` and `publish`.
 
     Invariant: the sums hold exactly the takers whose offerings count. A batch moves them by its own students' takers,
-    and by the other takers of any offering that has begun or ceased to count.
+    and by all the takers of any offering that has begun or ceased to count.
     """
 
     suspended = None  # Its sums grow with the records alone, so it has no limit to outgrow.
@@ -42,12 +44,12 @@ class LiveFindings(Findings, Live):
 
     def prepare(self, change: Change) -> None:
         """Note the attributes of students whose records are about to change."""
-        self._attributes = attributes_of(self._table, change.students, change.before)
+        self._before = side_of(self._table, change.students, change.before)
 
     def count(self, change: Change) -> None:
         """Update the sums, and judge them. This names no item, so it can run beside the other views."""
         self._table.learn()
-        if self._reorderings != self._table.reorderings:
+        if self._reorderings != self._table.reorderings or self._is_wasteful():
             self._count_everyone(change.everyone)
         else:
             self._count_changes(change)
@@ -96,81 +98,71 @@ class LiveFindings(Findings, Live):
     def watched(self) -> int:
         return len(self._current)
 
-    def add(self, takers: Takers, sign: Signs) -> None:
-        self._has_moved |= bool(sign.any())
-        super().add(takers, sign)
+    def _is_wasteful(self) -> bool:
+        """The groups' lists and the rosters only grow. Counting everyone again clears out what they no longer need."""
+        use, gone = self._groups.use, len(self._rosters) - self._attempts
+        return use.cancelled > use.members // 8 + _LITTLE_WASTE or gone > self._attempts + _LITTLE_WASTE
 
     def _count_everyone(self, everyone: Attempts) -> None:
-        self._has_moved = True
-        super()._count_everyone(everyone)
-        self._reorderings = self._table.reorderings
-        self._list_everyone(everyone)
-
-    def _list_everyone(self, everyone: Attempts) -> None:
-        self._rosters, self._attempts = Rosters(), len(everyone.course)
-        self._rosters.add(everyone.course, everyone.term, everyone.holders())
+        self._rosters, self._attempts, self._reorderings = Rosters(), len(everyone.course), self._table.reorderings
+        self._rosters.add(self._start_over(everyone), self._table.transcripts.everyone(), len(self._offerings.tally))
+        self._everyone = all_takers(self._table, everyone, self._offerings)
+        self._add(self._everyone)
+        self._students, self._has_moved = self._everyone.students, True
 
     def _count_changes(self, change: Change) -> None:
-        students, before, after = change.students, change.before, change.after
-        table, offerings, parts = self._table, self._offerings, in_parts(before, after, _ROWS_AT_A_TIME)
-        self._attempts += len(after.course) - len(before.course)
+        table, offerings, students = self._table, self._offerings, change.students
+        before, after = self._before, side_of(table, students, change.after)
+        del self._before
 
         # 1. Find which offerings count now.
-        known = len(offerings.tally)
-        for part, old, new in parts:
-            both = both_sides(old, new)
-            offerings.add(table, both, sign := signs(both.starts, both.course, both.term, both.grade))
-            if len(rows := np.flatnonzero(sign[len(old.course) :])):
-                self._rosters.add(new.course[rows], new.term[rows], students[part][new.holders()[rows]])
-        if len(self._rosters) > 2 * self._attempts:
-            self._list_everyone(change.everyone)
-        offerings.window.count(before, -1)
-        offerings.window.count(after, 1)
-        flipped = offerings.settle(table.ranks)
+        self._rosters.add(offerings.follow(table, before.attempts, after.attempts), students, len(offerings.tally))
+        self._attempts += len(after.attributes) - len(before.attributes)
+        counted = offerings.counted
+        offerings.settle(table)
 
-        # 2. Count the batch's own takers, and then the others of the offerings that have flipped. A new one has none.
-        for part, old, new in parts:
-            self._count_own_takers(students[part], old, new)
-        if len(flipped := flipped[offerings.tally.find(flipped) < known]):
-            listed = map(self._rosters.students, *(each.tolist() for each in split_key(flipped)))
-            keys = (takers := self._takers(np.setdiff1d(np.concatenate(list(listed)), students))).offerings()
-            self.add(takers, np.isin(keys, flipped) * (2 * offerings.count(keys).view(np.int8) - 1))
+        # 2. Count the batch's own takers as if no offering had begun or ceased to count, but for those that are new.
+        counted = np.concatenate([counted, offerings.counted[len(counted) :]])
+        takers = changed_takers(table, before, after, offerings, counted, self._groups.overlaps.one >> 32)
+        self._students += takers.students
+        self._add(takers)
 
-    def _count_own_takers(self, students: Ints, before: Attempts, after: Attempts) -> None:
-        """These students are the next of those whose attributes were noted."""
-        table, middle = self._table, np.count_nonzero(before.marked(FIRST))
-        attributes = np.concatenate([self._attributes[:middle], attributes_of(table, students, after)])
-        takers, self._attributes = takers_of(table, both_sides(before, after), attributes), self._attributes[middle:]
-        was_any, is_any = np.diff(takers.starts).astype(bool).reshape(2, -1)
-        self._students += int(is_any.sum() - was_any.sum())
-        keys = takers.offerings()
-        counts = np.append(self._offerings.counted_before(keys[:middle]), self._offerings.count(keys[middle:]))
-        self.add(takers, signs(takers.starts, takers.fingerprints, counts, *takers.attributes.T) * counts)
+        # 3. Add or take away all the takers of those that have.
+        flips = offerings.counted - counted
+        if len(flipped := (flips != 0).nonzero()[0]):
+            self._add(self._takers(self._rosters.students(flipped), flips))
+
+    def _add(self, takers: Takers) -> None:
+        if len(takers.rows):
+            self._has_moved = True
+            super()._add(takers)
 
     def _judge_changes(self) -> None:
         self._unnamed = self._found()
         self._has_moved, self._everyone = False, None
 
-    def _recount(self, fresh: Recount) -> None:
-        fill(
-            fresh,
-            self._everyone or self._takers(self._possible_members(fresh.groups.keys[fresh.blocks])),
-            self._offerings,
-        )
+    def _recount(self, fresh: Overlaps) -> None:
+        offerings = self._offerings
+        signs = offerings.counted * offerings.are_of(fresh.one >> 32)
+        fresh.add(self._everyone or self._takers(self._possible_members(fresh), signs))
 
-    def _possible_members(self, groups: Longs) -> Ints:
-        """Of overlaps: the first half of `groups` has one group of each, and the second half the other."""
+    def _possible_members(self, overlaps: Overlaps) -> Ints:
+        """The students who have an attempt at each course that one of these overlaps names."""
+
+        @cache
+        def roster(course: int) -> Ints:
+            return self._rosters.students(np.flatnonzero(self._offerings.are_of(np.array([course]))))
+
         students = []
-        for pair in groups.reshape(2, -1).T:
-            own = self._rosters.students(pair[0] >> 32)
-            for course in subjects(pair)[kinds(pair) != Kind.ATTRIBUTE].tolist():
-                own = own[np.isin(own, self._rosters.students(course), kind="table")]
+        for pair in zip(overlaps.one.tolist(), overlaps.other.tolist(), strict=True):
+            own = roster(pair[0] >> 32)
+            for _, kind, subject in map(parts_of, pair):
+                own = own if kind == Kind.ATTRIBUTE else own[np.isin(own, roster(subject), kind="table")]
             students.append(own)
         return distinct(np.concatenate(students))
 
-    def _takers(self, students: Ints) -> Takers:
-        attempts = self._table(students)
-        return takers_of(self._table, attempts, attributes_of(self._table, students, attempts))
+    def _takers(self, students: Ints, signs: Signs) -> Takers:
+        return takers_of(self._table, side_of(self._table, students, self._table(students)), self._offerings, signs)
 
     def _reasons(self, gone: Rules) -> Bytes:
         """For each finding that was sent and holds no more, the test that it now fails."""

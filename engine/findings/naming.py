@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from rulefeed.engine.findings.factors import parts_of
 from rulefeed.engine.findings.fields import KIND, NAME, Kind, item_of
 from rulefeed.engine.findings.judging import Found
-from rulefeed.engine.findings.takers import kinds, subjects
 from rulefeed.engine.kernels.arrays import Bytes, Longs
 from rulefeed.engine.records.attempts import AttemptTable
 from rulefeed.engine.results import Op, Rules
@@ -24,8 +24,7 @@ class Names:
 
     def factor(self, group: int) -> str:
         """The name of a group's antecedent."""
-        table, records, key = self._table, self._table.transcripts, np.array([group])
-        kind, subject = Kind(kinds(key)[0]), int(subjects(key)[0])
+        table, records, (_, kind, subject) = self._table, self._table.transcripts, parts_of(group)
         if kind == Kind.ATTRIBUTE:
             return records.profiles.pairs.names[subject]
         names = records.terms.names if kind == Kind.SHIFT else table.courses

@@ -1,200 +1,291 @@
-"""A course's takers, and the factors that each of them has.
+"""Takers with their factors, and how a batch changes them. A taker is a student's first result in a course."""
 
-A taker is a student's first result in a course. A *group* is the takers of one course who have one factor, and its key
-joins the course with the factor. Two factors serve as yardsticks too: `EVERYONE`, and the term, whose group is an
-offering.
-"""
-
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.findings.fields import Kind
-from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
+from rulefeed.engine.findings.factors import ATTRIBUTE, EARLIER, EVERYONE, KINDS, SHIFT, TOGETHER, factor_count, packed
+from rulefeed.engine.findings.offerings import Offerings, offering_key
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, grown
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
 from rulefeed.engine.lists import entries
 from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, WEAK, Attempts, AttemptTable, Shorts
-from rulefeed.engine.summaries.changes import Signs, by_course
+from rulefeed.engine.summaries.changes import Signs, without_rows
 from rulefeed.engine.summaries.standing import stratum_of
-from rulefeed.engine.summaries.tally import joined_key
+from rulefeed.engine.summaries.tally import Index, found_row
 
-EVERYONE = 0
-"""The factor that every taker has. Any other has its kind + 1 above `_BITS` for a course, a term or a value."""
-
-_BITS = 28
-_EARLIER, _TOGETHER, _ATTRIBUTE, _SHIFT = (kind + 1 << _BITS for kind in Kind)
-_AHEAD = 6  # Takers of one course lie far apart in memory, so each is asked for this many turns before it is needed.
-
-TAKER = np.dtype(
-    [
-        ("course", np.int32),
-        ("term", np.int32),
-        ("earlier_start", np.int32),  # in `Takers.earlier`
-        ("earlier_end", np.int32),
-        ("together_start", np.int32),  # in `Takers.together`
-        ("together_end", np.int32),
-        ("stratum", np.int8),
-        ("points", np.int8),
-        ("is_dfw", np.bool_),
-        ("is_dated", np.bool_),
-        ("groups", np.int32),  # the most that it is in
-    ]
-)
+TAKER = np.dtype([("offering", np.int32), ("start", np.int32), ("end", np.int32), ("result", np.int32)])
+"""Its signed result is to be added to the groups of the `factors` from `start` to `end`."""
 
 
 class Takers(NamedTuple):
-    """The `k`th student has the `rows` from `starts[k]` to `starts[k + 1]`."""
+    """Course `c` has the `rows` from `starts[c]` to `starts[c + 1]`, in the order of their students."""
 
-    starts: Longs
     rows: NDArray[Any]  # of `TAKER`
-    earlier: Ints  # the courses in which a student's first result was weak, in order of time
-    together: Ints  # the courses that a student took for the first time, in order of time
-    attributes: Ints  # for each taker a row of values, as they stood in that term; 0 is none
-    fingerprints: Longs  # for each taker, 64 bits that stand for all that it adds to the sums, but for its attributes
-
-    def offerings(self) -> Longs:
-        return joined_key(self.rows["course"], self.rows["term"])
+    starts: Longs
+    members: Longs  # by course: how many factors the takers of the courses before it have in all
+    factors: Ints  # A student's takers of one term share theirs, so a taker's own course may be among them.
+    factor_count: int
+    students: int  # by how many those who have any result have grown
 
 
-class Members(NamedTuple):
-    """Takers in groups: a row for each factor of each taker. A taker's rows are side by side, `EVERYONE` first."""
+class Side(NamedTuple):
+    """Some students before a batch, or after it."""
 
-    group: Longs
-    result: Shorts  # as `unpacked` reads it; negative to take the member away
-
-
-def kinds(groups: Longs) -> Ints:
-    """The `Kind` of each group's factor; -1 for `EVERYONE`."""
-    return (groups.astype(np.int32) >> _BITS) - 1
+    attempts: Attempts
+    attributes: Ints  # by attempt, a row of values as they stood in that term; 0 is none
 
 
-@inner_kernel
-def kind_of(group: int) -> int:
-    return (group >> _BITS & 0xF) - 1
+class _Listing(NamedTuple):
+    """What the kernel goes by, and works in."""
+
+    dfw: int
+    ranks: Ints
+    offerings: Index
+    signs: Signs  # by offering
+    is_listed_whole: Flags  # by course
+    weak: Ints  # for each side, the factors of the student's weak results so far
+    has_factor: Flags  # by factor; all False between uses
+    results: Shorts  # by course; all 0 between terms
 
 
-def subjects(groups: Longs) -> Ints:
-    """The course, the term or the attribute's value of each group's factor."""
-    return groups.astype(np.int32) & (1 << _BITS) - 1
+class _Past(NamedTuple):
+    """What a student's rows before `row` add up to."""
+
+    row: int
+    points: int
+    results: int
+    weak: int
 
 
-@inner_kernel
-def unpacked(result: int) -> tuple[int, int, int, int]:
-    """The sign, the stratum, the points and the DFW of a member's result."""
-    bits = abs(result) - 1
-    return 1 if result > 0 else -1, bits >> 7, bits >> 1 & 63, bits & 1
-
-
-def are_dfw(results: Shorts) -> Flags:
-    return np.asarray(results % 2 == 0)
-
-
-def attributes_of(table: AttemptTable, students: Ints, attempts: Attempts) -> Ints:
-    """For each taker, a row of the attributes' values as they stood in that term."""
-    rows, names = attempts.marked(FIRST), dict.fromkeys(entries(table.settings.attributes))
-    values = np.zeros((np.count_nonzero(rows), len(names)), np.int32)
+def side_of(table: AttemptTable, students: Ints, attempts: Attempts) -> Side:
+    names = dict.fromkeys(entries(table.settings.attributes))
+    values = np.zeros((len(attempts.course), len(names)), np.int32)
     for column, name in enumerate(names):
-        holders = students[attempts.holders()[rows]]
-        values[:, column] = table.transcripts.profiles.at(name, holders, attempts.rank[rows], table.ranks)
-    return values
+        values[:, column] = table.transcripts.profiles.at(
+            name, students[attempts.holders()], attempts.rank, table.ranks
+        )
+    return Side(attempts, values)
 
 
-def takers_of(table: AttemptTable, attempts: Attempts, attributes: Ints) -> Takers:
-    size, starts = np.count_nonzero(attempts.marked(FIRST)), np.zeros(len(attempts.starts), np.int64)
-    earlier, together = np.empty(size, np.int32), np.empty(len(attempts.course), np.int32)
-    takers = Takers(starts, np.empty(size, TAKER), earlier, together, attributes, np.empty(size, np.int64))
-    _list_takers(attempts, table.dfw, takers)
+def takers_of(table: AttemptTable, side: Side, offerings: Offerings, signs: Signs) -> Takers:
+    """Those whose offerings have a sign, with that sign."""
+    nobody = Side(without_rows(side.attempts), side.attributes[:0])
+    return changed_takers(table, nobody, side, offerings, signs, np.zeros(0, np.int64))
+
+
+def changed_takers(
+    table: AttemptTable, before: Side, after: Side, offerings: Offerings, signs: Signs, whole: Longs
+) -> Takers:
+    """What takes the sums from one side to the other, in the offerings that have a sign.
+
+    A taker whose result is the same on both sides is listed with only the factors that it has lost or gained. In the
+    courses that `whole` names, it is taken away and added again with all of them.
+    """
+    courses, most = len(table.courses), len(before.attributes) + len(after.attributes)
+    (is_whole := np.zeros(courses, bool))[whole] = True
+    scratch = np.empty((2, courses + 1), np.int32), np.zeros(factor_count(table), bool), np.zeros(courses, np.int16)
+    listing = _Listing(table.dfw, table.ranks, offerings.tally.index, signs, is_whole, *scratch)
+    rows, factors, done = np.empty(most, TAKER), np.empty(4 * most, np.int32), (0, 0, 0, 0)
+    while (done := _list_takers(before, after, listing, rows, factors, done))[0] < len(after.attempts.starts) - 1:
+        factors = grown(factors, 2 * len(factors))
+    _, size, used, students = done
+    starts, members = np.zeros((2, courses + 1), np.int64)
+    takers = Takers(np.empty(size, TAKER), starts, members, factors[:used], len(listing.has_factor), students)
+    _sort(rows[:size], listing.offerings.keys, takers)
     return takers
 
 
-def members(takers: Takers, sign: Signs) -> Iterator[Members]:
-    """The groups of the takers that have a sign, in chunks."""
-    work = takers.rows["groups"]
-    for rows in by_course(takers.rows["course"], np.flatnonzero(sign), work):
-        listed = Members(np.empty(most := work[rows].sum(), np.int64), np.empty(most, np.int16))
-        size = _list_members(takers, rows, sign[rows], listed)
-        yield Members(listed.group[:size], listed.result[:size])
+def with_signs(takers: Takers, offerings: Offerings, signs: Signs) -> Takers:
+    """Those whose offerings have a sign, with their results multiplied by it."""
+    rows = takers.rows.take(np.flatnonzero(signs.take(takers.rows["offering"]) != 0))
+    rows["result"] *= signs[rows["offering"]]
+    starts, members = np.zeros((2, len(takers.starts)), np.int64)
+    _sort(
+        rows, offerings.tally.keys, chosen := takers._replace(rows=np.empty_like(rows), starts=starts, members=members)
+    )
+    return chosen
 
 
 @kernel
-def _list_takers(attempts: Attempts, dfw: int, out: Takers) -> None:
-    """It goes through each student a term at a time. A term's results count only for the terms after it."""
-    size = weak = taken = 0
-    for student in range(len(attempts.starts) - 1):
-        row, last, first_weak = attempts.starts[student], attempts.starts[student + 1], weak
-        points = results = weak_print = 0
-        while row < last:
-            end, first_taken, is_dated, taken_print = row, taken, attempts.rank[row] != NONE, 0
-            while end < last and attempts.term[end] == attempts.term[row]:
-                if is_dated and attempts.marks[end] & FIRST_TAKEN:
-                    out.together[taken], taken = attempts.course[end], taken + 1
-                    taken_print += scrambled(_TOGETHER | attempts.course[end])
-                end += 1
-            stratum, past_weak, past_print = stratum_of(points, results), weak, weak_print
-            for own in range(row, end):
-                if attempts.marks[own] & FIRST:
-                    taker = out.rows[size]
-                    taker["course"], taker["term"], taker["is_dated"] = (
-                        attempts.course[own],
-                        attempts.term[own],
-                        is_dated,
-                    )
-                    taker["earlier_start"], taker["earlier_end"] = first_weak, past_weak
-                    taker["together_start"], taker["together_end"] = first_taken, taken
-                    taker["stratum"], taker["points"] = stratum, attempts.points[own]
-                    taker["is_dfw"] = attempts.band[own] == dfw
-                    taker["groups"] = 2 + out.attributes.shape[1] + past_weak - first_weak + taken - first_taken
-                    offering = np.int64(attempts.course[own]) << 32 | attempts.term[own]
-                    out.fingerprints[size] = scrambled(scrambled(offering) + _packed(taker)) + past_print + taken_print
-                    size += 1
-                    if is_dated and attempts.marks[own] & WEAK:
-                        out.earlier[weak], weak = attempts.course[own], weak + 1
-                        weak_print += scrambled(_EARLIER | attempts.course[own])
-                if is_dated and attempts.points[own] != NONE:
-                    points, results = points + attempts.points[own], results + 1
-            row = end
-        out.starts[student + 1] = size
+def _list_takers(
+    before: Side, after: Side, listing: _Listing, rows: NDArray[Any], factors: Ints, done: tuple[int, int, int, int]
+) -> tuple[int, int, int, int]:
+    """Go through both sides of each student a term at a time, until `factors` is full.
+
+    It takes and gives the students that are done, the rows and the factors that they fill, and `Takers.students`.
+    """
+    old, new = before.attempts, after.attempts
+    for student in range(done[0], len(new.starts) - 1):
+        _, size, used, students = done
+        was, now = _Past(old.starts[student], 0, 0, 0), _Past(new.starts[student], 0, 0, 0)
+        old_last, new_last = old.starts[student + 1], new.starts[student + 1]
+        alike = _leading_alike(before, after, student)
+        while was.row < old_last or now.row < new_last:
+            is_old_next = now.row == new_last or (
+                was.row < old_last and listing.ranks[old.term[was.row]] < listing.ranks[new.term[now.row]]
+            )
+            term = old.term[was.row] if is_old_next else new.term[now.row]
+            old_end, new_end = _term_end(old, was.row, old_last, term), _term_end(new, now.row, new_last, term)
+            if max(old_end - old.starts[student], new_end - new.starts[student]) > alike:
+                room = was.weak + now.weak + old_end - was.row + new_end - now.row + 2 * (3 + after.attributes.shape[1])
+                if used + 2 * room > len(factors):
+                    return done
+                size, used = _list_term(before, was, old_end, after, now, new_end, listing, rows, size, factors, used)
+            was, now = _after_term(old, was, old_end, listing.weak[0]), _after_term(new, now, new_end, listing.weak[1])
+        done = student + 1, size, used, students + _has_result(new, student) - _has_result(old, student)
+    return done
 
 
 @inner_kernel
-def _packed(taker: Any) -> int:
-    return int(1 + (np.int64(taker["stratum"]) << 7 | taker["points"] << 1 | taker["is_dfw"]))
+def _leading_alike(before: Side, after: Side, student: int) -> int:
+    """How many rows a student's two sides begin with that are the same."""
+    old, new = before.attempts, after.attempts
+    most = min(old.starts[student + 1] - old.starts[student], new.starts[student + 1] - new.starts[student])
+    for place in range(most):
+        was, now = unsigned(old.starts[student] + place), unsigned(new.starts[student] + place)
+        differs = (old.course[was] ^ new.course[now]) | (old.term[was] ^ new.term[now])
+        differs |= (old.grade[was] ^ new.grade[now]) | (old.marks[was] ^ new.marks[now]) & (FIRST | FIRST_TAKEN)
+        for column in range(after.attributes.shape[1]):
+            differs |= before.attributes[was, column] ^ after.attributes[now, column]
+        if differs:
+            return place
+    return int(most)
 
 
-@kernel
-def _list_members(takers: Takers, rows: Longs, signs: Signs, out: Members) -> int:
-    """Returns the size of `out`. A row is written before it is known to be wanted, which spares a branch."""
-    size = 0
-    for at, row in enumerate(rows):
-        if at + 2 * _AHEAD < len(rows):
-            prefetch(takers.rows[rows[at + 2 * _AHEAD] :])
-            prefetch(takers.earlier[takers.rows[rows[at + _AHEAD]]["earlier_start"] :])
-            prefetch(takers.together[takers.rows[rows[at + _AHEAD]]["together_start"] :])
-        start, taker = size, takers.rows[row]
-        key = np.int64(taker["course"]) << 32
-        out.group[size], out.group[size + 1] = key | EVERYONE, key | _SHIFT | taker["term"]
-        size += 1 + taker["is_dated"]
-        for other in takers.earlier[taker["earlier_start"] : taker["earlier_end"]]:
-            out.group[size] = key | _EARLIER | other
-            size += 1
-        for other in takers.together[taker["together_start"] : taker["together_end"]]:
-            out.group[size] = key | _TOGETHER | other
-            size += other != taker["course"]
-        for column in range(takers.attributes.shape[1]):
-            out.group[size] = key | _ATTRIBUTE | takers.attributes[row, column]
-            size += takers.attributes[row, column] != 0
-        result = signs[at] * _packed(taker)
-        for member in range(start, size):
-            out.result[member] = result
+@inner_kernel
+def _has_result(attempts: Attempts, student: int) -> int:
+    for row in range(attempts.starts[student], attempts.starts[student + 1]):
+        if attempts.marks[row] & FIRST:
+            return 1
+    return 0
+
+
+@inner_kernel
+def _term_end(attempts: Attempts, row: int, last: int, term: int) -> int:
+    while row < last and attempts.term[unsigned(row)] == term:
+        row += 1
+    return row
+
+
+@inner_kernel
+def _after_term(attempts: Attempts, past: _Past, end: int, weak_factors: Ints) -> _Past:
+    """A term's results count only for the terms after it, and those with no term for none."""
+    _, points, results, weak = past
+    for row in range(unsigned(past.row), unsigned(end)):
+        counts = (attempts.rank[row] != NONE) & (attempts.points[row] != NONE)
+        points, results = points + counts * attempts.points[row], results + counts
+        weak_factors[unsigned(weak)] = KINDS * attempts.course[row] + EARLIER
+        weak += counts & (attempts.marks[row] & (FIRST | WEAK) == FIRST | WEAK)
+    return _Past(end, points, results, weak)
+
+
+@inner_kernel
+def _list_term(
+    before: Side,
+    was: _Past,
+    old_end: int,
+    after: Side,
+    now: _Past,
+    new_end: int,
+    listing: _Listing,
+    rows: NDArray[Any],
+    size: int,
+    factors: Ints,
+    used: int,
+) -> tuple[int, int]:
+    """List the takers of one term. Returns how many rows and factors are then in use."""
+    old, new, results, first = before.attempts, after.attempts, listing.results, size
+    had = used, _list_factors(before, was, old_end, listing.weak[0], factors, used)
+    has = had[1], _list_factors(after, now, new_end, listing.weak[1], factors, had[1])
+    lost = gained = has[1], has[1]
+    if was.row < old_end and now.row < new_end:
+        lost = _list_missing(had, has, listing.has_factor, factors, has[1])
+        gained = _list_missing(has, had, listing.has_factor, factors, lost[1])
+
+    stratum = stratum_of(now.points, now.results)
+    for row in range(unsigned(now.row), unsigned(new_end)):
+        results[unsigned(new.course[row])] = _result(new, row, stratum, listing.dfw)
+    for row in range(unsigned(was.row), unsigned(old_end)):
+        course, result = old.course[row], _result(old, row, stratum_of(was.points, was.results), listing.dfw)
+        if result == results[course] and not (listing.is_listed_whole[course] and gained[1] > lost[0]):
+            size, results[course] = _list(old, row, -result, lost, listing, rows, size), 0
+            size = _list(old, row, result, gained, listing, rows, size)
+        else:
+            size = _list(old, row, -result, had, listing, rows, size)
+    for row in range(unsigned(now.row), unsigned(new_end)):
+        course = unsigned(new.course[row])
+        size, results[course] = _list(new, row, results[course], has, listing, rows, size), 0
+    return size, gained[1] if size > first else used
+
+
+@inner_kernel
+def _list_factors(side: Side, past: _Past, end: int, weak_factors: Ints, out: Ints, size: int) -> int:
+    """Those of a term's takers. One is written before it is known to be wanted, which spares a branch."""
+    attempts, row = side.attempts, past.row
+    if row == end:
+        return size
+    out[size], size = EVERYONE, size + 1
+    for column in range(side.attributes.shape[1]):
+        out[size] = KINDS * side.attributes[row, column] + ATTRIBUTE
+        size += side.attributes[row, column] != 0
+    if attempts.rank[row] != NONE:
+        out[size], size = KINDS * attempts.term[row] + SHIFT, size + 1
+        for place in range(past.weak):
+            out[unsigned(size + place)] = weak_factors[place]
+        size += past.weak
+        for own in range(unsigned(row), unsigned(end)):
+            out[unsigned(size)] = KINDS * attempts.course[own] + TOGETHER
+            size += attempts.marks[own] & FIRST_TAKEN != 0
     return size
 
 
 @inner_kernel
-def scrambled(number: int) -> int:
-    """SplitMix64: every bit of the result depends on every bit of the number."""
-    word = np.uint64(number) + np.uint64(0x9E3779B97F4A7C15)
-    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64(word ^ (word >> np.uint64(31))))
+def _list_missing(
+    these: tuple[int, int], others: tuple[int, int], has_factor: Flags, factors: Ints, start: int
+) -> tuple[int, int]:
+    """From `start` on, list the factors of one stretch that another lacks. Returns their own stretch."""
+    for at in range(others[0], others[1]):
+        has_factor[factors[at]] = True
+    end = start
+    for at in range(these[0], these[1]):
+        factors[end] = factors[at]
+        end += not has_factor[factors[at]]
+    for at in range(others[0], others[1]):
+        has_factor[factors[at]] = False
+    return start, end
+
+
+@inner_kernel
+def _result(attempts: Attempts, row: int, stratum: int, dfw: int) -> int:
+    """0 if the row is no taker."""
+    return packed(stratum, attempts.points[row], attempts.band[row] == dfw) * int(attempts.marks[row] & FIRST != 0)
+
+
+@inner_kernel
+def _list(
+    attempts: Attempts, row: int, result: int, stretch: tuple[int, int], listing: _Listing, out: NDArray[Any], size: int
+) -> int:
+    if result == 0 or stretch[0] == stretch[1]:
+        return size
+    taker, offering = out[unsigned(size)], unsigned(found_row(listing.offerings, offering_key(attempts, row)))
+    taker["offering"], taker["result"] = offering, listing.signs[offering] * result
+    taker["start"], taker["end"] = stretch
+    return size + int(listing.signs[offering] != 0)
+
+
+@kernel
+def _sort(rows: NDArray[Any], offerings: Longs, out: Takers) -> None:
+    """By counting. `offerings` has their keys. The `starts` and `members` of `out` begin as 0."""
+    for taker in rows:
+        course = offerings[unsigned(taker["offering"])] >> 32
+        out.starts[unsigned(course)] += 1
+        out.members[unsigned(course + 1)] += taker["end"] - taker["start"]
+    for course in range(1, len(out.starts)):
+        out.starts[course] += out.starts[course - 1]
+        out.members[course] += out.members[course - 1]
+    for at in range(len(rows) - 1, -1, -1):
+        own = unsigned(offerings[unsigned(rows[at]["offering"])] >> 32)
+        out.starts[own] -= 1
+        out.rows[unsigned(out.starts[own])] = rows[at]

@@ -1,129 +1,136 @@
-"""How a batch changes the pairs of courses that students have, as keys and amounts for the `pairs` summary.
+"""How a batch changes the `pairs` summary: the pairs of courses that students have.
 
 A pair is counted with the later of its two rows. So the rows that a student's transcript starts with, before the first
-that the batch changed, need no work at all.
+that the batch changed, need no work at all. The others are taken course by course, since one course's partners fit a
+plain table in the processor's cache.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.records.attempts import FIRST_TAKEN, NONE, Attempts
-from rulefeed.engine.summaries.changes import Signs, by_course
+from rulefeed.engine.summaries.changes import chunk_edges
+from rulefeed.engine.summaries.sums import Sums, Table, touched_row
 from rulefeed.engine.summaries.tables import COLUMNS
+from rulefeed.engine.summaries.tally import look_ahead
 
 _BOTH, _FORWARD, _BACKWARD, _FORWARD_NEXT, _BACKWARD_NEXT = range(len(COLUMNS["pairs"]))
+_UNORDERED, _EARLIER, _JUST_BEFORE, _LISTED = range(4)
+_AHEAD = 8  # The rows of one course lie far apart in memory, so each is asked for this many turns before it is needed.
+
+_ROW = np.dtype([("course", np.int32), ("turn", np.int32)])
+"""The first attempt at a course inside the window. `turn` counts the student's terms from 2; 0 is no term."""
+
+_CHANGE = np.dtype([("start", np.int32), ("row", np.int32), ("sign", np.int32)])
+"""A row that has gone or come. Its partners are the rows from `start` on, up to itself."""
 
 
-class _Courses(NamedTuple):
-    """A row for the first attempt at each course inside the window.
+class _Changed(NamedTuple):
+    """A student has a run of `rows` before the batch, and another after it, each in order of time."""
 
-    A student has a run of them before the batch, and another after it, each in order of time.
-    """
-
-    course: Ints
-    rank: Ints
-    previous: Ints  # the rank of the student's term before this one, or NONE
-    place: Ints  # in its run
-    sign: Signs  # -1 before and 1 after, or 0 while both runs are the same so far
+    rows: NDArray[Any]  # of `_ROW`
+    changes: NDArray[Any]  # of `_CHANGE`. Course `c` has those from `starts[c]` to `starts[c + 1]`.
+    starts: Longs
+    work: Longs  # by course: at least as many as the pairs that the courses before it change
 
 
-class _Partners(NamedTuple):
-    """Sums for the one course that is being worked on, by the other course of a pair. They are 0 between courses."""
-
-    both: Ints
-    earlier: Ints  # the other was taken in an earlier term
-    just_before: Ints  # in the student's previous term
-    is_listed: Flags
-    listed: Ints  # the others that have been met
-
-
-def changed_pairs(before: Attempts, after: Attempts, inside: Flags, known: int) -> Iterator[tuple[Longs, Ints]]:
-    """`inside` is by term, and `known` is the number of courses."""
-    most, columns = len(before.course) + len(after.course), len(COLUMNS["pairs"])
-    courses = _Courses(*np.empty((4, most), np.int32), np.zeros(most, np.int8))  # type: ignore[call-arg]
-    if students := _list_courses(before, after, inside, courses):
-        yield np.zeros(1, np.int64), np.array([[students]], np.int32)
-    partners = _Partners(*np.zeros((3, known), np.int32), np.zeros(known, bool), np.empty(known, np.int32))  # type: ignore[call-arg]
-    for rows in by_course(courses.course, np.flatnonzero(courses.sign), courses.place):
-        if len(rows):
-            room = courses.place[rows].sum() + len(rows)
-            keys, amounts = np.empty(room, np.int64), np.empty((room, columns), np.int32)
-            size = _list_pairs(courses, rows, partners, keys, amounts)
-            yield keys[:size], amounts[:size]
+def count_pairs(before: Attempts, after: Attempts, inside: Flags, courses: int, pairs: Table) -> None:
+    """`inside` is by term."""
+    most = len(before.course) + len(after.course)
+    changed = _Changed(np.empty(most, _ROW), np.empty(most, _CHANGE), *np.zeros((2, courses + 1), np.int64))
+    _list_changes(before, after, inside, np.empty(most, _CHANGE), changed, pairs.with_room(1))
+    partners, others = np.zeros((courses, 4), np.int32), np.empty(courses + 1, np.int64)
+    for first, end in pairwise(chunk_edges(changed.work)):
+        if room := int(changed.work[end] - changed.work[first]):
+            _count(changed, first, end, partners, others, pairs.with_room(room))
 
 
 @kernel
-def _list_courses(before: Attempts, after: Attempts, inside: Flags, out: _Courses) -> int:
-    """Fill `out`, whose signs start as 0. Returns by how many the students who have any course have grown."""
-    size = students = 0
+def _list_changes(
+    before: Attempts, after: Attempts, inside: Flags, unsorted: NDArray[Any], out: _Changed, sums: Sums
+) -> None:
+    """Fill `out`, whose `starts` and `work` begin as 0, and count the students who have any course."""
+    rows = out.rows
+    used = size = 0
     for student in range(len(after.starts) - 1):
-        middle = _list_run(before, student, inside, out, size)
-        end = _list_run(after, student, inside, out, middle)
-        students += (end > middle) - (middle > size)
-        old, new = size, middle
-        while old < middle and new < end and _are_alike(out, old, new):
+        middle = _list_run(before, student, inside, rows, used)
+        end = _list_run(after, student, inside, rows, middle)
+        if (end > middle) != (middle > used):
+            sums.tally.sums[touched_row(sums, 0), _BOTH] += 1 if end > middle else -1
+        old, new = used, middle
+        while old < middle and new < end and _are_alike(rows[old], rows[new]):
             old, new = old + 1, new + 1
-        for row in range(old, middle):
-            out.sign[row] = -1
-        for row in range(new, end):
-            out.sign[row] = 1
-        size = end if old < middle or new < end else size
-    return students
+        for start, first, last, sign in ((used, old, middle, -1), (middle, new, end, 1)):
+            for row in range(first, last):
+                change, course, size = unsorted[size], unsigned(rows[row]["course"]), size + 1
+                change["start"], change["row"], change["sign"] = start, row, sign
+                out.starts[course] += 1
+                out.work[course] += row - start + 1
+        used = end if old < middle or new < end else used
+
+    work = 0
+    for course in range(len(out.starts)):
+        out.starts[course] += out.starts[course - 1] if course else 0
+        out.work[course], work = work, work + min(out.work[course], len(out.work))
+    for change in unsorted[:size]:
+        course = unsigned(rows[change["row"]]["course"])
+        out.starts[course] -= 1
+        out.changes[unsigned(out.starts[course])] = change
 
 
 @inner_kernel
-def _list_run(attempts: Attempts, student: int, inside: Flags, out: _Courses, start: int) -> int:
-    end, rank, previous = start, NONE, NONE
-    for row in range(attempts.starts[student], attempts.starts[student + 1]):
-        if attempts.rank[row] != rank:
-            rank, previous = attempts.rank[row], rank
-        out.course[end], out.rank[end], out.previous[end] = attempts.course[row], rank, previous
-        out.place[end] = end - start
-        end += (attempts.marks[row] & FIRST_TAKEN != 0) & inside[attempts.term[row]]
+def _list_run(attempts: Attempts, student: int, inside: Flags, out: NDArray[Any], end: int) -> int:
+    rank, turn = NONE, 1
+    for row in range(unsigned(attempts.starts[student]), unsigned(attempts.starts[student + 1])):
+        rank, turn, own = attempts.rank[row], turn + (attempts.rank[row] != rank), out[unsigned(end)]
+        own["course"], own["turn"] = attempts.course[row], turn * (rank != NONE)
+        end += (attempts.marks[row] & FIRST_TAKEN != 0) & inside[unsigned(attempts.term[row])]
     return end
 
 
 @inner_kernel
-def _are_alike(courses: _Courses, one: int, other: int) -> bool:
-    is_same_time = courses.rank[one] == courses.rank[other] and courses.previous[one] == courses.previous[other]
-    return bool(is_same_time and courses.course[one] == courses.course[other])
+def _are_alike(one: Any, other: Any) -> bool:
+    return bool(one["course"] == other["course"] and one["turn"] == other["turn"])
 
 
 @kernel
-def _list_pairs(courses: _Courses, rows: Longs, partners: _Partners, keys: Longs, amounts: Ints) -> int:
-    """Rows of one course that come together are summed before they are listed. Returns the number of keys."""
-    size = met = 0
-    for at, row in enumerate(rows):
-        own, sign, rank, previous = courses.course[row], courses.sign[row], courses.rank[row], courses.previous[row]
-        for partner in range(row - courses.place[row], row + 1):
-            other, then = unsigned(courses.course[unsigned(partner)]), courses.rank[unsigned(partner)]
-            if not partners.is_listed[other]:
-                partners.is_listed[other], partners.listed[met] = True, other
-                met += 1
-            partners.both[other] += sign
-            partners.earlier[other] += sign * ((then != NONE) & (then != rank))
-            partners.just_before[other] += sign * ((then != NONE) & (then == previous))
-        if at + 1 == len(rows) or courses.course[rows[at + 1]] != own:
-            for other in partners.listed[:met]:
-                size = _list_pair(own, other, partners, keys, amounts, size)
-            met = 0
-    return size
+def _count(changed: _Changed, first: int, end: int, partners: Ints, keys: Longs, sums: Sums) -> None:
+    """`partners` has sums for the course in hand, by the other course and when it was taken. They start as 0."""
+    rows, changes = changed.rows, changed.changes[: changed.starts[-1]]
+    for course in range(first, end):
+        met = 0
+        for at in range(changed.starts[course], changed.starts[course + 1]):
+            later = changes[min(at + _AHEAD, len(changes) - 1)]
+            prefetch(rows[later["start"] :])
+            prefetch(rows[(later["start"] + later["row"]) // 2 :])
+            prefetch(rows[later["row"] :])
+            change = changes[at]
+            turn, sign = rows[change["row"]]["turn"], change["sign"]
+            for row in range(unsigned(change["start"]), unsigned(change["row"] + 1)):
+                other, then = unsigned(rows[row]["course"]), rows[row]["turn"]
+                partners[other, unsigned(((then != 0) & (then != turn)) + (then == turn - 1))] += sign
+                keys[unsigned(met)] = other
+                met, partners[other, _LISTED] = met + 1 - partners[other, _LISTED], 1
+        for at in range(met):
+            keys[at] = min(course, keys[at]) << 32 | max(course, keys[at])
+        for at in range(met):
+            look_ahead(sums.tally, keys[:met], at)
+            _move(course, keys[at], partners, sums)
 
 
 @inner_kernel
-def _list_pair(own: int, other: int, partners: _Partners, keys: Longs, amounts: Ints, size: int) -> int:
-    """Move one partner's sums to the list, unless they have cancelled."""
-    both, earlier, just_before = partners.both[other], partners.earlier[other], partners.just_before[other]
-    partners.both[other] = partners.earlier[other] = partners.just_before[other] = partners.is_listed[other] = 0
-    is_forward = other < own
-    keys[size], amounts[size, _BOTH] = np.int64(min(own, other)) << 32 | max(own, other), both
-    amounts[size, _FORWARD], amounts[size, _BACKWARD] = earlier * is_forward, earlier * (not is_forward)
-    amounts[size, _FORWARD_NEXT], amounts[size, _BACKWARD_NEXT] = (
-        just_before * is_forward,
-        just_before * (not is_forward),
-    )
-    return size + int(both != 0 or earlier != 0 or just_before != 0)
+def _move(course: int, key: int, partners: Ints, sums: Sums) -> None:
+    """Move one partner's sums to the table, unless they have cancelled."""
+    other = (key >> 32) + (key & 0xFFFFFFFF) - course
+    own = partners[other]
+    if own[_UNORDERED] | own[_EARLIER] | own[_JUST_BEFORE]:
+        row, is_forward = sums.tally.sums[touched_row(sums, key)], other < course
+        row[_BOTH] += own[_UNORDERED] + own[_EARLIER] + own[_JUST_BEFORE]
+        row[_FORWARD if is_forward else _BACKWARD] += own[_EARLIER] + own[_JUST_BEFORE]
+        row[_FORWARD_NEXT if is_forward else _BACKWARD_NEXT] += own[_JUST_BEFORE]
+    own[_UNORDERED] = own[_EARLIER] = own[_JUST_BEFORE] = own[_LISTED] = 0

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulefeed.engine.kernels.arrays import Flags
-from rulefeed.engine.records.attempts import Attempts, AttemptTable
+from rulefeed.engine.kernels.arrays import Flags, Floats
+from rulefeed.engine.kernels.jit import inner_kernel, unsigned
+from rulefeed.engine.records.attempts import Attempts
 
 COLUMNS = {
     # By (0, term).
@@ -51,10 +52,11 @@ COLUMNS = {
 }
 
 
-def progress(table: AttemptTable, attempts: Attempts) -> tuple[Flags, Flags]:
-    """By row: whether it is `pending`, and whether it is `marked`. Any DFW with no number may be a withdrawal."""
-    is_pending = attempts.grade == 0
-    return is_pending, ~is_pending & ~((attempts.band == table.dfw) & np.isnan(table.values)[attempts.grade])
+@inner_kernel
+def progress(attempts: Attempts, row: int, dfw: int, values: Floats) -> tuple[bool, bool]:
+    """Whether a row is `pending`, and whether it is `marked`. A DFW with no number in `values` may be a withdrawal."""
+    grade = attempts.grade[row]
+    return grade == 0, (grade != 0) & ((attempts.band[row] != dfw) | (not np.isnan(values[unsigned(grade)])))
 
 
 def is_complete(pending: NDArray[Any], marked: NDArray[Any]) -> Flags:

@@ -9,7 +9,6 @@ import pytest
 import rulefeed
 from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.reading import Reading
-from rulefeed.engine.findings import live
 from rulefeed.engine.findings.fields import KIND, PARTS, Kind, factor_of
 from rulefeed.engine.findings.scratch import Findings
 from rulefeed.engine.findings.shards import ShardedFindings
@@ -87,7 +86,6 @@ def expected_of(engine, **settings):
 )
 def test_every_batch_leaves_the_oracles_findings(seed, settings, plainly, monkeypatch, tmp_path):
     monkeypatch.setattr(changes, "CHUNK", 2000)
-    monkeypatch.setattr(live, "_ROWS_AT_A_TIME", 100)
     held, kinds, state = {}, set(), tmp_path / "state.db"
     engine = rulefeed.Engine(state, "findings", attributes="group", tolerance=0, **settings)
     for number, events in enumerate(batches(random.Random(seed))):

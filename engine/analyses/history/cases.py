@@ -1,25 +1,26 @@
 """What each student adds to one rule's counts. Summing over any group of them then gives the rule in that group."""
 
 from collections.abc import Callable
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from rulefeed.engine.analyses.history.items import Item, Rule
-from rulefeed.engine.findings.comparisons import COMPARISON, compare
-from rulefeed.engine.findings.fields import PARTS, Kind
+from rulefeed.engine.findings.cells import DFW
+from rulefeed.engine.findings.comparisons import excess_of
+from rulefeed.engine.findings.factors import KINDS, strata_of
+from rulefeed.engine.findings.fields import Kind
+from rulefeed.engine.findings.judging import expected_and_margin
 from rulefeed.engine.findings.offerings import Offerings
 from rulefeed.engine.findings.shifts import BASELINE
-from rulefeed.engine.findings.takers import takers_of
+from rulefeed.engine.findings.takers import Side, takers_of
 from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, distinct, offsets, where
 from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, NONE, Attempts, AttemptTable
 from rulefeed.engine.records.window import Window
 from rulefeed.engine.summaries.standing import STRATA
+from rulefeed.engine.summaries.tally import joined_key
 from rulefeed.engine.views import BASKET_VIEWS, VIEWS
 from rulefeed.engine.vocabulary import Vocabulary
-
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Cases(NamedTuple):
@@ -153,34 +154,25 @@ def _cases(rank: Ints, *degrees: np.ndarray) -> Cases:
 def _of_finding(rule: Rule, table: AttemptTable) -> Cases:
     (factor,), (result,), attempts = rule.antecedent, rule.consequent, table.everyone()
     offerings = Offerings(table.settings)
-    offerings.add(table, attempts, (attempts.course == result.course).view(np.int8))
-    offerings.window.count(attempts, 1)
-    offerings.settle(table.ranks)
-    takers = takers_of(table, attempts, np.zeros((0, 0), np.int32))
-    rows = np.flatnonzero(takers.rows["course"] == result.course)
-    rows = rows[offerings.count(takers.offerings()[rows])]
-    own = takers.rows[rows]
-    student, rank = (
-        (np.searchsorted(takers.starts, rows, side="right") - 1).astype(np.int32),
-        table.ranks[own["term"]],
-    )
-
-    def have_course(courses: Ints, start: Longs, end: Longs) -> Flags:
-        found = offsets(courses == factor.course)
-        return np.asarray(found[end] > found[start])
+    offerings.add_students(table, attempts)
+    offerings.settle(table)
+    signs = offerings.counted * offerings.are_of(np.array([result.course]))
+    takers = takers_of(table, Side(attempts, np.zeros((len(attempts.course), 0), np.int32)), offerings, signs)
+    rows = np.flatnonzero(attempts.marked(FIRST) & (attempts.course == result.course))
+    rows = rows[signs[offerings.tally.find(joined_key(result.course, attempts.term[rows]))] != 0]
+    student, rank = (np.searchsorted(attempts.starts, rows, side="right") - 1).astype(np.int32), attempts.rank[rows]
 
     if rule.kind == Kind.ATTRIBUTE:
         is_member = table.transcripts.profiles.at(factor.attribute, student, rank, table.ranks) == factor.value
     elif rule.kind == Kind.SHIFT:
         is_member = rank == factor.rank
-    elif rule.kind == Kind.EARLIER:
-        is_member = have_course(takers.earlier, own["earlier_start"], own["earlier_end"])
     else:
-        is_member = have_course(takers.together, own["together_start"], own["together_end"])
-    left, right = is_member.astype(np.int32), own["is_dfw"].astype(np.int32)
-    return Cases(
-        student, rank, left, right, left & right, own["stratum"].astype(np.int32), own["points"].astype(np.int32)
-    )
+        kind = Kind.EARLIER if rule.kind == Kind.EARLIER else Kind.TOGETHER
+        found = offsets(np.asarray(takers.factors == KINDS * factor.course + kind))
+        is_member = found[takers.rows["end"]] > found[takers.rows["start"]]
+    left, right = is_member.astype(np.int32), (attempts.band[rows] == table.dfw).astype(np.int32)
+    stratum, points = strata_of(takers.rows["result"]), attempts.points[rows].astype(np.int32)
+    return Cases(student, rank, left, right, left & right, stratum, points)
 
 
 def _with_previous_offerings(cases: Cases) -> Flags:
@@ -195,6 +187,5 @@ def _expected_and_margin(cases: Cases) -> tuple[int, int]:
     cells = np.array(
         [[np.bincount(cases.stratum, each * weight, STRATA) for each in sums] for weight in (cases.left, 1)]
     )
-    found, (group, whole) = np.zeros(1, COMPARISON), np.array([[0], [1]], np.int32)
-    compare(cells.transpose(0, 2, 1).astype(np.int32, order="C"), group, whole, 1.0, found)
-    return round(PARTS * (found["dfw"][0] - found["excess"][0])), round(PARTS * _Z * np.sqrt(found["variance"][0]))
+    group, whole = cells.transpose(0, 2, 1).astype(np.int32, order="C")
+    return expected_and_margin(int(group[:, DFW].sum()), *excess_of(group, whole))

@@ -6,7 +6,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from rulefeed.engine.analyses.past import Past, Survey, Term
+from rulefeed.engine.findings.cells import Overlaps
 from rulefeed.engine.findings.scratch import Findings
+from rulefeed.engine.findings.takers import side_of, takers_of, with_signs
 from rulefeed.engine.records.attempts import NONE, Attempts, AttemptTable
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
@@ -52,16 +54,23 @@ class EarlierFindings:
 
 class _Receding(Findings):
     def __init__(self, table: AttemptTable, everyone: Attempts) -> None:
+        self.can_recede = not (everyone.rank == NONE).any()
         super().__init__(table, everyone, Vocabulary())
-        assert self._everyone
-        self._takers, self.can_recede = self._everyone, not (everyone.rank == NONE).any()
-        self._offering = self._offerings.tally.find(self._takers.offerings())  # by taker: its row
 
     def recede_to(self, rank: int) -> None:
-        offerings, takers = self._offerings, self._takers
-        keys, is_later = offerings.tally.keys, self._table.ranks > rank
-        counted = offerings.count(keys).view(np.int8)
-        offerings.tally.sums[is_later[keys.astype(np.int32)]] = 0
+        offerings, counted, is_later = self._offerings, self._offerings.counted, self._table.ranks > rank
+        offerings.tally.sums[is_later[offerings.tally.keys.astype(np.int32)]] = 0
         offerings.window.holders[is_later[: len(offerings.window.holders)].nonzero()] = 0
-        offerings.settle(self._table.ranks)
-        self.add(takers, (offerings.count(keys).view(np.int8) - counted)[self._offering])
+        offerings.settle(self._table)
+        self._add(with_signs(self._takers, offerings, offerings.counted - counted))
+
+    def _count_everyone(self, everyone: Attempts) -> None:
+        table = self._table
+        self._start_over(everyone)
+        side = side_of(table, table.transcripts.everyone(), everyone)
+        self._takers = takers_of(table, side, self._offerings, np.ones_like(self._offerings.counted))
+        self._add(with_signs(self._takers, self._offerings, self._offerings.counted))
+
+    def _recount(self, fresh: Overlaps) -> None:
+        offerings = self._offerings
+        fresh.add(with_signs(self._takers, offerings, offerings.counted * offerings.are_of(fresh.one >> 32)))
