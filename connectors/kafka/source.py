@@ -111,14 +111,14 @@ class Source:
         Messages that came while the last batch was being applied have already waited since it closed. The caller may
         stop after any chunk: `position` is then just after it.
         """
-        first = min(most, CHUNK)
-        if chunk := self._poll(0, first):
-            opened = self._closed_at
-            if not self.behind:  # These were fetched ahead long ago, so only a new fetch can say what else is there.
-                chunk += self._poll(min(wait, _GATHER_SECONDS), first - len(chunk))
-        elif chunk := self._poll(IDLE_SECONDS, first):
-            opened = time.monotonic()
-        else:
+        first, opened = min(most, CHUNK), self._closed_at
+        chunk = self._poll(0, first)
+        if not self.behind:  # Any of these were fetched ahead long ago, so only a new fetch can say what is there.
+            chunk += self._poll(min(wait, _GATHER_SECONDS), first - len(chunk))
+        if not chunk:
+            chunk = self._poll(IDLE_SECONDS, first)
+            opened = self._closed_at = time.monotonic()
+        if not chunk:
             return
         began = time.monotonic()
         while len(chunk) < most:
