@@ -177,15 +177,14 @@ OUTPUTS = {
         for form in WRITERS
     },
 }
-_BUT_TENFOLD = [name for name in SHAPES if name != "tenfold"]  # Its commands and views tell as much.
 TABLES = {
     "commands": ("Commands", COMMANDS, list(SHAPES)),
-    "functions": ("Python", FUNCTIONS, _BUT_TENFOLD),
+    "functions": ("Python", FUNCTIONS, list(SHAPES)),
     "views": ("Every view", BY_VIEW, list(SHAPES)),
-    "inputs": ("Input formats", INPUTS, _BUT_TENFOLD),
-    "outputs": ("Output formats", OUTPUTS, _BUT_TENFOLD),
+    "inputs": ("Input formats", INPUTS, list(SHAPES)),
+    "outputs": ("Output formats", OUTPUTS, [name for name in SHAPES if name != "tenfold"]),
 }
-"""Each has a title, its rows, and the inputs of its columns."""
+"""Each has a title, its rows, and the inputs of its columns. An output has as many rules whatever the input's size."""
 
 
 def main(words=()):
