@@ -4,12 +4,10 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import orjson
-from kafka.consumer.fetcher import ConsumerRecord
 
 from rulefeed.connectors.events import institutions
 from rulefeed.connectors.events.institutions import Origins
@@ -25,13 +23,11 @@ from rulefeed.state.dead_letters import BatchLetters, Letter
 MAX_BYTES = 2**28
 """A batch closes at this size, as its messages are kept until the engine has said which it refuses."""
 
-_MESSAGE = attrgetter("topic", "partition", "offset", "key", "value")
-
 
 class Intake:
     """One batch of messages, read until it has `most` records. Each record's turn is its place in the batch."""
 
-    def __init__(self, reader: MessageReader, chunks: Iterable[list[ConsumerRecord]], most: int) -> None:
+    def __init__(self, reader: MessageReader, chunks: Iterable[list[Message]], most: int) -> None:
         self.chunks: list[Decoded] = []
         self.messages = self.records = 0
         self.failures = Counter[tuple[str, str]]()  # dead letters by topic and cause, which never quotes a message
@@ -39,7 +35,7 @@ class Intake:
         self._first_turns: list[int] = []  # of each chunk
         self._letters: list[Letter] = []
         for messages in chunks:
-            self.chunks.append(decoded := Decoded(list(map(_MESSAGE, messages)), reader))
+            self.chunks.append(decoded := Decoded(messages, reader))
             self._first_turns.append(self.records)
             self.origins += [each.within(np.arange(decoded.size) + self.records) for each in decoded.origins]
             for place, fault in sorted(decoded.bad.items()):

@@ -49,7 +49,7 @@ class Flat(Sequence[Any]):
 
 def read_json(data: bytes) -> Records:
     """The values in `data`, which is UTF-8 with line feeds."""
-    if table := _as_table(data):
+    if table := as_table(data):
         return table
     try:
         whole = orjson.loads(data)
@@ -72,7 +72,7 @@ def read_arrays(data: bytes) -> list[Any]:
         raise InputError('It is not JSON like [["tea", "jam"], ["tea"]]. Was the file cut short?') from None
 
 
-def _as_table(data: bytes) -> Records | None:
+def as_table(data: bytes) -> Records | None:
     """The records, if each line is an object of text and numbers, and all have the same keys or only an event's own.
 
     Arrow refuses a key or a type that the first lines do not have.

@@ -3,9 +3,10 @@
 import marshal
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property, lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from rulefeed.connectors.events.debezium import Keyed
 from rulefeed.connectors.events.institutions import Origins
 from rulefeed.connectors.events.records import parse_records
 from rulefeed.connectors.feedback import notices
+from rulefeed.connectors.formats.json_records import Flat, as_table
 from rulefeed.connectors.formats.table import from_records
 from rulefeed.connectors.kafka.registry import HEADER, NO_REGISTRY, Registry, schema_id
 from rulefeed.connectors.reading import Reading
@@ -40,6 +42,9 @@ _NOT_JSON = Fault("the message is not JSON, or is nested too deeply", "Send UTF-
 _NO_OBJECT = Fault("the array holds no event", "An event is a JSON object.")
 _UNREADABLE = Fault("rulefeed failed to read it", "If it is a proper event, report this as a bug.")
 _WORD = re.compile(r'(?<=")[^"]+(?=")|[^\s"\',:;=|{}\[\]\0-\x1f]+')
+_TOPIC, _KEY, _VALUE = map(itemgetter, (0, 3, 4))
+_FIELDS_START = b"{\0"  # A key that has fields is JSON, or has the header of a schema.
+_MANY = 5000  # Fewer messages are quicker to read one by one than as a table.
 _HAS_KEY = b"\x1e"  # A stored record that has a key is this byte, the key as JSON, a newline and the value.
 
 
@@ -89,19 +94,13 @@ class Decoded:
 
     def __init__(self, messages: list[Message], reader: MessageReader) -> None:
         self._settings, self._reading = reader.settings, reader.reading
-        self.topics = [message[0] for message in messages]
-        self.packed = marshal.dumps(messages)  # Few are needed again, and as objects they take three times the room.
+        self.topics = list(map(_TOPIC, messages))
+        # Few are needed again, and as objects they take three times the room. Version 2 does not look for repeats.
+        self.packed = marshal.dumps(messages, 2)
         self._decoder = cache(reader.registry.decoder) if reader.registry else lambda _: NO_REGISTRY
         self._opened: tuple[int, Any] = -1, None
-        records: list[Any] = []
-        starts = []
-        for message in messages:
-            starts.append(len(records))
-            if type(record := self._record(message)) is list:
-                records += record
-            elif type(record) is not Keyed or not reader.is_echo(message, record):
-                records.append(record)
-        self._starts = np.array(starts, np.int64)  # the first record of each message
+        # `_starts` has the first record of each message.
+        records, self._starts = _as_rows(messages) or self._records(messages, reader)
         self.size, self.matches = len(records), 0
         self.origins: list[Origins] = []  # the fields that may tell institutions apart
         self.events, self.places, self.bad = self._parsed(records)
@@ -144,13 +143,24 @@ class Decoded:
         messages: list[Message] = marshal.loads(self.packed)
         return messages
 
+    def _records(self, messages: list[Message], reader: MessageReader) -> tuple[list[Any], Longs]:
+        records: list[Any] = []
+        starts = []
+        for message in messages:
+            starts.append(len(records))
+            if type(record := self._record(message)) is list:
+                records += record
+            elif type(record) is not Keyed or not reader.is_echo(message, record):
+                records.append(record)
+        return records, np.array(starts, np.int64)
+
     def _record(self, message: Message) -> Any:
         """A message's record, a list of records, or the `Fault` that makes it unreadable."""
         _, _, _, key, value = message
         record = None if value is None else self._content(value)
         if type(record) is list:
             return _NO_OBJECT if record and dict not in map(type, record) else record
-        may_have_fields = key and key[0] in b"{\0" and (record is None or type(record) is dict)
+        may_have_fields = key and key[0] in _FIELDS_START and (record is None or type(record) is dict)
         if key and may_have_fields and type(fields := self._content(key)) is dict:
             return Keyed(fields, record)  # Debezium's flattened deletes have JSON's null in place of no value.
         return [] if value is None else record
@@ -166,7 +176,7 @@ class Decoded:
         decoder = self._decoder(schema)
         return decoder if isinstance(decoder, Fault) else decoder(data[HEADER:])
 
-    def _parsed(self, records: list[Any], first: int = 0) -> tuple[Events, Longs, dict[int, Fault]]:
+    def _parsed(self, records: Sequence[Any], first: int = 0) -> tuple[Events, Longs, dict[int, Fault]]:
         """If a record makes the parser itself fail, it is found by halving, so that it cannot stop the feed."""
         try:
             parsed = parse_records(records, self._settings, self._reading)
@@ -180,7 +190,7 @@ class Decoded:
             check(self._settings, self._reading)
         if len(records) == 1:
             return concatenated([]), np.zeros(0, np.int64), {0: _UNREADABLE}
-        half = len(records) // 2
+        records, half = list(records), len(records) // 2
         left, left_places, left_bad = self._parsed(records[:half], first)
         right, right_places, right_bad = self._parsed(records[half:], first + half)
         bad = left_bad | {place + half: fault for place, fault in right_bad.items()}
@@ -227,6 +237,21 @@ def encoded(events: Events) -> Iterator[tuple[bytes, bytes]]:
             name, _, value = fields.pop("section").partition("=")
             fields["attributes"] = {name: value or None}
         yield row["student"].encode(), orjson.dumps(fields)
+
+
+def _as_rows(messages: list[Message]) -> tuple[Sequence[Any], Longs] | None:
+    """As `Decoded._records`, but with no dict for each, if the values are the rows of a table and no key has fields."""
+    if len(messages) < _MANY or not all(values := list(map(_VALUE, messages))) or max(map(len, values)) > MAX_MESSAGE:
+        return None
+    keys, lines = b"".join(filter(None, map(_KEY, messages))), b"\n".join(values)
+    if any(map(keys.__contains__, _FIELDS_START)) or lines.count(b"\n") >= len(values):
+        return None
+    with suppress(pl.exceptions.PolarsError):  # The values may not be UTF-8.
+        rows = (read := as_table(lines)) and read.values
+        # In a column that has fractions, a long integer would lose digits.
+        if isinstance(rows, Flat) and len(rows) == len(values) and pl.Float64 not in rows.frame().dtypes:
+            return rows, np.arange(len(rows))
+    return None
 
 
 def _json(value: Any) -> bytes:

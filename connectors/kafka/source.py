@@ -6,15 +6,17 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
 
 from rulefeed.connectors.kafka.cluster import Cluster, Offsets
+from rulefeed.connectors.kafka.messages import Message
 from rulefeed.engine.errors import BrokerError, TopicError
 
-CHUNK, CHUNK_BYTES = 5000, 2**22
+CHUNK, CHUNK_BYTES = 20_000, 2**22
 """The most messages that are parsed together, and about their size. A large batch is never in memory as dicts."""
 
 IDLE_SECONDS = 0.1
@@ -22,6 +24,8 @@ BACKLOG_SECONDS = 10
 """The longest that a batch stays open because more messages are waiting. Each such batch is mined afresh."""
 
 _GATHER_SECONDS = 0.008  # A fetch for every message or two would keep both ends busy.
+_POLLED = 250  # The client's records are large. So few of them stay in the processor's cache until they are used.
+_MESSAGE, _SIZE = attrgetter("topic", "partition", "offset", "key", "value"), attrgetter("serialized_value_size")
 _log = logging.getLogger("rulefeed")
 _ACCEPT = "Send the missing events again or replay them from a file, and go on with --accept-loss."
 
@@ -40,6 +44,7 @@ class Source:
         self._consumer = cluster.consumer()
         self._partitions: list[TopicPartition] = []
         self._fetched: list[ConsumerRecord] = []  # messages that the consumer has given, and that no chunk has yet
+        self._chunk_bytes = 0  # of the messages that the open chunk has
         self._closed_at = time.monotonic()  # when the last batch closed
         self.behind = False  # whether the last poll left messages waiting
         self.discover(accept_loss)
@@ -105,32 +110,34 @@ class Source:
         """How far each partition is from `ends`. Transaction markers take offsets, so they count."""
         return {partition: max(end - self._offset(partition), 0) for partition, end in ends.items()}
 
-    def batch(self, most: int, wait: float) -> Iterator[list[ConsumerRecord]]:
+    def batch(self, most: int, wait: float) -> Iterator[list[Message]]:
         """Chunks of `most` messages in all: those that come within `wait` seconds of the first, or are waiting.
 
         Messages that came while the last batch was being applied have already waited since it closed. The caller may
         stop after any chunk: `position` is then just after it.
         """
-        first, opened = min(most, CHUNK), self._closed_at
-        chunk = self._poll(0, first)
+        opened, self._chunk_bytes = self._closed_at, 0
+        chunk = self._poll(0, most)
         if not self.behind:  # Any of these were fetched ahead long ago, so only a new fetch can say what is there.
-            chunk += self._poll(min(wait, _GATHER_SECONDS), first - len(chunk))
+            chunk += self._poll(min(wait, _GATHER_SECONDS), most - len(chunk))
         if not chunk:
-            chunk = self._poll(IDLE_SECONDS, first)
+            chunk = self._poll(IDLE_SECONDS, most)
             opened = self._closed_at = time.monotonic()
         if not chunk:
             return
-        began = time.monotonic()
+        began, is_backlog = time.monotonic(), False
         while len(chunk) < most:
-            if len(chunk) >= CHUNK or self.behind:
+            if len(chunk) >= CHUNK or self._chunk_bytes >= CHUNK_BYTES:
                 yield chunk
-                most, chunk = most - len(chunk), []
+                most, chunk, self._chunk_bytes, is_backlog = most - len(chunk), [], 0, True
+            if is_backlog and self.behind:  # When one partition has run out, the others may only be slow to come.
+                opened = time.monotonic()
             left = (began + max(wait, BACKLOG_SECONDS) if self.behind else opened + wait) - time.monotonic()
             if left <= 0:
                 break
             if not self.behind:
                 time.sleep(min(left, _GATHER_SECONDS))
-            chunk += self._poll(IDLE_SECONDS if self.behind else 0, min(most - len(chunk), CHUNK))
+            chunk += self._poll(IDLE_SECONDS if self.behind else 0, most - len(chunk))
         self._closed_at = time.monotonic()
         yield chunk
 
@@ -141,18 +148,20 @@ class Source:
             return set(self._cluster.admin.alter_group_offsets(group, offsets).values()) == {errors.NoError}
         return False
 
-    def _poll(self, seconds: float, most: int) -> list[ConsumerRecord]:
+    def _poll(self, seconds: float, most: int) -> list[Message]:
         """The next messages. A compressed fetch can be far larger than a chunk, so its rest is kept for later."""
+        most = min(most, _POLLED)
         if not self._fetched:
             try:
                 polled = self._consumer.poll(int(seconds * 1000) + 1, most)
             except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
                 raise TopicError(f"Events that were still to be read are gone ({error}). {_ACCEPT}") from None
             self._fetched = [message for messages in polled.values() for message in messages]
-        sizes = list(accumulate(message.serialized_value_size + 1 for message in self._fetched))
-        taken = min(bisect_left(sizes, CHUNK_BYTES) + 1, most)
-        messages, self._fetched = self._fetched[:taken], self._fetched[taken:]
-        last = {(message.topic, message.partition): message.offset for message in messages}
+        sizes = list(accumulate(map(_SIZE, self._fetched), initial=self._chunk_bytes))
+        taken = min(bisect_left(sizes, CHUNK_BYTES), most, len(self._fetched))
+        messages: list[Message] = list(map(_MESSAGE, self._fetched[:taken]))
+        self._fetched, self._chunk_bytes = self._fetched[taken:], sizes[taken]
+        last = {(topic, number): offset for topic, number, offset, _, _ in messages}
         for (topic, number), offset in last.items():
             self._offsets[topic][number] = offset + 1
         self._pass_markers(partitions := [TopicPartition(*each) for each in last])

@@ -309,7 +309,7 @@ def test_fuzz_json_lines_mean_the_same_as_a_table_and_one_by_one(read):
             )
             lines.append("{" + ", ".join(pairs) + "}" + "\n" * draw.randint(1, 2))
         text, results = "".join(lines), []
-        flat += json_records._as_table(text.encode()) is not None
+        flat += json_records.as_table(text.encode()) is not None
         for given in (text, " " + text):  # The space sends it line by line.
             events = read.load(given, name="in.jsonl", scale="percent", skip_bad="bad.csv").events
             bad = Path("bad.csv")

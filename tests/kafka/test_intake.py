@@ -3,7 +3,6 @@
 import random
 import time
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import orjson
@@ -12,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulefeed
+from rulefeed.connectors.formats import json_records
 from rulefeed.connectors.kafka import messages
 from rulefeed.connectors.kafka.sink import letter_record
 from rulefeed.engine.records import transcripts
@@ -27,9 +27,7 @@ ERASE = {"type": "erase", "student": "Z9876543"}
 def take(engine, *values, sent=True, key=None):
     """Commit messages as the service does, and give their dead letters."""
     values = [value if isinstance(value, bytes | None) else orjson.dumps(value) for value in values]
-    chunk = [
-        SimpleNamespace(topic="t", partition=0, offset=at, key=key, value=value) for at, value in enumerate(values)
-    ]
+    chunk = [("t", 0, at, key, value) for at, value in enumerate(values)]
     reader = messages.MessageReader(engine.settings, engine.reading)
     Intake(reader, [chunk[:2], chunk[2:]], 10**6).commit(engine, {}, backfill=False)
     letters = [orjson.loads(note) | {"value": value} for note, value in engine.dead_letters.unsent()]
@@ -220,6 +218,42 @@ def test_a_record_that_breaks_the_parser_is_set_apart(monkeypatch):
     with opened(None) as engine:
         [letter] = take(engine, [*(ATTEMPT | {"student": at} for at in range(5)), BAD, ATTEMPT])
         assert (letter["index"], len(attempts(engine))) == (5, 6)
+
+
+ODD = [
+    *(orjson.dumps(ATTEMPT | fields) for fields in ({"grade": ""}, {"grade": None}, {"term": None}, {"type": "drop"})),
+    *(orjson.dumps(each) for each in (BAD, ERASE, ERASE | {"course": ""}, ATTEMPT | {"student": 7}, [BAD, BAD], {})),
+    *(b'{"student": %s, "course": "M"}' % cell for cell in (b'"\xff"', b'"\\ud800"', b'"\\udc00"', b"NaN", b'"a\rb"')),
+    b'{"student": "A", "student": "B", "course": "M"}',
+    b'{"student": "A", "course": "M"}{"student": "B", "course": "M"}',
+    b'{"student": "A", "course": "M"}\n{"student": "B", "course": "M"}',
+    b'{"student": "A", "course": "M"}\r',
+    b'{"student": "A", "course": "M", "time": 1725192000000999999}',
+    b'{"student": "A", "course": "M", "time": 1725192000.5}',
+    b'{"student": "A", "course": "M", "time": NaN}',
+    b'{"student": "A", "course": "M\0"}',
+    b"\r",
+    b"",
+    None,
+]
+
+
+@pytest.mark.parametrize("time", [1725192000, 1725192000.5])
+@pytest.mark.parametrize("key", [b"S1", orjson.dumps(ATTEMPT)])
+def test_a_message_is_read_alike_in_a_small_chunk_and_in_a_large_one(monkeypatch, key, time):
+    usual = orjson.dumps(ATTEMPT | {"grade": "A", "type": None, "time": time})
+    monkeypatch.setattr(json_records, "_SAMPLE", 1)
+
+    def read(values, many):
+        monkeypatch.setattr(messages, "_MANY", many)
+        with opened(None) as engine:
+            reader = messages.MessageReader(engine.settings, engine.reading)
+        chunk = messages.Decoded([("t", 0, at, key, value) for at, value in enumerate(values)], reader)
+        return list(messages.encoded(chunk.events)), chunk.places.tolist(), chunk.bad
+
+    assert (messages._as_rows([("t", 0, 0, key, usual)] * 5000) is not None) == (key == b"S1" and time % 1 == 0)
+    for odd in ODD:
+        assert read([usual, odd, usual], 2) == read([usual, odd, usual], 100), odd
 
 
 KEYS = st.sampled_from([*ATTEMPT, "type", "grade", "time", "section", "op", "before", "after", "payload", "schema", ""])
