@@ -14,9 +14,9 @@ from rulefeed.results.arrow import Names
 
 
 class Alphabet(NamedTuple):
-    """A rule's items as keys that sort them into the order in which they are shown.
+    """A rule's items as keys that sort them by side, and then by name.
 
-    An antecedent item's key is its place among the names. A consequent item's is that plus their number, and padding
+    A consequent item's key is its place among the names. An antecedent item's is that plus their number, and padding
     has twice their number.
     """
 
@@ -40,7 +40,7 @@ class _Sorted:
         self._by_item = self._by_item.followed_by(names)
         items = np.fromiter(self._items, np.int64, size)
         keys = np.empty(2 * size, np.min_scalar_type(2 * size))
-        keys[items], keys[-items], keys[0] = np.arange(size), np.arange(size, 2 * size), 2 * size
+        keys[-items], keys[items], keys[0] = np.arange(size), np.arange(size, 2 * size), 2 * size
         self.alphabet = Alphabet(keys, items, self._by_item.at(items))
 
 

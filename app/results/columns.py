@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from rulefeed.engine.findings import fields
@@ -27,7 +28,7 @@ _FINDING_TEXTS, _FINDING_FIGURES = ("course", "kind", "factor"), ("expected", "e
 FINDING_FIELDS = pl.Schema(dict.fromkeys(_FINDING_TEXTS, pl.String) | dict.fromkeys(_FINDING_FIGURES, pl.Float64))
 KINDS = [kind.name.lower() for kind in Kind]
 
-_MANY = 10_000  # rules, which are worth a second core
+_MANY = 20_000  # rules, which are worth a second core
 _NARROW, _FEW = 8, 400  # Sorting by whole columns beats sorting each row, up to so many items and from so many rows.
 
 
@@ -46,13 +47,19 @@ class Sides(NamedTuple):
         return cls(_each_row_sorted(keys), alphabet)
 
     def columns(self) -> Columns:
-        by_row, names, size = self.keys.T.ravel(), self.alphabet.names, len(self.alphabet.items)
-        columns = {}
-        for side, first in zip(SIDES, (0, size), strict=True):
-            places = by_row - first  # Unsigned keys below `first` wrap round, so one comparison tests both ends.
-            lengths = np.add.reduce(self.keys - first < size, dtype=np.uint16)
-            columns[side] = names.lists(names.views.take(places.compress(places < size), axis=0), offsets(lengths))
-        return columns
+        size = len(self.alphabet.items)
+        right = np.add.reduce(self.keys < size, dtype=np.uint16)
+        lefts = self.keys[1:] - size  # A consequent's keys wrap round, so one comparison rules out them and padding.
+        left = np.add.reduce(lefts < size, dtype=np.uint16)
+        rights = self.keys[: right.max(initial=0)]
+        return {"antecedent": self._lists(lefts, left), "consequent": self._lists(rights, right)}
+
+    def _lists(self, places: NDArray[Any], lengths: NDArray[np.uint16]) -> pa.Array:
+        """For each rule, the names at those of its `places` that the alphabet has."""
+        by_row, names, bounds = places.T.ravel(), self.alphabet.names, offsets(lengths)
+        if bounds[-1] < len(by_row):
+            by_row = by_row.compress(by_row < len(names.views))
+        return names.lists(names.views.take(by_row, axis=0), bounds)
 
 
 class Joined(NamedTuple):

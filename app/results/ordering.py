@@ -27,27 +27,32 @@ def ascending(*keys: NDArray[Any]) -> Longs:
     """
     if len(keys[0]) <= _FEW:
         return np.lexsort(keys[::-1])
-    order = np.arange(len(keys[0]))
-    tied, run = order.copy(), np.zeros(len(order), np.uint64)  # places in `order`, and the run that each is in
+    order = rows = np.arange(len(keys[0]))  # `rows` are the tied ones,
+    tied, run = order.copy(), np.zeros(len(order), np.uint64)  # and these their places in `order`, and their runs
     for key in keys:
-        rows = order[tied]
-        unread = _bits(key[rows])
+        unread = key.take(rows)
         while ((unread[1:] != unread[:-1]) & (run[1:] == run[:-1])).any():
+            unread = _bits(unread)
             unread -= unread.min()
             place_bits = len(tied).bit_length()
             key_bits = 64 - place_bits - int(run[-1]).bit_length()
             left_over = max(int(unread.max()).bit_length() - key_bits, 0)
-            packed = (run << key_bits | unread >> left_over) << place_bits | np.arange(len(tied), dtype=np.uint64)
+            packed = run  # Work in place, or the arrays would outgrow the processor's cache.
+            packed <<= key_bits
+            packed |= unread >> left_over
+            packed <<= place_bits
+            packed |= np.arange(len(tied), dtype=np.uint64)
             packed.sort()
             moves = (packed & (1 << place_bits) - 1).view(np.int64)
-            order[tied] = rows = rows[moves]
+            order[tied] = rows = rows.take(moves)
 
             packed >>= place_bits
             opens = np.ones(len(tied) + 1, bool)  # whether a row opens a new run
             np.not_equal(packed[1:], packed[:-1], out=opens[1:-1])
             kept = np.flatnonzero(~(opens[:-1] & opens[1:]))
-            tied, rows, run = tied[kept], rows[kept], opens[kept].cumsum(dtype=np.uint64)
-            unread = unread[moves[kept]] & np.uint64((1 << left_over) - 1)
+            tied, rows, run = tied.take(kept), rows.take(kept), opens.take(kept).astype(np.uint64).cumsum()
+            unread = unread.take(moves.take(kept))
+            unread &= np.uint64((1 << left_over) - 1)
     return order
 
 
