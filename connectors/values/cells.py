@@ -43,6 +43,7 @@ _NULLS = frozenset(["NULL", "null", "NaN", "nan", "NaT", "None", "<NA>", "\\N"])
 NOT_AVAILABLE = frozenset(["NA", "N/A", "n/a", "#N/A"])
 _NO_STUDENT = _NULLS | NOT_AVAILABLE | {"", "inf", "-inf", "Inf", "Infinity"}
 
+_MOST_ANSWERS = 2**15
 _PLAIN_SIGNS = (string.ascii_letters + string.digits + "-_@:").encode()
 _PADDING = "\0\ufeff\u200b\u200e\u200f" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _CONTROL = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -194,15 +195,26 @@ class Cleaners(NamedTuple):
     percent: bool  # Whether numeric grades are percentages.
 
 
+class _Answers(dict[Any, Any]):
+    """What a function gave for each value. `lru_cache` takes twice as long, to keep them in order of use."""
+
+    def __init__(self, clean: Callable[[Any], Any]) -> None:
+        self._clean = clean
+
+    def __missing__(self, value: Any) -> Any:
+        if len(self) >= _MOST_ANSWERS:
+            self.clear()
+        return self.setdefault(value, self._clean(value))
+
+
 @lru_cache(maxsize=8)
 def cleaners(settings: Settings) -> Cleaners:
-    remembered = lru_cache(maxsize=2**15)
     return Cleaners(
-        remembered(partial(_course, settings.case_sensitive)),
-        remembered(_term),
-        remembered(partial(_grade, Grading(settings))),
-        remembered(section),
-        remembered(kind),
+        _Answers(partial(_course, settings.case_sensitive)).__getitem__,
+        _Answers(_term).__getitem__,
+        _Answers(partial(_grade, Grading(settings))).__getitem__,
+        _Answers(section).__getitem__,
+        _Answers(kind).__getitem__,
         settings.scale == "percent",
     )
 
