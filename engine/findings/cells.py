@@ -15,7 +15,7 @@ from rulefeed.engine.summaries.tally import ABSENT
 SIZE, DFW, POINTS, SQUARES = range(4)
 """The sums of a cell. Points are in tenths, so the squares of a million takers fit."""
 
-_AHEAD = 16  # Cells lie far apart in memory, so each is asked for this many turns before it is needed.
+_AHEAD = 48  # Cells lie far apart in memory, so each is asked for this many turns before it is needed.
 
 
 def empty_blocks(blocks: int) -> Ints:

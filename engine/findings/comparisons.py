@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.findings.cells import DFW, POINTS, SIZE, SQUARES
+from rulefeed.engine.findings.factors import KINDS, SHIFT, kind_of
 from rulefeed.engine.findings.groups import END, Tracked
 from rulefeed.engine.kernels.arrays import Ints
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
@@ -42,6 +43,7 @@ It is added to the standard error. Otherwise any trace of that would be signific
 """
 
 _BEST, _ROUNDING = 40, 1e-6
+_AHEAD = 8  # Blocks lie far apart in memory, so each is asked for this many turns early, four cells to a cache line.
 
 
 def compare_moved(tracked: Tracked, most_p: float, out: Comparisons) -> Ints:
@@ -49,42 +51,40 @@ def compare_moved(tracked: Tracked, most_p: float, out: Comparisons) -> Ints:
 
     An offering gets only what `_sum_up` gives. The excess is left at 0 unless the chance is `most_p` at most.
     """
-    courses = np.empty(len(tracked.courses), np.int32)
-    return courses[: _compare_moved(tracked, most_p, np.empty(STRATA, MOMENTS), out, courses)]
+    courses, blocks = np.empty(len(tracked.courses), np.int32), np.empty(len(out), np.int32)
+    return courses[: _compare_moved(tracked, most_p, blocks, np.empty(STRATA, MOMENTS), out, courses)]
 
 
 @kernel
-def _compare_moved(tracked: Tracked, most_p: float, room: NDArray[Any], out: Comparisons, courses: Ints) -> int:
-    cells, size = tracked.cells, 0
-    for number in range(len(tracked.courses)):
-        course = tracked.courses[number]
-        if not course["is_moved"]:
-            continue
-        whole, course["is_moved"] = course["whole"], False
-        moments, is_all = room[: _find_moments(cells[whole], room)], tracked.is_moved[whole]
-        if is_all:
-            courses[size], size, tracked.is_moved[whole] = number, size + 1, False
-            _sum_up(cells[whole], moments, out[whole])
-            block = course["offerings"]
-            while block != END:
-                _ask_for(cells[tracked.next[tracked.next[block]]], moments)
-                _sum_up(cells[block], moments, out[block])
-                block = tracked.next[block]
-        block = course["groups"]
-        while block != END:
-            if is_all:
-                _ask_for(cells[tracked.next[tracked.next[block]]], moments)
-            if is_all or tracked.is_moved[block]:
-                _compare(cells[block], cells[whole], moments, most_p, out[block])
-            tracked.is_moved[block], block = False, tracked.next[block]
+def _compare_moved(
+    tracked: Tracked, most_p: float, blocks: Ints, room: NDArray[Any], out: Comparisons, courses: Ints
+) -> int:
+    size = listed = 0
+    for number, course in enumerate(tracked.courses):
+        if course["is_moved"]:
+            is_all, blocks[listed], courses[size] = tracked.is_moved[course["whole"]], course["whole"], number
+            course["is_moved"] = tracked.is_moved[course["whole"]] = False
+            listed, size = listed + 1, size + is_all
+            for block in (course["offerings"], course["groups"]):
+                while block != END:
+                    blocks[listed] = block
+                    listed += is_all | tracked.is_moved[block]
+                    tracked.is_moved[block], block = False, tracked.next[block]
+
+    cells, whole, moments = tracked.cells, END, room[:0]
+    for at, block in enumerate(blocks[:listed]):
+        later = blocks[min(at + _AHEAD, listed - 1)]
+        prefetch(out[later:])
+        for stratum in range(0, STRATA, 4):
+            prefetch(cells[later, stratum])
+        kind = kind_of(tracked.keys[block])
+        if kind == KINDS:
+            whole, moments = block, room[: _find_moments(cells[block], room)]
+        if kind in (KINDS, SHIFT):
+            _sum_up(cells[block], moments, out[block])
+        else:
+            _compare(cells[block], cells[whole], moments, most_p, out[block])
     return size
-
-
-@inner_kernel
-def _ask_for(block: Ints, moments: NDArray[Any]) -> None:
-    """Start to load the cells that will be read. A line of the processor's cache holds four."""
-    for at in range(0, len(moments), 3):
-        prefetch(block[moments[at]["stratum"]])
 
 
 @inner_kernel

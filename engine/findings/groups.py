@@ -14,7 +14,7 @@ from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_members, add
 from rulefeed.engine.findings.factors import KINDS, SHIFT, factor_in, kind_of
 from rulefeed.engine.findings.members import Members
 from rulefeed.engine.kernels.arrays import Array, Flags, Ints, Longs, grown
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.records.attempts import AttemptTable, Shorts
 from rulefeed.engine.summaries.tally import ABSENT, Tally
 
@@ -86,10 +86,11 @@ class Groups:
 
     def _count(self, members: Members, sums: Ints, rows: Ints, keeps_lists: bool) -> None:
         table, places, done = self._table, np.empty(len(rows), np.int32), 0
+        unread = np.empty((len(rows), 2), np.int32)
         while done < len(rows):
             blocks = max(len(self.tracked.keys), 2 * self.use.blocks * (self.use.blocks == len(self.tracked.keys)))
             self.tracked = Tracked(*map(grown, self.tracked, (blocks, blocks, blocks, blocks, len(table.courses))))  # type: ignore[arg-type]
-            census = _Census(sums, rows, places, table.settings.min_count, table.ranks, keeps_lists)
+            census = _Census(sums, rows, places, unread, table.settings.min_count, table.ranks, keeps_lists)
             done, self.use = _count(self.tracked, self._lists, self.use, census, members, done)
 
 
@@ -102,6 +103,7 @@ class _Census(NamedTuple):
     sums: Ints  # They include the members that are being counted.
     rows: Ints  # by group of those members: its row of `sums`
     places: Ints  # likewise: room for its `_PLACE`
+    unread: Ints  # room for each new block, and the next node that is to go into it
     least: int
     ranks: Ints
     keeps_lists: bool
@@ -114,23 +116,24 @@ def _count(tracked: Tracked, lists: _Lists, use: Use, census: _Census, members: 
     The members themselves are counted once all their groups are done.
     """
     (blocks, nodes, cancelled, all_members, dfw), least, places = use, census.least, census.places
-    for at in range(start, len(members.groups)):
-        if blocks == len(tracked.keys):
-            return at, Use(blocks, nodes, cancelled, all_members, dfw)
+    at = start
+    while at < len(places) and blocks < len(tracked.keys):
         own, group = census.sums[unsigned(census.rows[at])], members.groups[at]
         course, kind, was = tracked.courses[unsigned(group >> 32)], kind_of(group), own[SIZE] - members.sums[at, SIZE]
         course["members"][unsigned(kind)] += own[SIZE] * (own[SIZE] >= least) - was * (was >= least)
         all_members, dfw = all_members + members.sums[at, SIZE], dfw + members.sums[at, DFW] * (kind == KINDS)
         if own[_PLACE] <= 0 and (kind == KINDS or own[SIZE if kind == SHIFT else DFW] >= least):
-            node, own[_PLACE] = -own[_PLACE], blocks
-            while node != END:
-                add_result(tracked.cells, blocks, lists.result[node])
-                node = lists.next[node]
+            census.unread[blocks - use.blocks, 0], census.unread[blocks - use.blocks, 1] = blocks, -own[_PLACE]
+            own[_PLACE] = blocks
             _chain(tracked, blocks, group, census.ranks)
             blocks += 1
         places[at] = own[_PLACE]
         tracked.is_moved[unsigned(max(places[at], END))] = True
         course["is_moved"] |= places[at] > 0
+        at += 1
+    _read_lists(tracked.cells, lists, census.unread[: blocks - use.blocks])
+    if at < len(places):
+        return at, Use(blocks, nodes, cancelled, all_members, dfw)
 
     if census.keeps_lists:
         for at in range(len(members.place)):
@@ -143,6 +146,22 @@ def _count(tracked: Tracked, lists: _Lists, use: Use, census: _Census, members: 
             census.sums[unsigned(census.rows[at]), _PLACE] = places[at]
     add_members(tracked.cells, places, members)
     return len(places), Use(blocks, nodes, cancelled, all_members, dfw)
+
+
+@inner_kernel
+def _read_lists(cells: Ints, lists: _Lists, unread: Ints) -> None:
+    """Nodes lie far apart in memory. Taking one from each list in turn lets the processor wait for several at once."""
+    size = len(unread)
+    while size:
+        left, size = size, 0
+        for at in range(left):
+            block, node = unread[at, 0], unsigned(unread[at, 1])
+            if node != END:
+                add_result(cells, block, lists.result[node])
+                unread[size, 0], unread[size, 1] = block, lists.next[node]
+                prefetch(lists.result[unread[size, 1] :])
+                prefetch(lists.next[unread[size, 1] :])
+                size += 1
 
 
 @inner_kernel

@@ -53,6 +53,7 @@ class LiveFindings(Findings, Live):
             self._count_everyone(change.everyone)
         else:
             self._count_changes(change)
+        del self._before
         if self._has_moved:
             self._judge_changes()
 
@@ -113,7 +114,6 @@ class LiveFindings(Findings, Live):
     def _count_changes(self, change: Change) -> None:
         table, offerings, students = self._table, self._offerings, change.students
         before, after = self._before, side_of(table, students, change.after)
-        del self._before
 
         # 1. Find which offerings count now.
         self._rosters.add(offerings.follow(table, before.attempts, after.attempts), students, len(offerings.tally))

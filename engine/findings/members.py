@@ -17,7 +17,7 @@ from rulefeed.engine.kernels.jit import kernel, prefetch, unsigned
 from rulefeed.engine.records.attempts import Shorts
 from rulefeed.engine.summaries.changes import chunk_edges
 
-_AHEAD = 8  # The factors of a course's takers lie far apart in memory, so each is asked for this many turns early.
+_AHEAD = 32  # The factors of a course's takers lie far apart in memory, so each is asked for this many turns early.
 
 
 class Members(NamedTuple):
@@ -49,8 +49,9 @@ def _list_members(takers: Takers, first: int, end: int, places: Ints, out: Membe
     for course in range(first, end):
         earlier, itself = met, KINDS * course + TOGETHER
         for row in range(takers.starts[course], takers.starts[course + 1]):
-            prefetch(takers.factors[takers.rows[min(row + _AHEAD, len(takers.rows) - 1)]["start"] :])
-            taker = takers.rows[row]
+            taker, later = takers.rows[row], takers.rows[min(row + _AHEAD, len(takers.rows) - 1)]
+            prefetch(takers.factors[later["start"] :])
+            prefetch(takers.factors[later["end"] - 1 :])
             sign, _, _, dfw = unpacked(taker["result"])
             for at in range(unsigned(taker["start"]), unsigned(taker["end"])):
                 factor = takers.factors[at]

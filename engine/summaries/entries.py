@@ -9,8 +9,9 @@ from rulefeed.engine.kernels.arrays import Floats, Longs
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
 from rulefeed.engine.records.attempts import FIRST, FIRST_TAKEN, LAST_TAKEN, NONE, WEAK, Attempts, AttemptTable
 from rulefeed.engine.summaries.standing import DEPTHS, STRATA, stratum_of
-from rulefeed.engine.summaries.sums import Sums, Table, touched_row
+from rulefeed.engine.summaries.sums import Sums, Table, touch
 from rulefeed.engine.summaries.tables import progress
+from rulefeed.engine.summaries.tally import row_of
 
 _BITS = 4
 _TERMS, _OFFERINGS, _STANDINGS = range(3)
@@ -103,6 +104,8 @@ def _add_differences(old: Longs, new: Longs, table: int, sums: Sums) -> None:
 
 @inner_kernel
 def _add(sums: Sums, key: int, taken: int, added: int) -> None:
-    own, mask = sums.tally.sums[touched_row(sums, key)], (1 << _BITS) - 1
+    row = row_of(sums.tally, key)
+    touch(sums, row)
+    own, mask = sums.tally.sums[unsigned(row)], (1 << _BITS) - 1
     for column in range(len(own)):
         own[column] += (added >> column * _BITS & mask) - (taken >> column * _BITS & mask)

@@ -15,13 +15,12 @@ from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.records.attempts import FIRST_TAKEN, NONE, Attempts
 from rulefeed.engine.summaries.changes import chunk_edges
-from rulefeed.engine.summaries.sums import Sums, Table, touched_row
+from rulefeed.engine.summaries.sums import Table
 from rulefeed.engine.summaries.tables import COLUMNS
-from rulefeed.engine.summaries.tally import look_ahead
 
 _BOTH, _FORWARD, _BACKWARD, _FORWARD_NEXT, _BACKWARD_NEXT = range(len(COLUMNS["pairs"]))
 _UNORDERED, _EARLIER, _JUST_BEFORE, _LISTED = range(4)
-_AHEAD = 8  # The rows of one course lie far apart in memory, so each is asked for this many turns before it is needed.
+_AHEAD = 24  # The rows of one course lie far apart in memory, so each is asked for this many turns before it is needed.
 
 _ROW = np.dtype([("course", np.int32), ("turn", np.int32)])
 """The first attempt at a course inside the window. `turn` counts the student's terms from 2; 0 is no term."""
@@ -43,25 +42,25 @@ def count_pairs(before: Attempts, after: Attempts, inside: Flags, courses: int, 
     """`inside` is by term."""
     most = len(before.course) + len(after.course)
     changed = _Changed(np.empty(most, _ROW), np.empty(most, _CHANGE), *np.zeros((2, courses + 1), np.int64))
-    _list_changes(before, after, inside, np.empty(most, _CHANGE), changed, pairs.with_room(1))
-    partners, others = np.zeros((courses, 4), np.int32), np.empty(courses + 1, np.int64)
+    if students := _list_changes(before, after, inside, np.empty(most, _CHANGE), changed):
+        pairs.add(np.zeros(1, np.int64), np.array([[students]], np.int32))
+    partners, others = np.zeros((courses, 4), np.int32), np.empty(courses + 1, np.int32)
     for first, end in pairwise(chunk_edges(changed.work)):
         if room := int(changed.work[end] - changed.work[first]):
-            _count(changed, first, end, partners, others, pairs.with_room(room))
+            keys, amounts = np.empty(room, np.int64), np.empty((room, len(COLUMNS["pairs"])), np.int32)
+            size = _list_pairs(changed, first, end, partners, others, keys, amounts)
+            pairs.add(keys[:size], amounts[:size])
 
 
 @kernel
-def _list_changes(
-    before: Attempts, after: Attempts, inside: Flags, unsorted: NDArray[Any], out: _Changed, sums: Sums
-) -> None:
-    """Fill `out`, whose `starts` and `work` begin as 0, and count the students who have any course."""
+def _list_changes(before: Attempts, after: Attempts, inside: Flags, unsorted: NDArray[Any], out: _Changed) -> int:
+    """Fill `out`, whose `starts` and `work` begin as 0. Returns by how many those with any course have grown."""
     rows = out.rows
-    used = size = 0
+    used = size = students = 0
     for student in range(len(after.starts) - 1):
         middle = _list_run(before, student, inside, rows, used)
         end = _list_run(after, student, inside, rows, middle)
-        if (end > middle) != (middle > used):
-            sums.tally.sums[touched_row(sums, 0), _BOTH] += 1 if end > middle else -1
+        students += (end > middle) - (middle > used)
         old, new = used, middle
         while old < middle and new < end and _are_alike(rows[old], rows[new]):
             old, new = old + 1, new + 1
@@ -81,6 +80,7 @@ def _list_changes(
         course = unsigned(rows[change["row"]]["course"])
         out.starts[course] -= 1
         out.changes[unsigned(out.starts[course])] = change
+    return students
 
 
 @inner_kernel
@@ -99,9 +99,11 @@ def _are_alike(one: Any, other: Any) -> bool:
 
 
 @kernel
-def _count(changed: _Changed, first: int, end: int, partners: Ints, keys: Longs, sums: Sums) -> None:
-    """`partners` has sums for the course in hand, by the other course and when it was taken. They start as 0."""
-    rows, changes = changed.rows, changed.changes[: changed.starts[-1]]
+def _list_pairs(
+    changed: _Changed, first: int, end: int, partners: Ints, others: Ints, keys: Longs, amounts: Ints
+) -> int:
+    """Returns the number of keys. `partners` has sums for one course, by the other and when it was taken, from 0."""
+    rows, changes, size = changed.rows, changed.changes[: changed.starts[-1]], 0
     for course in range(first, end):
         met = 0
         for at in range(changed.starts[course], changed.starts[course + 1]):
@@ -114,23 +116,19 @@ def _count(changed: _Changed, first: int, end: int, partners: Ints, keys: Longs,
             for row in range(unsigned(change["start"]), unsigned(change["row"] + 1)):
                 other, then = unsigned(rows[row]["course"]), rows[row]["turn"]
                 partners[other, unsigned(((then != 0) & (then != turn)) + (then == turn - 1))] += sign
-                keys[unsigned(met)] = other
+                others[unsigned(met)] = other
                 met, partners[other, _LISTED] = met + 1 - partners[other, _LISTED], 1
-        for at in range(met):
-            keys[at] = min(course, keys[at]) << 32 | max(course, keys[at])
-        for at in range(met):
-            look_ahead(sums.tally, keys[:met], at)
-            _move(course, keys[at], partners, sums)
+        for other in others[:met]:
+            size += _move(course, other, partners[other], keys[size:], amounts[size])
+    return size
 
 
 @inner_kernel
-def _move(course: int, key: int, partners: Ints, sums: Sums) -> None:
-    """Move one partner's sums to the table, unless they have cancelled."""
-    other = (key >> 32) + (key & 0xFFFFFFFF) - course
-    own = partners[other]
-    if own[_UNORDERED] | own[_EARLIER] | own[_JUST_BEFORE]:
-        row, is_forward = sums.tally.sums[touched_row(sums, key)], other < course
-        row[_BOTH] += own[_UNORDERED] + own[_EARLIER] + own[_JUST_BEFORE]
-        row[_FORWARD if is_forward else _BACKWARD] += own[_EARLIER] + own[_JUST_BEFORE]
-        row[_FORWARD_NEXT if is_forward else _BACKWARD_NEXT] += own[_JUST_BEFORE]
+def _move(course: int, other: int, own: Ints, key: Longs, amounts: Ints) -> int:
+    """Move one partner's sums to the list. Returns 0 if they have cancelled, and else 1."""
+    unordered, earlier, just_before = own[_UNORDERED], own[_EARLIER] + own[_JUST_BEFORE], own[_JUST_BEFORE]
     own[_UNORDERED] = own[_EARLIER] = own[_JUST_BEFORE] = own[_LISTED] = 0
+    key[0], amounts[_BOTH] = min(course, other) << 32 | max(course, other), unordered + earlier
+    amounts[_FORWARD], amounts[_FORWARD_NEXT] = earlier * (other < course), just_before * (other < course)
+    amounts[_BACKWARD], amounts[_BACKWARD_NEXT] = earlier * (other > course), just_before * (other > course)
+    return int(unordered | earlier | just_before != 0)

@@ -7,7 +7,7 @@ import numpy as np
 from rulefeed.engine.kernels.arrays import Bytes, Ints, Longs, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
 from rulefeed.engine.rules.counts import Keyed
-from rulefeed.engine.summaries.tally import Index, Tally, row_of
+from rulefeed.engine.summaries.tally import Index, Tally
 
 _TOUCHED, _SHOWN = 1, 2
 
@@ -32,6 +32,10 @@ class Table:
         self._sums = Sums(index, grown(marks, len(index.keys)), grown(touched, len(index.keys) + 1))
         return self._sums
 
+    def add(self, keys: Longs, amounts: Ints) -> None:
+        rows = self._tally.add(keys, amounts)
+        _touch_all(self.with_room(0), rows)
+
     def changes(self, whole: bool) -> Keyed:
         most = len(self._tally) if whole else self._sums.touched[0]
         keys, values = np.empty(most, np.int64), np.empty((most, self._sums.tally.sums.shape[1]), np.int32)
@@ -40,14 +44,18 @@ class Table:
 
 
 @inner_kernel
-def touched_row(sums: Sums, key: int) -> int:
-    """The row of a key whose sums are about to change."""
-    row = unsigned(row_of(sums.tally, key))
-    if not sums.marks[row] & _TOUCHED:
-        sums.marks[row] |= _TOUCHED
+def touch(sums: Sums, row: int) -> None:
+    """Note that a row may have changed."""
+    if not sums.marks[unsigned(row)] & _TOUCHED:
+        sums.marks[unsigned(row)] |= _TOUCHED
         sums.touched[0] += 1
         sums.touched[sums.touched[0]] = row
-    return row
+
+
+@kernel
+def _touch_all(sums: Sums, rows: Ints) -> None:
+    for row in rows:
+        touch(sums, row)
 
 
 @kernel

@@ -9,7 +9,7 @@ from rulefeed.engine.kernels.arrays import Ints, Longs
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 
 ABSENT = -1
-_AHEAD = 12  # Keys lie far apart in memory, so each is asked for this many turns before it is needed.
+_AHEAD = 32  # Keys lie far apart in memory, so each is asked for well before it is needed.
 
 
 def joined_key(high: NDArray[Any] | int, low: NDArray[Any] | int) -> Longs:
@@ -24,7 +24,8 @@ def split_key(keys: Longs) -> tuple[Ints, Ints]:
 class Index(NamedTuple):
     """A tally, for kernels. A key's row is in the first slot, from its hash on, that holds it or is `ABSENT`.
 
-    The number of slots is a power of two, and at most half are taken.
+    The room for rows is a power of two, and there are twice as many slots. Above the bits of its row, a slot has a
+    *tag*: more bits of the hash, which tell most other keys apart without a look at them.
     """
 
     slots: Ints
@@ -79,25 +80,30 @@ def _empty_index(rows: int, columns: int) -> Index:
 
 
 @inner_kernel
-def _home(index: Index, key: int) -> int:
-    """Fibonacci hashing: the high bits of the product depend on every bit of the key."""
-    mixed = np.uint64(key ^ (key >> 29)) * np.uint64(0x9E3779B97F4A7C15)
-    return unsigned(np.int64(mixed >> np.uint64(32)) & (len(index.slots) - 1))
+def _hashed(index: Index, key: int) -> tuple[int, int]:
+    """A key's first slot, and its tag. An irrational multiple of each half spreads a grid of keys evenly."""
+    high, low = np.uint64(key >> 32), np.uint64(key & 0xFFFFFFFF)
+    mixed = np.int64((high * np.uint64(0xC13FA9A902A6328F) + low * np.uint64(0x91E10DA5C79E7B1D)) >> np.uint64(32))
+    return int(mixed * len(index.slots) >> 32), int(mixed * len(index.keys) & 0x7FFFFFFF)
 
 
 @inner_kernel
 def _slot(index: Index, key: int) -> int:
     """Where the key's row is, or would go."""
-    slot = _home(index, key)
-    while index.slots[slot] != ABSENT and index.keys[unsigned(index.slots[slot])] != key:
-        slot = unsigned((np.int64(slot) + 1) & (len(index.slots) - 1))
-    return slot
+    slot, tag = _hashed(index, key)
+    while index.slots[unsigned(slot)] != ABSENT:
+        row = index.slots[unsigned(slot)] ^ tag
+        if row < len(index.keys) and index.keys[unsigned(row)] == key:
+            break
+        slot = (slot + 1) & (len(index.slots) - 1)
+    return unsigned(slot)
 
 
 @inner_kernel
 def found_row(index: Index, key: int) -> int:
     """`ABSENT` if the key has none."""
-    return int(index.slots[_slot(index, key)])
+    entry = index.slots[_slot(index, key)]
+    return ABSENT if entry == ABSENT else int(entry & (len(index.keys) - 1))
 
 
 @inner_kernel
@@ -105,19 +111,9 @@ def row_of(index: Index, key: int) -> int:
     """A new key gets one. The index must have room for it."""
     slot = _slot(index, key)
     if index.slots[slot] == ABSENT:
-        index.slots[slot], index.keys[index.size[0]] = index.size[0], key
+        index.slots[slot], index.keys[index.size[0]] = _hashed(index, key)[1] | index.size[0], key
         index.size[0] += 1
-    return int(index.slots[slot])
-
-
-@inner_kernel
-def look_ahead(index: Index, keys: Longs, at: int) -> None:
-    """Start to load the slot of a key that is far ahead of `keys[at]`, and the likely row of one that is nearer."""
-    if at + 2 * _AHEAD < len(keys):
-        prefetch(index.slots[_home(index, keys[at + 2 * _AHEAD]) :])
-        row = unsigned(max(index.slots[_home(index, keys[at + _AHEAD])], 0))
-        prefetch(index.keys[row:])
-        prefetch(index.sums[row])
+    return int(index.slots[slot] & (len(index.keys) - 1))
 
 
 @kernel
@@ -128,8 +124,18 @@ def _find(index: Index, keys: Longs, rows: Ints) -> None:
 
 @kernel
 def _add(index: Index, keys: Longs, amounts: Ints, rows: Ints) -> None:
-    for at, key in enumerate(keys):
-        look_ahead(index, keys, at)
-        rows[at] = row = row_of(index, key)
-        for column in range(amounts.shape[1]):
-            index.sums[unsigned(row), column] += amounts[at, column]
+    """A key takes three turns, `_AHEAD` apart: its slot is asked for, then its likely row, and then it is added to."""
+    for turn in range(len(keys) + 2 * _AHEAD):
+        if turn < len(keys):
+            prefetch(index.slots[unsigned(_hashed(index, keys[turn])[0]) :])
+        if 0 <= turn - _AHEAD < len(keys):
+            slot, tag = _hashed(index, keys[turn - _AHEAD])
+            first, second = index.slots[unsigned(slot)], index.slots[unsigned((slot + 1) & (len(index.slots) - 1))]
+            likely = unsigned((first if first ^ tag < len(index.keys) else second) & (len(index.keys) - 1))
+            prefetch(index.keys[likely:])
+            prefetch(index.sums[likely])
+        if turn >= 2 * _AHEAD:
+            at = unsigned(turn - 2 * _AHEAD)
+            rows[at] = row = row_of(index, keys[at])
+            for column in range(amounts.shape[1]):
+                index.sums[unsigned(row), column] += amounts[at, column]

@@ -9,7 +9,9 @@ import pytest
 import rulefeed
 from rulefeed.connectors.events.records import to_events
 from rulefeed.connectors.reading import Reading
+from rulefeed.engine.findings import live
 from rulefeed.engine.findings.fields import KIND, PARTS, Kind, factor_of
+from rulefeed.engine.findings.groups import Groups
 from rulefeed.engine.findings.scratch import Findings
 from rulefeed.engine.findings.shards import ShardedFindings
 from rulefeed.engine.records.attempts import AttemptTable
@@ -43,6 +45,7 @@ def batches(draw):
     for _ in range(5):
         kinds = [{"type": "grade", "grade": draw.choice([*GRADES, "", "I", "P"])} for _ in range(20)]
         kinds += [{"type": "erase", "grade": ""}] * 3 + [{"term": draw.choice(["", *TERMS])}] * 8
+        kinds += [{"group": draw.choice("NYZ")}] * 4 + [{"course": draw.choice(COURSES)}] * 8
         events = [draw.choice(rows) | kind for kind in kinds]
         yield [*events, {"type": "erase", "student": draw.choice(rows)["student"]}]
     late = [row | {"type": "grade"} for row in rows if row["term"] == TERMS[3] and row["course"] in ("C6", "C1")]
@@ -105,9 +108,57 @@ def test_every_batch_leaves_the_oracles_findings(seed, settings, plainly, monkey
     assert len(kinds) >= 4 - ("window" in settings)
 
 
+def students(seed, count):
+    draw = random.Random(seed)
+    return [row for number in range(count) for row in transcript(draw, f"S{number}")]
+
+
+def is_exact(engine):
+    expected = {key: pytest.approx(counts, abs=1e-3) for key, counts in expected_of(engine).items()}
+    return len(expected) > 0 and by_name(engine.rules().parts[0]) == expected
+
+
+@pytest.mark.parametrize("first", ["C3", "B3"])
+def test_of_two_courses_that_always_go_together_the_first_by_name_is_found(first):
+    rows = students(5, 400)
+    rows += [row | {"course": "B3"} for row in rows if row["course"] == "C3"]
+    with rulefeed.Engine(None, "findings", attributes="group") as engine:
+        engine.apply([row for row in rows if row["course"] == first])
+        engine.apply([row for row in rows if row["course"] != first])
+        assert is_exact(engine)
+        assert [key[2] for key in by_name(engine.rules().parts[0]) if key[:2] == ("C4", "together")] == ["B3"]
+
+
+def test_a_new_result_moves_only_the_groups_that_gain_a_member(monkeypatch):
+    def row(student, course, term, grade):
+        return {"student": student, "course": course, "term": TERMS[term], "grade": grade}
+
+    with rulefeed.Engine(None, "findings") as engine:
+        engine.apply([row("S", "C0", 0, "F"), row("S", "C1", 1, "A"), row("S", "C2", 1, "B"), row("T", "C3", 1, "A")])
+        counted, count = [], Groups.count
+        monkeypatch.setattr(Groups, "count", lambda *given: (counted.extend(given[1].result), count(*given)))
+        engine.apply([row("S", "C3", 1, "B")])
+    # In C3 these are everyone, the term, after C0, with C1 and with C2. In C1 and in C2 there is the one with C3.
+    assert len(counted) == 5 + 2
+    assert min(counted) > 0
+
+
+@pytest.mark.parametrize("edits", [({"grade": "A"}, {}), ({"type": "erase", "grade": ""}, {"grade": ""})])
+def test_corrections_without_end_do_not_make_the_lists_grow(edits, monkeypatch):
+    monkeypatch.setattr(live, "_LITTLE_WASTE", 0)
+    rows, sizes = students(6, 260), []
+    with rulefeed.Engine(None, "findings", attributes="group") as engine:
+        engine.apply(rows)
+        for turn in range(60):
+            engine.apply([row | edits[turn % 2] for row in rows[:400]])
+            view = engine._core.views["findings"]
+            sizes.append((view._groups.use.nodes, len(view._rosters)))
+        assert is_exact(engine)
+    assert (np.max(sizes[30:], axis=0) <= np.max(sizes[:30], axis=0)).all()
+
+
 def test_shards_add_up_to_the_findings_of_one_machine():
-    draw = random.Random(4)
-    rows = [row for number in range(400) for row in transcript(draw, f"S{number}")]
+    rows = students(4, 400)
 
     def table_of(part):
         settings, records = Settings(attributes="group", window=5), Transcripts()
