@@ -135,6 +135,11 @@ class _Fields:
         codes, values = self._cleaned(self.raw[role], clean, 0)
         return np.array(values, dtype).take(codes)
 
+    def times(self) -> Any:
+        if "time" in self.raw and (moments := times.read_alike(self.raw["time"].values)) is not None:
+            return moments.take(self.raw["time"].codes)
+        return self.numbers("time", times.read, np.int64)
+
     def attributes(self, table: Table, layout: Layout) -> list[Encoded]:
         """For each column that gives attributes, a tuple of `name=value` in each row. The object's column is last."""
         cleaners: list[tuple[str, Callable[[Any], tuple[str, ...]]]] = [
@@ -211,7 +216,7 @@ def _events(fields: _Fields, table: Table, layout: Layout, cleaners: Cleaners) -
         fields.text("term", cleaners.term),
         fields.text("grade", cleaners.grade),
         fields.text("section", cleaners.section),
-        fields.numbers("time", times.read, np.int64),
+        fields.times(),
     )
     if np.count_nonzero(kind == Kind.ERASE.value):
         for rows, fault in erasures.ambiguous(table, layout, events):

@@ -7,9 +7,13 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from rulefeed.connectors.values import cells
 from rulefeed.connectors.values.cells import BadValue
 from rulefeed.engine.events import NO_TIME
+from rulefeed.engine.kernels.arrays import Longs
 
 SECOND = 1_000_000
 
@@ -22,6 +26,7 @@ _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SERIAL, _SERIALS, _SERIAL_EPOCH = re.compile(r"[0-9]{5}([.,][0-9]+)?"), range(36_526, 55_000), datetime(1899, 12, 30)
 _COMPACT = re.compile(r"((?:19|20)[0-9]{6})([0-9]{4}|[0-9]{6})?")
 
+_MANY = 1000  # Fewer times are quicker to read one by one.
 _COUNTERS = 10**8  # A smaller number is no date in any unit. It still orders events, as so many milliseconds.
 _EARLIEST = 315_532_800  # 1980, in seconds. From then until now, the ranges of the four units do not overlap.
 _UNITS = [(unit, _EARLIEST * unit, 10 * _EARLIEST * unit) for unit in (10**3, 1, 10**6, 10**9)]  # Ticks in a second.
@@ -34,9 +39,23 @@ def read(value: Any) -> int:
         return NO_TIME
     if moment < 0:
         raise BadValue("the time is before 1970", "Leave it empty where it is not known.")
-    if moment > (clock.time() + MAX_DAYS_AHEAD * 86_400) * SECOND:
+    if moment > _latest():
         raise BadValue(f"the time is more than {MAX_DAYS_AHEAD} days in the future", "Check the sender's clock.")
     return moment or NO_TIME + 1
+
+
+def read_alike(values: list[Any]) -> Longs | None:
+    """What `read` gives for each, if there are many and all are blank or good times of one form. It is much quicker."""
+    if len(values) < _MANY or not {str, int, type(None)}.issuperset(map(type, values)):
+        return None
+    with suppress(TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
+        texts = pl.Series(values).cast(pl.String).replace(["", " "], None)
+        moments = _from_one_form(texts.drop_nulls())
+        if moments is not None and moments.min() > NO_TIME and moments.max() <= _latest():
+            every = np.full(len(values), NO_TIME, np.int64)
+            every[texts.is_not_null().to_numpy()] = moments
+            return every
+    return None
 
 
 def from_spreadsheet(values: list[Any]) -> list[Any]:
@@ -55,6 +74,24 @@ def written(moment: int) -> int | str:
     if moment % 1000 == 0 and moment >= _EARLIEST * SECOND:
         return moment // 1000
     return (_EPOCH + moment * _MICROSECOND).isoformat()
+
+
+def _latest() -> float:
+    return (clock.time() + MAX_DAYS_AHEAD * 86_400) * SECOND
+
+
+def _from_one_form(texts: pl.Series) -> Longs | None:
+    """From numbers in one unit, or from ISO 8601 with a zone in all or in none. Arrow refuses any other text."""
+    import pyarrow as pa  # It is slow to import.
+
+    if texts.str.contains("^[0-9]+$").all():
+        numbers = texts.cast(pl.Int64).to_numpy()
+        for unit, least, most in _UNITS:
+            if least <= numbers.min() and numbers.max() < most:
+                return np.asarray(numbers * (SECOND // unit) if unit <= SECOND else numbers // (unit // SECOND))
+        return None
+    zone = "UTC" if datetime.fromisoformat(texts[0]).tzinfo else None
+    return pl.Series(texts.to_arrow().cast(pa.timestamp("us", zone)).cast(pa.int64())).to_numpy()
 
 
 def _from_text(value: Any) -> int | None:

@@ -70,3 +70,18 @@ def test_a_long_column_of_timestamps(read, zone):
     )
     first = int(start.replace(tzinfo=UTC).timestamp()) * 10**6
     assert read(frame, "time") == [*((first + offset,) for offset in offsets), (0,)]
+
+
+@pytest.mark.parametrize(
+    "usual", ["2024-09-01T12:00:00Z", "2024-09-01 12:00:00.25", NOON, str(NOON * 10**3), NOON * 10**9 + 999]
+)
+def test_a_column_is_read_as_each_of_its_times_would_be(usual):
+    column = [usual] * 1000
+    assert times.read_alike([None, *column]).tolist() == [0] + [times.read(usual)] * 1000
+    iso = ["2024-09-01", "2024-09-01T12", "2024-09-01T12:00+0530", "2024-09-01T12:00:00.1234567-03", "2024-02-30"]
+    iso += ["2024-09-01T23:59:60", "2024-09-01T24:00:00Z", "2024-09-01T12:00+24:00", "2024-09-01Z", "2024-9-1"]
+    edges = ["1970-01-01T00:00:00Z", "1969-12-31", "2999-01-01T00:00Z", 3 * 10**9, 10**30, NOON + 0.5, True]
+    for other in [*iso, *edges, "", " ", "NA", "0x66D45740", f"+{NOON}", NOON, NOON * 10**6, 20240901, 7, -7]:
+        for values in ([*column, other], [other, *column]):
+            if (moments := times.read_alike(values)) is not None:
+                assert moments.tolist() == list(map(times.read, values)), other
