@@ -99,7 +99,7 @@ def _is_point(point: Any) -> bool:
 
 
 @inner_kernel
-def _level(points: Floats, value: float, steps: int) -> int:
+def level_of(points: Floats, value: float, steps: int) -> int:
     """The degree of `value` in steps, rounded half up. Breakpoints are joined by lines, and flat outside them."""
     after = 0
     while after < len(points) and points[after, 0] <= value:
@@ -116,13 +116,4 @@ def fuzzify(table: Floats, nodes: Ints, values: Floats, steps: int, levels: Byte
     """Fill in each result's degree in each region of its node. A result with no number is in none."""
     for at, node in enumerate(nodes):
         for region in range(table.shape[1]):
-            levels[at, region] = 0 if np.isnan(values[at]) else _level(table[node, region], values[at], steps)
-
-
-@kernel
-def cardinalities(tables: Floats, nodes: Ints, values: Floats, weights: Ints, steps: int, counts: Floats) -> None:
-    """For each of several tables, add up the degrees in each region of each node. A result has `weights` holders."""
-    for which in range(len(tables)):
-        for at, node in enumerate(nodes):
-            for region in range(tables.shape[2]):
-                counts[which, node, region] += weights[at] * _level(tables[which, node, region], values[at], steps)
+            levels[at, region] = 0 if np.isnan(values[at]) else level_of(table[node, region], values[at], steps)
