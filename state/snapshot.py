@@ -35,12 +35,6 @@ class Snapshot:
     _summaries: Callable[[], SummaryTables]
     _rules: dict[str, Rules] = field(default_factory=dict)
 
-    @classmethod
-    def of_attempts(cls, table: AttemptTable, attempts: Attempts) -> Self:
-        """One with no rules, whose summaries are counted from these attempts, such as those of earlier terms."""
-        summaries = SummaryTables.counted(table, attempts)
-        return cls(Checkpoint("", 0, 0, None), table.settings, {}, {}, items.no_items(), lambda: summaries)
-
     @property
     def views(self) -> tuple[str, ...]:
         return tuple(self._facts)

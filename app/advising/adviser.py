@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,14 @@ from rulefeed.advising.reasons import ASSOCIATIONS, Explainer, lists
 from rulefeed.advising.risks import FUTURE, Forecaster, Prospects
 from rulefeed.advising.typed import Entry, Names, Transcript, TranscriptReader, course_names
 from rulefeed.engine.errors import InputError, SettingsError
+from rulefeed.engine.kernels.arrays import distinct
 from rulefeed.engine.kernels.jit import interpreted
 from rulefeed.engine.records.attempts import Attempts, AttemptTable
 from rulefeed.engine.records.courses import canonical
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.rules.measures import COUNTS
+from rulefeed.engine.summaries.changes import in_parts
 from rulefeed.results.columns import FINDING_FIELDS, SIDES
 from rulefeed.results.frames import rule_frame
 from rulefeed.state.reader import Reader
@@ -27,6 +30,7 @@ from rulefeed.state.reader import Reader
 TOP, MOST = 5, 100  # courses for one student
 CITED = 3  # rules for one course
 _LACKING = 3  # prerequisites that a flag names
+_ROWS = 250_000  # The students who are advised together have about half so many attempts.
 
 _FIELDS = ("id", "view", *SIDES, *COUNTS, "confidence", "base_rate", "lift")
 
@@ -68,6 +72,14 @@ class Advisees(NamedTuple):
     names: pl.Series | None = None  # only when they are everyone
     understood: tuple[Entry, ...] = ()  # of a typed transcript
 
+    def in_parts(self) -> Iterator["Advisees"]:
+        """At least one. A few thousand students at a time are quicker than all at once, and take less memory."""
+        first = 0
+        for _, attempts in in_parts(self.attempts, self.attempts, _ROWS):
+            students = len(attempts.starts) - 1
+            yield Advisees(attempts, None if self.names is None else self.names.slice(first, students))
+            first += students
+
 
 class Adviser:
     """It never changes, so threads may share it."""
@@ -88,7 +100,7 @@ class Adviser:
         """The students who took anything in the last year, or all of them if the records have no terms."""
         catalogue, table = self._catalogue, self._table(records)
         everyone, recent = table.everyone(), catalogue.dated_terms[-catalogue.terms_a_year :]
-        students = np.unique(everyone.holders()[everyone.rank >= (table.ranks[recent[0]] if recent else -1)])
+        students = distinct(everyone.holders()[everyone.rank >= (table.ranks[recent[0]] if recent else -1)])
         names = pl.Series("student", records.students.names).gather(students)
         return Advisees(table(students[names.arg_sort()]), names.sort())
 
@@ -110,22 +122,24 @@ class Adviser:
             catalogue.known(typed) or canonical(typed, catalogue.settings.case_sensitive): None for typed in listed
         }
         numbers = np.array([catalogue.numbers.get(name, 0) for name in named], np.int32)
-        held = courses_held(whom.attempts, Grading(catalogue.settings).bands.index("DFW")).filter(pl.col("course") > 0)
-
-        if planned is not None:
-            if not 1 <= len(named) <= MOST:
-                raise SettingsError(f"--planned lists 1 to {MOST} courses, as in 'MATH201,PHYS201'.")
-            chosen = self._planned(held, len(whom.attempts.starts) - 1, list(named), numbers)
-        else:
-            is_offered = catalogue.offered if offered is None else np.isin(np.arange(len(catalogue.names)), numbers)
-            chosen = self._paths.suggestions(held, is_offered & (catalogue.takers > 0), top)
-            chosen = chosen.with_columns(
-                name=catalogue.names.gather(chosen["course"]), flags=pl.lit([], pl.List(pl.String))
-            )
-        frame = self._explained(whom, chosen, held, are_one_term=planned is not None)
-        if whom.names is not None:
-            frame.insert_column(0, whom.names.gather(chosen["student"]))
-        return Advice(frame, whom.understood, tuple(name for name in named if name not in catalogue.numbers))
+        if planned is not None and not 1 <= len(named) <= MOST:
+            raise SettingsError(f"--planned lists 1 to {MOST} courses, as in 'MATH201,PHYS201'.")
+        is_offered = catalogue.offered if offered is None else np.isin(np.arange(len(catalogue.names)), numbers)
+        frames, dfw = [], Grading(catalogue.settings).bands.index("DFW")
+        for some in whom.in_parts():
+            held = courses_held(some.attempts, dfw).filter(pl.col("course") > 0)
+            if planned is not None:
+                chosen = self._planned(held, len(some.attempts.starts) - 1, list(named), numbers)
+            else:
+                chosen = self._paths.suggestions(held, is_offered & (catalogue.takers > 0), top)
+                chosen = chosen.with_columns(
+                    name=catalogue.names.gather(chosen["course"]), flags=pl.lit([], pl.List(pl.String))
+                )
+            frames.append(self._explained(some, chosen, held, are_one_term=planned is not None))
+            if some.names is not None:
+                frames[-1].insert_column(0, some.names.gather(chosen["student"]))
+        unknown = tuple(name for name in named if name not in catalogue.numbers)
+        return Advice(pl.concat(frames), whom.understood, unknown)
 
     def _table(self, records: Transcripts) -> AttemptTable:
         return AttemptTable(self._catalogue.settings, records, graded=False)
@@ -139,10 +153,8 @@ class Adviser:
             plan, how="cross", maintain_order="left_right"
         )
         # The prerequisites with the fewest takers come first, as they are the closest to the course.
-        lacks = pl.lit(catalogue.names).gather("before")
-        lacking = self._paths.lacking(held, chosen).with_columns(
-            lacks=lacks, takers=pl.lit(pl.Series(catalogue.takers)).gather("before")
-        )
+        row, before = self._paths.lacking(held, *chosen[keys].to_numpy().T)
+        lacking = chosen[row].with_columns(lacks=catalogue.names.gather(before), takers=catalogue.takers[before])
         lacking = lacking.group_by(keys).agg(pl.col("lacks").sort_by("takers", "lacks"))
         more = pl.col("lacks").list.len().cast(pl.Int64) - _LACKING
         chosen = chosen.join(held, on=keys, how="left", maintain_order="left").join(

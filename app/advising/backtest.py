@@ -9,19 +9,21 @@ import numpy as np
 import polars as pl
 
 from rulefeed.advising.alerts import TOP
-from rulefeed.advising.catalogue import Catalogue
+from rulefeed.advising.catalogue import Catalogue, Sums
 from rulefeed.advising.risks import Forecaster, Prospects
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.scratch import Findings
 from rulefeed.engine.lists import entries
 from rulefeed.engine.options import Options, option, refuse_others
-from rulefeed.engine.records.attempts import NONE, Attempts, AttemptTable
+from rulefeed.engine.records.attempts import FIRST_TAKEN, NONE, Attempts, AttemptTable
+from rulefeed.engine.records.window import Window
+from rulefeed.engine.summaries.standing import STRATA
 from rulefeed.engine.summaries.tables import is_complete
 from rulefeed.engine.summaries.tally import joined_key
 from rulefeed.engine.vocabulary import Vocabulary
 from rulefeed.results import display, exports, pictures
 from rulefeed.results.tables import Ordered
-from rulefeed.state.reader import Reader, Snapshot
+from rulefeed.state.reader import Reader
 
 _METHODS = {"risk": "", "course_rate": "base_"}  # a column of forecasts, and what its figures' names start with
 _TENTHS = pl.List(pl.Struct({"risk": pl.Float64, "dfw_rate": pl.Float64}))
@@ -137,15 +139,16 @@ def foretold(table: AttemptTable, everyone: Attempts, term: int, now: Catalogue)
     """
     rank = table.ranks[term]
     before = everyone.where((everyone.rank != NONE) & (everyone.rank < rank))
-    forecaster = Forecaster(
-        Catalogue(Snapshot.of_attempts(table, before)), Findings(table, before, Vocabulary()).mined()[0]
-    )
+    forecaster = Forecaster(_Earlier(now, term, before), Findings(table, before, Vocabulary()).mined()[0])
+    del before
 
     course, terms, columns = now.offerings
     complete = joined_key(course, terms)[is_complete(columns["pending"], columns["marked"])]
     rows = np.flatnonzero((everyone.term == term) & (everyone.band != NONE))
     rows = rows[np.isin(joined_key(everyone.course[rows], term), complete)]
-    prospects = Prospects(everyone.holders()[rows], everyone.course[rows], everyone.rank[rows])
+    student = (np.searchsorted(everyone.starts, rows, "right") - 1).astype(np.int32)
+    students, places = np.unique(student, return_inverse=True)
+    prospects = Prospects(places.astype(np.int32), everyone.course[rows], everyone.rank[rows])
 
     earlier = forecaster.catalogue
     graded, dfw = (earlier.by_course(earlier.counted * earlier.offerings.columns[name]) for name in ("graded", "dfw"))
@@ -153,16 +156,37 @@ def foretold(table: AttemptTable, everyone: Attempts, term: int, now: Catalogue)
     profiles, values = table.transcripts.profiles, pl.Series(table.transcripts.profiles.pairs.names)
     return pl.DataFrame(
         {
-            "risk": forecaster.forecast(everyone, prospects).risk,
+            "risk": forecaster.forecast(table(students), prospects).risk,
             "course_rate": rates[prospects.course],
             "dfw": everyone.band[rows] == table.dfw,
-            "student": prospects.student,
+            "student": student,
             **{
-                f"{name}=": values.gather(profiles.at(name, prospects.student, prospects.rank, table.ranks))
+                f"{name}=": values.gather(profiles.at(name, student, prospects.rank, table.ranks))
                 for name in entries(table.settings.attributes)
             },
         }
     )
+
+
+class _Earlier(Catalogue):
+    """The catalogue of the terms before one, whose attempts are `before`. It serves a `Forecaster` alone.
+
+    No sum that a forecast reads depends on a later term, so the state's own are used.
+    """
+
+    def __init__(self, now: Catalogue, term: int, before: Attempts) -> None:
+        super().__init__(now.now)
+        self._is_earlier = (self.ranks != NONE) & (self.ranks < self.ranks[term])
+        window, (_, terms, columns) = Window(self.settings, 0), self.sums("terms")
+        window.holders = np.bincount(terms, columns["students"]).astype(np.int64)
+        inside = window.inside(self.ranks)
+        takers = np.bincount(before.course, before.marked(FIRST_TAKEN) & inside[before.term], len(self.names))
+        self.inside, self.takers = inside[self.offerings.second], (takers * (takers >= self.least)).astype(np.int32)
+
+    def sums(self, name: str) -> Sums:
+        course, second, columns = super().sums(name)
+        rows = np.flatnonzero(self._is_earlier[second // STRATA if name == "standings" else second])
+        return Sums(course[rows], second[rows], {column: values[rows] for column, values in columns.items()})
 
 
 def _scores(frame: pl.DataFrame, attribute: str | None, top: int, least: int) -> Iterator[dict[str, Any]]:
@@ -176,8 +200,10 @@ def _scores(frame: pl.DataFrame, attribute: str | None, top: int, least: int) ->
 
 def _alerted(method: str, top: int) -> pl.Expr:
     """Whether each is among the `top`. Those that tie at the edge share the places that are left."""
-    first, last = (pl.col(method).rank(end, descending=True).cast(pl.Int64) for end in ("min", "max"))
-    return ((top - first + 1) / (last - first + 1)).clip(0, 1)
+    risk = pl.col(method)
+    edge = risk.top_k(top).min()
+    share = (top - (risk > edge).sum().cast(pl.Int64)) / (risk == edge).sum()
+    return (risk > edge) + (risk == edge) * share.clip(0, 1)
 
 
 def _figures(group: pl.DataFrame, least: int) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """What students take next: in the very next term after a course, and again after failing it."""
 
 from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from rulefeed.advising.catalogue import Catalogue
+from rulefeed.advising.reasons import lists
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, offsets
 from rulefeed.engine.records.attempts import NONE, Attempts
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
@@ -19,6 +23,35 @@ USUALLY_RETAKEN = 0.25
 
 _USUALLY_BEFORE = 0.8  # of those who took both
 _SPARE_RULES = 25  # A course's next ones are considered so far beyond the number asked for, as some are taken already.
+
+
+class _Ranked(NamedTuple):
+    """Reasons for a course, the best first: the rules, by the least confidence that their counts vouch for.
+
+    After them comes a retake of each course with no rule, in order of name.
+    """
+
+    rule: Longs  # a row of `Paths.rules`, for the first so many
+    before: Ints  # 0 for a retake
+    course: Ints
+    is_needed: Flags  # It is a retake that must be made.
+
+
+class _Lists(NamedTuple):
+    """The list of key `k` is `values[starts[k]:starts[k + 1]]`."""
+
+    starts: Longs
+    values: NDArray[Any]
+
+    @classmethod
+    def by(cls, keys: Ints, values: NDArray[Any], size: int) -> Self:
+        return cls(offsets(np.bincount(keys, minlength=size)), values[np.argsort(keys, kind="stable")])
+
+    def of(self, keys: NDArray[Any], most: int | None = None) -> tuple[Longs, NDArray[Any]]:
+        """The first values of these keys' lists, end to end, each with the place of its key."""
+        sizes = (self.starts[keys + 1] - self.starts[keys]).clip(0, most)
+        place = np.arange(len(keys)).repeat(sizes)
+        return place, self.values[np.arange(len(place)) + (self.starts[keys] - offsets(sizes)[:-1]).repeat(sizes)]
 
 
 class Paths:
@@ -61,62 +94,85 @@ class Paths:
         return Rules("next", sides.astype(np.int32), np.column_stack(counts).astype(np.int32), items)
 
     @cached_property
-    def _ranked(self) -> pl.DataFrame:
-        """The rules, by the least confidence that their counts vouch for. `before` is null for a retake."""
-        rules, size = self.rules, len(self._catalogue.names)
-        columns = {"before": rules.sides[:, 0], "course": -rules.sides[:, 1], "id": rules.ids()}
-        frame = pl.DataFrame(columns | {name: measure(name, rules) for name in ("confidence", "confidence_low")})
-        frame = frame.with_row_index("rule").sort(-pl.col("confidence_low"), "id").with_row_index("place")
-        return frame.select("place", "rule", pl.when(pl.col("before") < size).then("before"), "course", "confidence")
+    def _ranked(self) -> _Ranked:
+        rules, names = self.rules, self._catalogue.names
+        order = np.lexsort([rules.ids(), -measure("confidence_low", rules)])
+        before, course = rules.sides[order, 0], np.append(-rules.sides[order, 1], names.arg_sort()).astype(np.int32)
+        before = np.append(before * (before < len(names)), np.zeros(len(names), np.int32))
+        is_needed = np.isin(course, self._prerequisites.values)
+        is_needed[: len(order)] |= measure("confidence", rules)[order] >= USUALLY_RETAKEN
+        return _Ranked(order, before, course, is_needed & (before == 0))
 
     @cached_property
-    def prerequisites(self) -> pl.DataFrame:
-        """`before` and `course`."""
+    def _prerequisites(self) -> _Lists:
         catalogue, pairs = self._catalogue, self._pairs
         is_needed = pairs["later"].to_numpy() >= PREREQUISITE * catalogue.takers[pairs["course"]]
-        return pairs.filter(is_needed & catalogue.offered[pairs["before"]]).select("before", "course")
+        return self._befores(is_needed & catalogue.offered[pairs["before"]])
 
     @cached_property
-    def _implied(self) -> pl.DataFrame:
-        """`before` and `course`, where nearly all takers of the course had taken the other by the same term."""
+    def _implied(self) -> _Lists:
+        """For each course, those that nearly all of its takers had taken by the same term."""
         by_then = (self._pairs["both"] - self._pairs["earlier"]).to_numpy()
-        return self._pairs.filter(by_then >= PREREQUISITE * self._catalogue.takers[self._pairs["course"]])[
-            "before", "course"
-        ]
+        return self._befores(by_then >= PREREQUISITE * self._catalogue.takers[self._pairs["course"]])
 
-    def lacking(self, held: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
-        """`student`, `course` and `before`: the prerequisites that no course held implies. Each implies itself."""
-        known = held.select("student", "course").join(self._implied.unique(), on="course").select("student", "before")
-        needed = wanted.select("student", "course").join(self.prerequisites, on="course")
-        return needed.join(known.unique(), on=["student", "before"], how="anti")
+    def lacking(self, held: pl.DataFrame, student: NDArray[Any], course: NDArray[Any]) -> tuple[Longs, Ints]:
+        """The prerequisites of these students' courses that no course held implies, and the place that each is for.
 
-    def suggestions(self, held: pl.DataFrame, offered: np.ndarray, top: int) -> pl.DataFrame:
+        Each course implies itself.
+        """
+        holder, implied = self._implied.of(held["course"].to_numpy())
+        place, needed = self._prerequisites.of(course)
+        is_lacking = ~self._are_among(student[place], needed, held["student"].to_numpy()[holder], implied)
+        return place[is_lacking], needed[is_lacking]
+
+    def suggestions(self, held: pl.DataFrame, offered: Flags, top: int) -> pl.DataFrame:
         """`student`, `course`, `ready` and `rules`, the best first: needed retakes, then what the student is ready for.
 
         `held` is what `courses_held` gives, and `offered` has a flag for each course.
         """
-        ranked = self._ranked.filter(offered[self._ranked["course"]])
-        onward = ranked.drop_nulls("before").filter(pl.int_range(pl.len()).over("before") < top + _SPARE_RULES)
-        reached = self._latest(held).join(onward, on="before").join(held, on=["student", "course"], how="anti")
+        ranked, size = self._ranked, len(self._ranked.course)
+        student, place = self._reasons(held, offered, top)
 
-        again = ranked.filter(pl.col("before").is_null())
-        failed = held.filter("is_failed", offered[held["course"]]).join(again, on="course", how="left")
-        is_needed = pl.col("course").is_in(self.prerequisites["before"].implode()) | (
-            pl.col("confidence") >= USUALLY_RETAKEN
-        )
-        failed = failed.with_columns(is_needed=is_needed.fill_null(False)).filter(
-            pl.col("is_needed") | pl.col("rule").is_not_null()
-        )
+        # A course stands where the best of the reasons for it does.
+        student_course, place = np.divmod(np.sort((student * len(offered) + ranked.course[place]) * size + place), size)
+        bounds = np.flatnonzero(np.diff(student_course, prepend=-1, append=-1))
+        (student, course), best = np.divmod(student_course[bounds[:-1]], len(offered)), place[bounds[:-1]]
+        is_ready = np.bincount(self.lacking(held, student, course)[0], minlength=len(course)) == 0
+        order = np.argsort((4 * student + 2 * ~ranked.is_needed[best] + ~is_ready) * size + best)
+        chosen = order[np.arange(len(order)) - np.searchsorted(student, student) < top]
 
-        columns = "student", "course", "is_needed", "place", "rule"
-        every = pl.concat([failed.select(columns), reached.with_columns(is_needed=False).select(columns)]).sort("place")
-        best = every.group_by("student", "course").agg(pl.first("is_needed", "place"), rules="rule")
-        unready = self.lacking(held, best).select("student", "course", ready=False).unique()
-        best = best.join(unready, on=["student", "course"], how="left").with_columns(pl.col("ready").fill_null(True))
-        name = pl.lit(self._catalogue.names.rank()).gather("course")
-        best = best.sort("student", ~pl.col("is_needed"), ~pl.col("ready"), "place", name, nulls_last=True)
-        best = best.filter(pl.int_range(pl.len()).over("student") < top)
-        return best.select("student", "course", "ready", pl.col("rules").list.drop_nulls())
+        owner, place = _Lists(bounds, place).of(chosen)
+        is_rule = place < len(ranked.rule)
+        rules = lists(pl.Series(ranked.rule), owner[is_rule], place[is_rule], len(chosen))
+        columns = {"student": student[chosen].astype(np.int32), "course": course[chosen].astype(np.int32)}
+        return pl.DataFrame({**columns, "ready": is_ready[chosen], "rules": rules})
+
+    def _reasons(self, held: pl.DataFrame, offered: Flags, top: int) -> tuple[Longs, Longs]:
+        """The places in `_ranked` that lead to a course which is new to a student or failed, each with its student."""
+        ranked, latest, failed = self._ranked, self._latest(held), held.filter("is_failed")
+        is_offered = offered[ranked.course]
+        places = np.flatnonzero(is_offered & (ranked.before > 0))
+        holder, onward = _Lists.by(ranked.before[places], places, len(offered)).of(
+            latest["before"].to_numpy(), most=top + _SPARE_RULES
+        )
+        student = latest["student"].to_numpy()[holder]
+        is_new = ~self._are_among(student, ranked.course[onward], *held["student", "course"].to_numpy().T)
+
+        has_rule = np.arange(len(ranked.course)) < len(ranked.rule)
+        places = np.flatnonzero(is_offered & (ranked.before == 0) & (has_rule | ranked.is_needed))
+        holder, again = _Lists.by(ranked.course[places], places, len(offered)).of(failed["course"].to_numpy(), most=1)
+        student = np.append(student[is_new], failed["student"].to_numpy()[holder])
+        return student.astype(np.int64), np.append(onward[is_new], again)
+
+    def _befores(self, chosen: Flags) -> _Lists:
+        """By course, the `before` of each chosen row of `_pairs`. A course's pair with itself is there twice."""
+        course, before = self._pairs.filter(chosen).select("course", "before").unique().to_numpy().T
+        return _Lists.by(course, before, len(self._catalogue.names))
+
+    def _are_among(self, student: Ints, course: Ints, students: Ints, courses: Ints) -> Flags:
+        """Whether each student and course is one of the other pairs."""
+        size = np.int64(len(self._catalogue.names))
+        return np.isin(student * size + course, students * size + courses)
 
     def _latest(self, held: pl.DataFrame) -> pl.DataFrame:
         """`student` and `before`: where each student stands.

@@ -17,8 +17,10 @@ class Explainer:
 
     def explained(self, forecast: Forecast) -> pl.DataFrame:
         """`risk`, `base_risk` and `reasons`. The findings come first, then the standing, and last the course."""
-        course = np.minimum(forecast.course, len(self._courses) // 2 - 1)
-        courses: pl.DataFrame = self._courses[2 * course + forecast.is_retake]
+        course = np.minimum(forecast.course, len(self._rates) - 1)
+        distinct, places = np.unique(2 * course + forecast.is_retake, return_inverse=True)
+        rates = [self._rate(*divmod(each, 2)) for each in distinct.tolist()]
+        courses = pl.DataFrame(rates, {"base_risk": pl.Float64, "reason": pl.String}, orient="row")[places]
         findings = lists(self._findings, forecast.prospect, forecast.finding, len(course))
         reasons = pl.concat_list(pl.lit(findings), pl.lit(_standings(forecast)), "reason")
         return courses.select(risk=pl.Series(forecast.risk), base_risk="base_risk", reasons=reasons)
@@ -28,13 +30,14 @@ class Explainer:
         return pl.Series(map(sentence, self._forecaster.findings.iter_rows(named=True)), dtype=pl.String)
 
     @cached_property
-    def _courses(self) -> pl.DataFrame:
-        """Two rows for each course: for a first attempt, and for a retake."""
-        rows: list[tuple[float | None, str]] = []
-        for graded, dfw, retakes, retake_dfw in self._forecaster.rates().iter_rows():
-            rows.append(_rate(dfw, graded, "first attempts at this course"))
-            rows.append(_rate(retake_dfw, retakes, "retakes of this course", "It is a retake. "))
-        return pl.DataFrame(rows, {"base_risk": pl.Float64, "reason": pl.String}, orient="row")
+    def _rates(self) -> list[tuple[int | None, ...]]:
+        return self._forecaster.rates().rows()
+
+    def _rate(self, course: int, is_retake: int) -> tuple[float | None, str]:
+        graded, dfw, retakes, retake_dfw = self._rates[course]
+        if is_retake:
+            return _rate(retake_dfw, retakes, "retakes of this course", "It is a retake. ")
+        return _rate(dfw, graded, "first attempts at this course")
 
 
 def _rate(dfw: int | None, attempts: int | None, these: str, before: str = "") -> tuple[float | None, str]:

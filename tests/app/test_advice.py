@@ -146,7 +146,8 @@ def test_no_evidence(shell, school):
     assert 0 < rulefeed.advise("empty.db", planned="MATH101")[0].risk < 1
 
 
-def test_current_students_get_what_each_would_get_alone(shell, small_campus):
+def test_current_students_get_what_each_would_get_alone(shell, small_campus, monkeypatch):
+    monkeypatch.setattr("rulefeed.advising.adviser._ROWS", 10_000)
     records, state, adviser = small_campus
     for name in ("all.parquet", "all.csv"):
         shell.ok(f"advise --state {state} --all --output {name}")
