@@ -114,6 +114,8 @@ def _started_quickly(command: str) -> Iterator[None]:
     with ExitStack() as undo:
         if command not in _ENDLESS:
             undo.callback(gc.set_threshold, *gc.get_threshold())
+            undo.callback(gc.unfreeze)
+            undo.callback(gc.freeze)  # With the thaw, this makes all objects old, so that no collection is due at once.
             gc.set_threshold(1_000_000)
         if command in _WITHOUT_SCIPY and "scipy" not in sys.modules:
             undo.callback(sys.modules.pop, "scipy")
