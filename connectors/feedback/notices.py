@@ -168,21 +168,27 @@ def tell_doubts(
 
 def repeats(events: Events) -> Repeats:
     """Count the attempts that transcript rows repeat. The events must list each value once."""
-    rows, parts = events.kind == Kind.ROW.value, (events.student, events.course, events.term)
-    attempts = math.prod(len(column.values) for column in parts)
-    attempt: Any = events.student.codes.astype(np.int32 if attempts < 2**31 else np.int64)  # Narrow ones sort faster.
-    for column in parts[1:]:
-        attempt *= len(column.values)
-        attempt += column.codes
-    ordered = attempt.copy() if rows.all() else attempt[rows]
+    rows = events.kind == Kind.ROW.value
+    ordered = _attempts(events) if rows.all() else _attempts(events)[rows]
     ordered.sort()
     again = ordered[1:][ordered[1:] == ordered[:-1]]
     if not again.size:
         return Repeats(0, 0)
     spelt = [grade.upper() for grade in events.grade.values]
-    graded = pl.DataFrame({"attempt": attempt, "grade": pl.Series(spelt).gather(events.grade.codes)})
+    graded = pl.DataFrame({"attempt": _attempts(events), "grade": pl.Series(spelt).gather(events.grade.codes)})
     graded = graded.filter(pl.Series(rows), pl.col("attempt").is_in(pl.Series(again).implode()), pl.col("grade") != "")
     return Repeats(again.size, graded.unique().group_by("attempt").len().filter(pl.col("len") > 1).height)
+
+
+def _attempts(events: Events) -> Any:
+    """A number for each event's student, course and term. It is narrow if it can be, since those sort faster."""
+    columns = events.student, events.course, events.term
+    is_narrow = math.prod(len(column.values) for column in columns) < 2**31
+    attempt: Any = events.student.codes.astype(np.int32 if is_narrow else np.int64)
+    for column in columns[1:]:
+        attempt *= len(column.values)
+        attempt += column.codes
+    return attempt
 
 
 def _tell_unknown_names(found: Survey, settings: Settings, stored: Settings | None) -> None:

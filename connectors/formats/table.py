@@ -20,6 +20,7 @@ UNUSABLE = object()
 
 _SMALL = 2_000  # Below this many rows, Python encodes a column faster than polars or pandas does.
 _LONG = 100_000  # From this many rows, threads pay for themselves.
+_HUGE = 4_000_000  # From this many rows, the memory that Arrow would keep for later is worth giving back.
 _PLAIN = {str, type(None)}
 _FACTORISED = {"str", "string", "category", "int32", "int64", "float64"}
 """The types of pandas column that `factorize` can number. In a column of objects, it would take True for 1."""
@@ -134,7 +135,11 @@ def encode_series(series: "pl.Series") -> Encoded:
     # Arrow needs one pass, where polars would find the distinct values and then look them up.
     parts = pa.chunked_array(series.cast(pl.String).fill_null("")).dictionary_encode().chunks
     codes: Any = np.concatenate([np.from_dlpack(part.indices) for part in parts])  # `to_numpy` would import pandas.
-    return Encoded(codes, pl.Series(parts[-1].dictionary).to_list())  # The parts share one dictionary.
+    values = pl.Series(parts[-1].dictionary).to_list()  # The parts share one dictionary.
+    if len(codes) >= _HUGE:
+        del parts
+        pa.default_memory_pool().release_unused()
+    return Encoded(codes, values)
 
 
 def _encode_pandas(column: Any) -> Encoded:
