@@ -85,17 +85,27 @@ class Groups:
         self._count(members, members.sums, np.arange(len(members.groups), dtype=np.int32), keeps_lists=False)
 
     def _count(self, members: Members, sums: Ints, rows: Ints, keeps_lists: bool) -> None:
-        table, places, done = self._table, np.empty(len(rows), np.int32), 0
-        unread = np.empty((len(rows), 2), np.int32)
+        places, unread = np.empty(len(rows), np.int32), np.empty((len(rows), 2), np.int32)
+        census = _Census(sums, rows, places, unread, self._table.settings.min_count, self._table.ranks, keeps_lists)
+        done = 0
         while done < len(rows):
-            blocks = max(len(self.tracked.keys), 2 * self.use.blocks * (self.use.blocks == len(self.tracked.keys)))
-            self.tracked = Tracked(*map(grown, self.tracked, (blocks, blocks, blocks, blocks, len(table.courses))))  # type: ignore[arg-type]
-            census = _Census(sums, rows, places, unread, table.settings.min_count, table.ranks, keeps_lists)
+            self._make_room()
             done, self.use = _count(self.tracked, self._lists, self.use, census, members, done)
+
+    def _make_room(self) -> None:
+        """For every course, and for one more block."""
+        (cells, keys, following, is_moved, courses), blocks = self.tracked, self.use.blocks + 1
+        self.tracked = Tracked(
+            _with_room(cells, blocks),
+            _with_room(keys, blocks),
+            _with_room(following, blocks),
+            _with_room(is_moved, blocks),
+            grown(courses, len(self._table.courses)),
+        )
 
 
 def _with_room(array: Array, rows: int) -> Array:
-    """Doubling copies less than `grown` does."""
+    """It doubles, which copies less in all than `grown` alone does."""
     return array if rows <= len(array) else grown(array, 2 * rows)
 
 

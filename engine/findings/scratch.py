@@ -48,7 +48,7 @@ class Findings:
         return arrivals
 
     def _add(self, takers: Takers) -> None:
-        """Count some takers in such a way that more can follow. `_count_everyone` must have done so too."""
+        """Count some takers so that more can follow. It is for a subclass whose `_count_everyone` uses it too."""
         for members in _made_ahead(takers):
             self._groups.count(members)
         self._groups.overlaps.add(takers)

@@ -48,6 +48,17 @@ class _Listing(NamedTuple):
     weak: Ints  # for each side, the factors of the student's weak results so far
     has_factor: Flags  # by factor; all False between uses
     results: Shorts  # by course; all 0 between terms
+    rows: NDArray[Any]  # room for the takers, in the order of their students
+    factors: Ints  # and for their factors
+
+
+class _Done(NamedTuple):
+    """The students who have been listed, the rows and the factors that they fill, and `Takers.students`."""
+
+    students: int = 0
+    rows: int = 0
+    factors: int = 0
+    with_results: int = 0
 
 
 class _Past(NamedTuple):
@@ -85,40 +96,45 @@ def changed_takers(
     """
     courses, most = len(table.courses), len(before.attributes) + len(after.attributes)
     (is_whole := np.zeros(courses, bool))[whole] = True
-    scratch = np.empty((2, courses + 1), np.int32), np.zeros(factor_count(table), bool), np.zeros(courses, np.int16)
-    listing = _Listing(table.dfw, table.ranks, offerings.tally.index, signs, is_whole, *scratch)
-    rows, factors, done = np.empty(most, TAKER), np.empty(4 * most, np.int32), (0, 0, 0, 0)
-    while (done := _list_takers(before, after, listing, rows, factors, done))[0] < len(after.attempts.starts) - 1:
-        factors = grown(factors, 2 * len(factors))
-    _, size, used, students = done
-    starts, members = np.zeros((2, courses + 1), np.int64)
-    takers = Takers(np.empty(size, TAKER), starts, members, factors[:used], len(listing.has_factor), students)
-    _sort(rows[:size], listing.offerings.keys, takers)
-    return takers
+    listing = _Listing(
+        dfw=table.dfw,
+        ranks=table.ranks,
+        offerings=offerings.tally.index,
+        signs=signs,
+        is_listed_whole=is_whole,
+        weak=np.empty((2, courses + 1), np.int32),
+        has_factor=np.zeros(factor_count(table), bool),
+        results=np.zeros(courses, np.int16),
+        rows=np.empty(most, TAKER),
+        factors=np.empty(4 * most, np.int32),
+    )
+    done = _Done()
+    while (done := _list_takers(before, after, listing, done)).students < len(after.attempts.starts) - 1:
+        listing = listing._replace(factors=grown(listing.factors, 2 * len(listing.factors)))
+    by_course = _by_course(listing.rows[: done.rows], offerings, courses)
+    return Takers(*by_course, listing.factors[: done.factors], len(listing.has_factor), done.with_results)
 
 
 def with_signs(takers: Takers, offerings: Offerings, signs: Signs) -> Takers:
     """Those whose offerings have a sign, with their results multiplied by it."""
     rows = takers.rows.take(np.flatnonzero(signs.take(takers.rows["offering"]) != 0))
     rows["result"] *= signs[rows["offering"]]
-    starts, members = np.zeros((2, len(takers.starts)), np.int64)
-    _sort(
-        rows, offerings.tally.keys, chosen := takers._replace(rows=np.empty_like(rows), starts=starts, members=members)
-    )
-    return chosen
+    return Takers(*_by_course(rows, offerings, len(takers.starts) - 1), takers.factors, takers.factor_count, 0)
+
+
+def _by_course(rows: NDArray[Any], offerings: Offerings, courses: int) -> tuple[NDArray[Any], Longs, Longs]:
+    """The first three fields of `Takers`."""
+    ordered, (starts, members) = np.empty_like(rows), np.zeros((2, courses + 1), np.int64)
+    _sort(rows, offerings.tally.index.keys, ordered, starts, members)
+    return ordered, starts, members
 
 
 @kernel
-def _list_takers(
-    before: Side, after: Side, listing: _Listing, rows: NDArray[Any], factors: Ints, done: tuple[int, int, int, int]
-) -> tuple[int, int, int, int]:
-    """Go through both sides of each student a term at a time, until `factors` is full.
-
-    It takes and gives the students that are done, the rows and the factors that they fill, and `Takers.students`.
-    """
+def _list_takers(before: Side, after: Side, listing: _Listing, done: _Done) -> _Done:
+    """Go through both sides of each student a term at a time, until there is no room for a student's factors."""
     old, new = before.attempts, after.attempts
-    for student in range(done[0], len(new.starts) - 1):
-        _, size, used, students = done
+    for student in range(done.students, len(new.starts) - 1):
+        size, used = done.rows, done.factors
         was, now = _Past(old.starts[student], 0, 0, 0), _Past(new.starts[student], 0, 0, 0)
         old_last, new_last = old.starts[student + 1], new.starts[student + 1]
         alike = _leading_alike(before, after, student)
@@ -130,11 +146,11 @@ def _list_takers(
             old_end, new_end = _term_end(old, was.row, old_last, term), _term_end(new, now.row, new_last, term)
             if max(old_end - old.starts[student], new_end - new.starts[student]) > alike:
                 room = was.weak + now.weak + old_end - was.row + new_end - now.row + 2 * (3 + after.attributes.shape[1])
-                if used + 2 * room > len(factors):
+                if used + 2 * room > len(listing.factors):
                     return done
-                size, used = _list_term(before, was, old_end, after, now, new_end, listing, rows, size, factors, used)
+                size, used = _list_term(before, was, old_end, after, now, new_end, listing, size, used)
             was, now = _after_term(old, was, old_end, listing.weak[0]), _after_term(new, now, new_end, listing.weak[1])
-        done = student + 1, size, used, students + _has_result(new, student) - _has_result(old, student)
+        done = _Done(student + 1, size, used, done.with_results + _has_result(new, student) - _has_result(old, student))
     return done
 
 
@@ -190,13 +206,11 @@ def _list_term(
     now: _Past,
     new_end: int,
     listing: _Listing,
-    rows: NDArray[Any],
     size: int,
-    factors: Ints,
     used: int,
 ) -> tuple[int, int]:
-    """List the takers of one term. Returns how many rows and factors are then in use."""
-    old, new, results, first = before.attempts, after.attempts, listing.results, size
+    """List the takers of one term. It takes and gives how many rows and factors are in use."""
+    old, new, results, factors, first = before.attempts, after.attempts, listing.results, listing.factors, size
     had = used, _list_factors(before, was, old_end, listing.weak[0], factors, used)
     has = had[1], _list_factors(after, now, new_end, listing.weak[1], factors, had[1])
     lost = gained = has[1], has[1]
@@ -210,13 +224,13 @@ def _list_term(
     for row in range(unsigned(was.row), unsigned(old_end)):
         course, result = old.course[row], _result(old, row, stratum_of(was.points, was.results), listing.dfw)
         if result == results[course] and not (listing.is_listed_whole[course] and gained[1] > lost[0]):
-            size, results[course] = _list(old, row, -result, lost, listing, rows, size), 0
-            size = _list(old, row, result, gained, listing, rows, size)
+            size, results[course] = _list(old, row, -result, lost, listing, size), 0
+            size = _list(old, row, result, gained, listing, size)
         else:
-            size = _list(old, row, -result, had, listing, rows, size)
+            size = _list(old, row, -result, had, listing, size)
     for row in range(unsigned(now.row), unsigned(new_end)):
         course = unsigned(new.course[row])
-        size, results[course] = _list(new, row, results[course], has, listing, rows, size), 0
+        size, results[course] = _list(new, row, results[course], has, listing, size), 0
     return size, gained[1] if size > first else used
 
 
@@ -264,28 +278,27 @@ def _result(attempts: Attempts, row: int, stratum: int, dfw: int) -> int:
 
 
 @inner_kernel
-def _list(
-    attempts: Attempts, row: int, result: int, stretch: tuple[int, int], listing: _Listing, out: NDArray[Any], size: int
-) -> int:
+def _list(attempts: Attempts, row: int, result: int, stretch: tuple[int, int], listing: _Listing, size: int) -> int:
+    """List a taker with a stretch of the factors, unless that would add nothing. Returns how many there then are."""
     if result == 0 or stretch[0] == stretch[1]:
         return size
-    taker, offering = out[unsigned(size)], unsigned(found_row(listing.offerings, offering_key(attempts, row)))
+    taker, offering = listing.rows[unsigned(size)], unsigned(found_row(listing.offerings, offering_key(attempts, row)))
     taker["offering"], taker["result"] = offering, listing.signs[offering] * result
     taker["start"], taker["end"] = stretch
     return size + int(listing.signs[offering] != 0)
 
 
 @kernel
-def _sort(rows: NDArray[Any], offerings: Longs, out: Takers) -> None:
-    """By counting. `offerings` has their keys. The `starts` and `members` of `out` begin as 0."""
+def _sort(rows: NDArray[Any], offerings: Longs, out: NDArray[Any], starts: Longs, members: Longs) -> None:
+    """By counting. `offerings` has their keys, and `starts` and `members` begin as 0."""
     for taker in rows:
         course = offerings[unsigned(taker["offering"])] >> 32
-        out.starts[unsigned(course)] += 1
-        out.members[unsigned(course + 1)] += taker["end"] - taker["start"]
-    for course in range(1, len(out.starts)):
-        out.starts[course] += out.starts[course - 1]
-        out.members[course] += out.members[course - 1]
+        starts[unsigned(course)] += 1
+        members[unsigned(course + 1)] += taker["end"] - taker["start"]
+    for course in range(1, len(starts)):
+        starts[course] += starts[course - 1]
+        members[course] += members[course - 1]
     for at in range(len(rows) - 1, -1, -1):
         own = unsigned(offerings[unsigned(rows[at]["offering"])] >> 32)
-        out.starts[own] -= 1
-        out.rows[unsigned(out.starts[own])] = rows[at]
+        starts[own] -= 1
+        out[unsigned(starts[own])] = rows[at]
