@@ -85,13 +85,6 @@ def numbers(values: Floats | Longs, present: Flags | None = None) -> pa.Array:
     return pa.Array.from_buffers(_NUMBERS[values.dtype.kind], len(values), [_validity(present), pa.py_buffer(values)])
 
 
-def nulls(size: int) -> tuple[pa.Array, pa.Array]:
-    """A column of text and one of decimals, with no value in either."""
-    zeros = pa.py_buffer(np.zeros((size, 2), np.uint64))
-    text, number = (pa.Array.from_buffers(kind, size, [zeros, zeros], size) for kind in (_TEXTS, _NUMBERS["f"]))
-    return text, number
-
-
 def frame(columns: Columns) -> pl.DataFrame:
     """All the columns go over in one call of Arrow's C interface. Given a batch itself, polars would look it over."""
     arrays = list(columns.values())
@@ -102,6 +95,7 @@ def frame(columns: Columns) -> pl.DataFrame:
 
 @lru_cache(maxsize=64)
 def _struct(names: tuple[str, ...], kinds: tuple[int, ...]) -> pa.DataType:
+    """The type of a row. Its columns' types come as their ids, since the types themselves are slow to hash."""
     by_id = {kind.id: kind for kind in (_TEXTS, _LISTS, _PACKED_TEXTS, *_NUMBERS.values())}
     return pa.struct(zip(names, map(by_id.get, kinds), strict=True))
 

@@ -96,7 +96,7 @@ class Joined(NamedTuple):
     def finding_columns(self) -> Columns:
         """The further fields of findings. They are null in other views."""
         if fields.NAME not in self.views:
-            text, number = arrow.nulls(len(self.view))
+            text, number = pa.nulls(len(self.view), pa.string_view()), pa.nulls(len(self.view), pa.float64())
             return dict.fromkeys(_FINDING_TEXTS, text) | dict.fromkeys(_FINDING_FIGURES, number)
         is_finding, kinds, names = self.view == self.views.index(fields.NAME), self.counts[:, KIND], self.items.names
         sides = self.sides[is_finding]  # A finding has one item on each side.
