@@ -22,6 +22,7 @@ from rulefeed.engine.kernels.arrays import Floats, Ints, Longs, stacked
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Itemsets, Op, Published, Rules, Summary, scale, summary_of
 from rulefeed.engine.roles import Roles, plain_roles
+from rulefeed.engine.rules.textbook import textbook_rules
 from rulefeed.engine.rules.watchlist import Watchlist
 from rulefeed.engine.settings import Settings, Thresholds
 from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
@@ -126,6 +127,8 @@ def mine_rules(source: AnySource, thresholds: Thresholds, whole: Census | None =
         itemsets.track(found)
         if itemsets.buffers.size - 1 > most:
             raise too_many("itemsets", most)
+    if isinstance(itemsets, LargeItemsets) and (plain := textbook_rules(source.view, itemsets, source.items)):
+        return plain, summary_of(source.view, itemsets.students, itemsets.large, source.roles.layers, thresholds, None)
     watchlist = Watchlist(source.view, itemsets, source.items)
     rules, _ = watchlist.publish(seq=1)
     return rules, watchlist.summary()

@@ -70,3 +70,14 @@ def test_patterns_only_leave_rules_out(view, rows):
     course = whole["consequent"][0][0][:7]
     kept = whole.filter(pl.col("consequent").list.first().str.starts_with(course))
     assert mined(rows, view, consequents=f"{course}*").equals(kept.select(COUNTS).sort("id"))
+
+
+@pytest.mark.parametrize("confidence", [0, 0.7])
+def test_the_textbook_rules_are_those_that_a_watchlist_gives(view, rows, confidence):
+    settings = {"all_rules": True, "max_length": 3, "min_support": 0.1, "min_confidence": confidence}
+    listed, watched = (rulefeed.mine(rows, view=view, **SETTINGS | settings, consequents=each) for each in ("", "*"))
+    assert len(listed) or VIEWS[view].forward
+    assert listed.to_polars().equals(watched.to_polars())
+    assert [each._replace(thresholds=None) for each in listed.summaries] == [
+        each._replace(thresholds=None) for each in watched.summaries
+    ]
