@@ -70,8 +70,8 @@ class Events:
 
     def adding(self) -> Flags:
         """The events that enrol, or give a grade or an attribute. The others only take something away."""
-        is_removal = (self.kind == Kind.DROP) | (self.kind == Kind.ERASE) | (self.kind == Kind.DELETE)
-        adding: Flags = ~is_removal & ((self.kind != Kind.GRADE) | self.grade.given())
+        is_removal = (self.kind == Kind.DROP.value) | (self.kind == Kind.ERASE.value) | (self.kind == Kind.DELETE.value)
+        adding: Flags = ~is_removal & ((self.kind != Kind.GRADE.value) | self.grade.given())
         return adding
 
     def take(self, rows: NDArray[Any] | slice) -> "Events":

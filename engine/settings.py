@@ -1,7 +1,6 @@
 """The settings, declared once for the command line, the config file, Python and the state."""
 
 import difflib
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from fractions import Fraction
@@ -130,4 +129,5 @@ class Thresholds:
 
     def large(self, students: int, layers: int) -> int:
         """The least count of a large itemset among so many students, each of whom counts `layers` times."""
-        return min(max(self.settings.min_count * layers, math.ceil(self.support * students * layers)), 2**31 - 2)
+        least = -(-self.support.numerator * students * layers // self.support.denominator)
+        return min(max(self.settings.min_count * layers, least), 2**31 - 2)

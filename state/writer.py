@@ -82,7 +82,7 @@ class Writer:
         A summary's changes from batch to batch show the courses of single students, so an erasure replaces them all.
         """
         if core.summaries and self._shared:
-            is_erasure = bool((events.kind == Kind.ERASE).any())
+            is_erasure = bool((events.kind == Kind.ERASE.value).any())
             core.summaries.resend(name for name in SUMMARIES if is_erasure or self._tables.is_due([name]))
 
     def commit(

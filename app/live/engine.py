@@ -124,7 +124,7 @@ class Engine:
         report = BatchReport(time.time(), time.perf_counter() - began, sum(map(len, batch.deltas)), self._rescans.items)
 
         # 3. Refuse a batch that has taken a view past a limit, unless it may suspend that view.
-        suspended, only_erases = _suspended(core), bool((events.kind == Kind.ERASE).all())
+        suspended, only_erases = _suspended(core), bool((events.kind == Kind.ERASE.value).all())
         reasons = [reason for view, reason in suspended.items() if view not in before.suspended]
         if reasons and not suspend and not (len(events) and only_erases):
             raise LimitError(reasons[0])

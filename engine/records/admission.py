@@ -47,7 +47,7 @@ def admit(events: Events, transcripts: Transcripts, settings: Settings, *, order
         refuse([position], f"the {name} names no term, and the student's attempt at its course has one. Name the term")
     surplus = _past_capacity(events.course, remaining(events.course.given()), transcripts.courses, MAX_COURSES)
     refuse(surplus, f"a state holds {MAX_COURSES:,} courses at most. Check the column")
-    if (is_profile := remaining(events.kind == Kind.PROFILE)).any():
+    if (is_profile := remaining(events.kind == Kind.PROFILE.value)).any():
         names = transcripts.profiles.attributes
         surplus = _past_capacity(attributes_of(events.section), is_profile, names, MAX_ATTRIBUTES)
         refuse(surplus, f"a state holds {MAX_ATTRIBUTES} attributes at most. Send fewer")

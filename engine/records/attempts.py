@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Floats, Ints, Longs
-from rulefeed.engine.kernels.jit import kernel
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.records import courses, terms
 from rulefeed.engine.records.grades import Grading
 from rulefeed.engine.records.registers import Registers, is_held
@@ -34,6 +34,8 @@ WEAK = 32
 """One more bit of the marks: the result is a C or worse, or what stands for that on the scale."""
 
 RETAKES = {"first": FIRST, "last": LAST, "best": BEST}
+
+_AHEAD, _ROWS_AHEAD = 2, 30  # Students lie far apart in memory, so their first rows are asked for ahead.
 
 
 class Attempts(NamedTuple):
@@ -114,14 +116,15 @@ class AttemptTable:
     def __call__(self, students: Ints) -> Attempts:
         self.learn()
         registers = self.transcripts.registers
-        most = int(registers.size[students].sum())
+        sizes = registers.size.take(students)
+        most = int(sizes.sum())
         course, term, rank, grade = np.empty((4, most), np.int32)
         band, points = np.empty((2, most), np.int16)
         starts = np.zeros(len(students) + 1, np.int64)
-        table = Attempts(starts, course, term, rank, grade, band, points, np.zeros(most, np.uint8))
-        order = np.empty(registers.size[students].max(initial=0), np.int64)
+        table = Attempts(starts, course, term, rank, grade, band, points, np.empty(most, np.uint8))
+        lists = np.empty((2, 2 * sizes.max(initial=0)), np.int64)
         chosen = _Chosen(*np.full((5, len(self.courses)), -1, np.int64))
-        _tabulate(registers, students, self._meanings, order, chosen, table)
+        _tabulate(registers, students, self._meanings, lists, chosen, table)
         return Attempts(starts, *(column[: starts[-1]] for column in table[1:]))  # type: ignore[arg-type]
 
     def everyone(self) -> Attempts:
@@ -187,56 +190,74 @@ class AttemptTable:
 
 @kernel
 def _tabulate(
-    registers: Registers, students: Ints, meanings: _Meanings, order: Longs, chosen: _Chosen, out: Attempts
+    registers: Registers, students: Ints, meanings: _Meanings, lists: Longs, chosen: _Chosen, out: Attempts
 ) -> None:
-    """Fill `out`, whose marks start as 0. `order` has room for the registers of any one student."""
-    rows, size = registers.rows, 0
+    """Fill `out`. Each of the two `lists` has room for twice the registers of any one student."""
+    rows, order, retaken, size = registers.rows, lists[0], lists[1], 0
     for place, student in enumerate(students):
-        start, held = size, 0
+        soon = students[min(place + _AHEAD, len(students) - 1)]
+        for row in range(0, _ROWS_AHEAD, 3):
+            prefetch(rows[registers.start[soon] + row :])
+        start, retakes = size, 0
 
-        # Sort the rows by term. They mostly arrive in that order, so inserting each takes a step or two.
-        for row in range(registers.start[student], registers.start[student] + registers.size[student]):
-            if is_held(rows[row]):
-                at, turn = held, meanings.turn[rows[row]["term"]]
-                while at and meanings.turn[rows[order[at - 1]]["term"]] > turn:
-                    order[at] = order[at - 1]
-                    at -= 1
-                order[at], held = row, held + 1
-
-        # Copy them, and join those of one course and term.
-        for at in range(held):
-            row = order[at]
-            course, term, grade = meanings.course[rows[row]["course"]], rows[row]["term"], rows[row]["grade"]
-            own = chosen.last_taken[course]
+        # Copy the rows, and join those of one course and term. Each is marked as if it were the course's only attempt.
+        for at in range(_sort_by_term(registers, student, meanings.turn, order)):
+            row = rows[unsigned(order[unsigned(at)])]
+            course, term, grade = meanings.course[unsigned(row["course"])], row["term"], unsigned(row["grade"])
+            own = chosen.last_taken[unsigned(course)]
             if own < start or out.term[own] != term:
-                if own < start or out.rank[chosen.first_taken[course]] == NONE:
-                    chosen.first_taken[course] = size
-                own = chosen.last_taken[course] = size
+                if own >= start:
+                    retaken[retakes], retaken[retakes + 1] = own, size
+                    retakes += 2
+                own = chosen.last_taken[unsigned(course)] = size
                 size += 1
             elif meanings.shortfall[grade] >= meanings.shortfall[out.grade[own]]:
                 continue
-            out.course[own], out.term[own], out.rank[own], out.grade[own] = course, term, meanings.rank[term], grade
-            out.band[own], out.points[own] = meanings.band[grade], meanings.points[grade]
-
-        # Choose among the attempts that have a band.
-        for own in range(start, size):
-            if out.band[own] != NONE:
-                course = out.course[own]
-                first, best = chosen.first[course], chosen.best[course]
-                if first < start or out.rank[first] == NONE:
-                    chosen.first[course] = own
-                gain = 1 if best < start else meanings.shortfall[out.grade[best]] - meanings.shortfall[out.grade[own]]
-                if gain > 0 or (gain == 0 and out.rank[best] == NONE):
-                    chosen.best[course] = own
-                chosen.last[course] = own
-        for own in range(start, size):
-            course = out.course[own]
-            out.marks[own] = (
-                FIRST * (chosen.first[course] == own)
-                + LAST * (chosen.last[course] == own)
-                + BEST * (chosen.best[course] == own)
-                + FIRST_TAKEN * (chosen.first_taken[course] == own)
-                + LAST_TAKEN * (chosen.last_taken[course] == own)
-                + WEAK * meanings.is_weak[out.grade[own]]
-            )
+            to, band = unsigned(own), meanings.band[grade]
+            out.course[to], out.term[to], out.rank[to] = course, term, meanings.rank[unsigned(term)]
+            out.grade[to], out.band[to], out.points[to] = grade, band, meanings.points[grade]
+            out.marks[to] = FIRST_TAKEN | LAST_TAKEN | WEAK * meanings.is_weak[grade]
+            out.marks[to] |= (FIRST | LAST | BEST) * (band != NONE)
+        _mark_retakes(retaken[:retakes], start, meanings.shortfall, chosen, out)
         out.starts[place + 1] = size
+
+
+@inner_kernel
+def _sort_by_term(registers: Registers, student: int, turns: Ints, order: Longs) -> int:
+    """List the rows that a student holds, and return their number. They mostly arrive in order, so each is inserted."""
+    rows, held, latest = registers.rows, 0, 0
+    for row in range(registers.start[student], registers.start[student] + registers.size[student]):
+        if is_held(rows[unsigned(row)]):
+            at, turn = held, turns[unsigned(rows[unsigned(row)]["term"])]
+            while turn < latest and at and turns[rows[order[at - 1]]["term"]] > turn:
+                order[at] = order[at - 1]
+                at -= 1
+            order[unsigned(at)], held, latest = row, held + 1, max(latest, turn)
+    return held
+
+
+@inner_kernel
+def _mark_retakes(attempts: Longs, start: int, shortfall: Ints, chosen: _Chosen, out: Attempts) -> None:
+    """Choose among the attempts at courses that have several. Those of a course are in order, and may come twice."""
+    for own in attempts:
+        course = out.course[own]
+        if chosen.first_taken[course] < start or out.rank[chosen.first_taken[course]] == NONE:
+            chosen.first_taken[course] = own
+        if out.band[own] != NONE:
+            first, best = chosen.first[course], chosen.best[course]
+            if first < start or out.rank[first] == NONE:
+                chosen.first[course] = own
+            gain = 1 if best < start else shortfall[out.grade[best]] - shortfall[out.grade[own]]
+            if gain > 0 or (gain == 0 and out.rank[best] == NONE):
+                chosen.best[course] = own
+            chosen.last[course] = own
+    for own in attempts:
+        course = out.course[own]
+        out.marks[own] = (
+            FIRST * (chosen.first[course] == own)
+            + LAST * (chosen.last[course] == own)
+            + BEST * (chosen.best[course] == own)
+            + FIRST_TAKEN * (chosen.first_taken[course] == own)
+            + LAST_TAKEN * (chosen.last_taken[course] == own)
+            + (out.marks[own] & WEAK)
+        )

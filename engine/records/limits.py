@@ -37,7 +37,7 @@ class Limit(NamedTuple):
         is_near = (added > 0) & (self.table.registers.size[stored] + added > self.most)
         keys = {near: self._stored_keys(stored[near : near + 1]) for near in np.flatnonzero(is_near).tolist()}
 
-        erases = (events.kind == Kind.ERASE) & ~events.course.given()
+        erases = (events.kind == Kind.ERASE.value) & ~events.course.given()
         positions = np.flatnonzero(is_near[student] & (adding | erases))
         given = (map(part.given.values.__getitem__, part.given.codes[positions].tolist()) for part in self.key)
         refused = []

@@ -90,7 +90,7 @@ class Transcripts(RegisterTable):
         self.erasures |= (erasures := {self.keyed_hash(names[students[at]]): int(erased_at[at]) for at in later})
         for student in students[~self.held(students) & (students > 0)].tolist():
             self.students.forget(student)
-        erased = distinct(students[places[events.kind == Kind.ERASE]])
+        erased = distinct(students[places[events.kind == Kind.ERASE.value]])
         return Touched(np.append(students, renumbered), erased, erasures, outdated)
 
     def surplus(self, events: Events, refused: Collection[int] = ()) -> dict[int, str]:
@@ -193,7 +193,7 @@ class Transcripts(RegisterTable):
             for unused in np.flatnonzero(~self.terms_in_use()).tolist():
                 if self.terms.names[unused] and self.terms.names[unused] not in events.term.values:
                     self.terms.forget(unused)
-        is_profile, sections = events.kind == Kind.PROFILE, events.section
+        is_profile, sections = events.kind == Kind.PROFILE.value, events.section
         if has_profiles := is_profile.any():
             sections = Column(np.where(is_profile, len(sections.values), sections.codes), [*sections.values, ""])
         columns = events.course, events.term, sections.take(slice(None)) if has_profiles else sections, events.grade
@@ -212,7 +212,7 @@ class Transcripts(RegisterTable):
         self.timed |= is_timed
         self.profiles.timed |= is_timed
         rows_per_event = 2 if batch.section.any() or (is_timed and not events.adding().all()) else 1
-        values = np.bincount(batch.place[batch.kind == Kind.PROFILE], minlength=len(students))
+        values = np.bincount(batch.place[batch.kind == Kind.PROFILE.value], minlength=len(students))
         self.begin_batch(students, rows_per_event * (np.bincount(batch.place, minlength=len(students)) - values))
         self.profiles.begin_batch(students, values)
 
