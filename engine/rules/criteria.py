@@ -47,6 +47,16 @@ def confidence_test(both: int, left: int, criteria: Criteria) -> tuple[bool, flo
 
 
 @inner_kernel
+def strength_test(both: int, left: int, criteria: Criteria) -> tuple[bool, float]:
+    """Whether a rule is large and confident, as one must be to explain a relative."""
+    is_large, slack = support_test(both, criteria)
+    if not is_large:
+        return False, slack
+    is_confident, margin = confidence_test(both, left, criteria)
+    return is_confident, min(slack, margin) if is_confident else margin
+
+
+@inner_kernel
 def _ratio_test(part: int, whole: int, least: Ratio) -> tuple[bool, float]:
     """A count that moves at all drifts by 1 / `whole` or more, so even a ratio that is on the line has that slack."""
     have, need = part * least[1], whole * least[0]

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from rulefeed.engine.itemsets.buffers import EMPTY, Trie, child_from
 from rulefeed.engine.kernels.arrays import Ints, Longs
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
 from rulefeed.engine.rules.watched import Watched
 
 NEVER = 2**31 - 1
+_AHEAD = 32
 MARKS = np.dtype(
     [
         ("need", np.int32),  # as an antecedent
@@ -61,7 +62,8 @@ def find_due(counts: Ints, marks: NDArray[np.void], needs: Needs, moved: Ints, d
     """List the moved nodes that have a split to watch. Returns their number, and whether any has lost its margin."""
     numerator, denominator = needs.confidence
     size, has_fallen = 0, False
-    for node in moved:
+    for at, node in enumerate(moved):
+        prefetch(marks[moved[min(at + _AHEAD, len(moved) - 1)] :])
         due[size] = node
         size += counts[node] >= max(needs.large, marks[node]["due"])
         has_fallen |= counts[node] * numerator <= (marks[node]["need"] - 1) * denominator

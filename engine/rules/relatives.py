@@ -20,8 +20,8 @@ from rulefeed.engine.kernels.arrays import Flags, Ints, Words, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.results import Op
 from rulefeed.engine.roles import Kin
-from rulefeed.engine.rules.criteria import Criteria, confidence_test, improvement_test, support_test
-from rulefeed.engine.rules.keys import MISSING, KeyIndex, find, free_slots, insert
+from rulefeed.engine.rules.criteria import Criteria, improvement_test, strength_test, support_test
+from rulefeed.engine.rules.keys import MISSING, KeyIndex, expect, find, free_slots, insert
 from rulefeed.engine.rules.sleep import ANY_SLACK, gap, note, untracked
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -93,6 +93,11 @@ def relatives_test(
     """
     kin, counts = kinship.family.kin, kinship.counts
     both, left = int(counts[rule["itemset"]]), int(counts[rule["antecedent"]])
+    hashes, index = kinship.family.hashes, kinship.family.nodes
+    for side in sides:
+        for other in (kin.wider if side > 0 else kin.narrower)[abs(side)]:
+            if other:
+                expect(index, index.keys[rule["itemset"]] + hashes[other] - hashes[abs(side)])
     for side in sides:
         intervals = kin.wider if side > 0 else kin.narrower
         for other in intervals[abs(side)]:
@@ -114,7 +119,6 @@ def relatives_test(
                 noted = note(notes, noted, theirs, their_left, slack)
                 continue
             # This test reads six counts, so it takes two guards, each with half of the slack.
-            hashes, index = kinship.family.hashes, kinship.family.nodes
             own, above = find(index, hashes[abs(side)]), find(index, hashes[parent])
             six = both, left, int(counts[theirs]), int(counts[their_left]), int(counts[own]), int(counts[above])
             is_interesting, margin = _interest_test(six, side > 0, kinship.criteria)
@@ -143,8 +147,8 @@ def _relative(kinship: Kinship, rule: np.void, side: int, other: int) -> tuple[i
     if not is_large:
         return theirs, theirs, False, slack
     left = find(index, index.keys[rule["antecedent"]] + change) if side > 0 else rule["antecedent"]
-    is_confident, margin = confidence_test(int(kinship.counts[theirs]), int(kinship.counts[left]), kinship.criteria)
-    return theirs, left, is_confident, min(slack, margin) if is_confident else margin
+    is_strong, slack = strength_test(int(kinship.counts[theirs]), int(kinship.counts[left]), kinship.criteria)
+    return theirs, left, is_strong, slack
 
 
 @inner_kernel

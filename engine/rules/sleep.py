@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Ints, Longs, Words, grown
-from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel, unsigned
+from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.rules.watched import Watched
 
 ANY_SLACK = 0.9
@@ -29,7 +29,7 @@ NOTE = np.dtype([("first", np.int32), ("second", np.int32), ("slack", np.float64
 _UNIT = 2**24
 _MOST_GUARDS = 32  # A rule that needs more is cheaper to judge in every batch.
 _UNTRACKED = 2**16  # Itemsets that have no node share so many drifts, which come before those of the nodes.
-_BLOCK = 16_384
+_BLOCK, _AHEAD = 16_384, 32
 _FURTHER = np.dtype(
     [
         ("rule", np.int32),  # -1 while the guard is not in use
@@ -89,7 +89,10 @@ class Sleep:
 
 @kernel
 def _record(drifts: Drifts, counts: Ints, moved: Ints) -> None:
-    for node in moved:
+    for at, node in enumerate(moved):
+        soon = moved[min(at + _AHEAD, len(moved) - 1)]
+        prefetch(drifts.counted[soon:])
+        prefetch(drifts.by_node[_UNTRACKED + soon :])
         new, old = counts[node], drifts.counted[node]
         least = max(min(new, old), 1)
         drifts.by_node[_UNTRACKED + node] += min((abs(new - old) * _UNIT + least - 1) // least, _UNIT)
@@ -146,11 +149,21 @@ def put_to_sleep(drifts: Drifts, watched: Watched, rule: int, notes: NDArray[np.
 
 
 @inner_kernel
+def renew(drifts: Drifts, guard: np.void, slack: float) -> None:
+    """Give a rule's one guard a new slack, on the same four nodes."""
+    guard["limit"] = _total(drifts, guard, guard["first"], guard["second"]) + _units(slack)
+
+
+@inner_kernel
 def _set(drifts: Drifts, own: np.void, guard: np.void, test: np.void) -> None:
-    """The slack is rounded down, and a unit more. With none, the rule wakes as soon as any of the four counts moves."""
     guard["first"], guard["second"] = test["first"], test["second"]
-    slack = max(int(min(test["slack"], ANY_SLACK) * _UNIT) - 1, 0)
-    guard["limit"] = _total(drifts, own, test["first"], test["second"]) + slack
+    guard["limit"] = _total(drifts, own, test["first"], test["second"]) + _units(test["slack"])
+
+
+@inner_kernel
+def _units(slack: float) -> int:
+    """It is rounded down, and a unit more. With none, a rule wakes as soon as any of the four counts moves."""
+    return max(int(min(slack, ANY_SLACK) * _UNIT) - 1, 0)
 
 
 @inner_kernel
@@ -178,6 +191,7 @@ def _read_further(worker: int, tasks: Longs, drifts: Drifts, guards: NDArray[np.
         if start >= used:
             break
         for row in range(start, min(start + block, used)):
+            prefetch(guards[max(drifts.further[unsigned(min(row + _AHEAD, used - 1))]["rule"], 0) :])
             further = drifts.further[unsigned(row)]
             if further["rule"] >= 0:
                 own = guards[unsigned(further["rule"])]

@@ -14,13 +14,14 @@ from rulefeed.engine.rules.criteria import (
     confidence_test,
     improvement_test,
     share_test,
+    strength_test,
     support_test,
     tolerance_test,
 )
 from rulefeed.engine.rules.lattice import without
 from rulefeed.engine.rules.relatives import Kinship, relatives_test
 from rulefeed.engine.rules.significance import slack_of, verdict_at
-from rulefeed.engine.rules.sleep import ANY_SLACK, Drifts, is_awake, note, put_to_sleep
+from rulefeed.engine.rules.sleep import ANY_SLACK, Drifts, is_awake, note, put_to_sleep, renew
 from rulefeed.engine.rules.watched import Watched
 
 _QUIET = 0  # a verdict besides those of `Op`: there is nothing to send
@@ -55,7 +56,7 @@ class Verdicts(NamedTuple):
 
 @kernel
 def judge(worker: int, tasks: Longs, tests: Tests, drifts: Drifts, watched: Watched, out: Verdicts) -> None:
-    guards, counts, notes = watched.guards, tests.trie.counts, out.notes[worker]
+    guards, notes = watched.guards, out.notes[worker]
     while True:
         block = claim(tasks)
         if block >= len(out.sizes):
@@ -67,11 +68,12 @@ def judge(worker: int, tasks: Longs, tests: Tests, drifts: Drifts, watched: Watc
             if rule >= out.asleep or is_awake(drifts, guards[unsigned(rule)]):
                 rules[unsigned(awake)] = rule
                 awake += 1
+        awake = _back_to_sleep(tests, drifts, watched, rules[:awake], out.asleep)
         for at in range(awake):
             soon = rules[min(at + _AHEAD, awake - 1)]
             prefetch(watched.rules[soon:])
-            prefetch(counts[guards[soon]["itemset"] :])
-            prefetch(counts[guards[soon]["antecedent"] :])
+            if not tests.all_rules:
+                prefetch(tests.subsets[guards[soon]["itemset"]])
             rule = rules[at]
             verdict, noted = _verdict(tests, watched, rule, notes)
             if tests.live:
@@ -79,6 +81,46 @@ def judge(worker: int, tasks: Longs, tests: Tests, drifts: Drifts, watched: Watc
             rules[size], ops[size] = rule, verdict
             size += verdict != _QUIET
         out.sizes[block] = size
+
+
+@inner_kernel
+def _back_to_sleep(tests: Tests, drifts: Drifts, watched: Watched, rules: Ints, asleep: int) -> int:
+    """Most rules that wake still fail the very test that their guard is for, and those sleep again at once.
+
+    Returns the number of the others, which are moved to the front of `rules`.
+    """
+    counts, size = tests.trie.counts, 0
+    for at, rule in enumerate(rules):
+        soon = watched.guards[rules[min(at + _AHEAD, len(rules) - 1)]]
+        prefetch(counts[soon["itemset"] :])
+        prefetch(counts[soon["antecedent"] :])
+        prefetch(counts[max(soon["first"], 0) :])
+        fails, slack = _still_fails(tests, watched.guards[rule], watched.failed[rule] * (rule < asleep))
+        if fails:
+            renew(drifts, watched.guards[rule], slack)
+        rules[size] = rule
+        size += not fails
+    return size
+
+
+@inner_kernel
+def _still_fails(tests: Tests, guard: np.void, failed: int) -> tuple[bool, float]:
+    """Whether the guard's own four counts show that its rule fails that test, and if so the slack."""
+    if failed != Op.IMPROVEMENT.value and failed != Op.SIGNIFICANCE.value:
+        return False, 0.0
+    counts, criteria = tests.trie.counts, tests.kinship.criteria
+    both, left = int(counts[guard["itemset"]]), int(counts[guard["antecedent"]])
+    four = both, left, int(counts[guard["first"]]), int(counts[guard["second"]])
+    if failed == Op.SIGNIFICANCE.value:
+        critical = tests.critical[tests.trie.length[guard["itemset"]]]
+        if verdict_at(four, 0.0, tests.layers, critical, tests.factorials):
+            return False, 0.0
+        return True, slack_of(False, four, tests.layers, critical, tests.factorials)
+    is_strong, slack = strength_test(four[2], four[3], criteria)  # The other rule may be a relative.
+    if not is_strong or left == 0:
+        return False, 0.0
+    improves, margin = improvement_test(four, criteria)
+    return not improves, min(slack, margin)
 
 
 @inner_kernel
