@@ -50,7 +50,7 @@ class GlobalBound(SafetyBound):
 
     def record(self, changes):
         cells = changes.cells[1:]  # The first stands for no cell.
-        self.moves += len(np.unique(cells["start"][cells["held"] == GAINED]))
+        self.moves[:] += len(np.unique(cells["start"][cells["held"] == GAINED]))
 
 
 def report(label, workload, size, order, target, **options):

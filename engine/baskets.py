@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rulefeed.engine.kernels.arrays import Ints, Longs
-from rulefeed.engine.kernels.jit import kernel, unsigned
+from rulefeed.engine.kernels.jit import kernel, prefetch, unsigned
 
 MAX_ENTRIES = 500_000_000
 """Items in all of a view's baskets together."""
+
+_AHEAD = 8  # The baskets of one item lie far apart in memory, so each is asked for this many turns before it is read.
 
 
 class Baskets(NamedTuple):
@@ -73,6 +75,8 @@ def _copy_distinct(starts: Longs, codes: Ints, holder: Ints, items: Ints, bounds
 @kernel
 def tally(baskets: Baskets, counts: Ints, step: int) -> None:
     """Add `step` to an item's count for each basket that holds it."""
-    for basket in range(len(baskets.starts)):
-        for item in baskets.items[baskets.starts[basket] : baskets.ends[basket]]:
-            counts[unsigned(item)] += step
+    items, starts, ends = baskets
+    for basket in range(len(starts)):
+        prefetch(items[unsigned(starts[unsigned(min(basket + _AHEAD, len(starts) - 1))]) :])
+        for at in range(starts[basket], ends[basket]):
+            counts[unsigned(items[unsigned(at)])] += step

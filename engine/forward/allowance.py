@@ -1,7 +1,8 @@
 """How far a course's cases may change before it is searched again, and so how near to holding a rule must be tracked.
 
-Each target is allowed some gains and some losses: none of its itemsets may rise or fall by more. A rule need not be
-tracked if it fails the test of support, confidence or significance even after all of them have gone its way.
+Each target is allowed some gains and some losses: none of its itemsets may rise or fall by more, except that the target
+alone may rise by `OWN_GAINS` times as much. A rule need not be tracked if it fails the test of support, confidence or
+significance even after all of them have gone its way.
 """
 
 import math
@@ -14,6 +15,9 @@ from rulefeed.engine.kernels.jit import inner_kernel, kernel
 from rulefeed.engine.rules.significance import is_significant
 
 UNLIMITED = 2**30
+
+OWN_GAINS = 2
+"""An item is seldom in more than half of a target's new cases, and the target's own count has little say in a test."""
 
 _MOST_SHARE = 0.8  # of the fewest hits that can be significant. A target is allowed no more gains than that.
 _MANY_CASES = 3000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
@@ -69,7 +73,9 @@ def _set_floors(screen: Screen, sizes: Ints, out: Allowance) -> bool:
     for band, gains in enumerate(out.gains):
         hits = max(screen.large - gains, 0)
         for size in range(1, len(out.floors)):
-            while hits <= sizes[band] and not may_pass(screen, out, band, size, (hits, hits, sizes[band], sizes[-1])):
+            while hits <= sizes[band]:
+                if may_pass(screen, out, band, size, (hits, hits, sizes[band], sizes[-1]), OWN_GAINS):
+                    break
                 hits += 1
             if hits == 0:
                 return False
@@ -78,10 +84,12 @@ def _set_floors(screen: Screen, sizes: Ints, out: Allowance) -> bool:
 
 
 @inner_kernel
-def may_pass(screen: Screen, allowance: Allowance, band: int, size: int, counts: tuple[int, int, int, int]) -> bool:
+def may_pass(
+    screen: Screen, allowance: Allowance, band: int, size: int, counts: tuple[int, int, int, int], growth: int
+) -> bool:
     """Whether a rule with `size` items on the left can come to beat a simpler one in the test of significance.
 
-    The counts are the rule's two and then the simpler rule's.
+    The counts are the rule's two and then the simpler rule's. That one's itemsets may rise by `growth` times the gains.
     """
     if not len(screen.critical):
         return True
@@ -89,7 +97,7 @@ def may_pass(screen: Screen, allowance: Allowance, band: int, size: int, counts:
     gains, losses, other_gains, other_losses = allowance.gains[band], allowance.losses[band], 0, 0
     for other in range(len(allowance.gains)):
         other_gains, other_losses = other_gains + allowance.gains[other], other_losses + allowance.losses[other]
-    other_gains, other_losses = other_gains - gains, other_losses - losses
+    other_gains, other_losses = (other_gains - gains) * growth, other_losses - losses
     hits, misses = both + gains, max(left - both - other_losses, 0)
     others, neither = max(marked - both - gains - losses, 0), among - marked - left + both + other_gains + other_losses
     return is_significant((hits, misses, others, neither), screen.critical[size], screen.factorials)

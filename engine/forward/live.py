@@ -2,23 +2,22 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import suppress
 
 import numpy as np
 
 from rulefeed.engine.baskets import Cases
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.forward.allowance import UNLIMITED, unscreened
+from rulefeed.engine.forward.allowance import OWN_GAINS, UNLIMITED, unscreened
 from rulefeed.engine.forward.itemsets import ForwardItemsets
-from rulefeed.engine.forward.search import Searched, only_items, search
-from rulefeed.engine.forward.store import CaseStore, differences_between
+from rulefeed.engine.forward.search import Plan, Searched, only_items, search
+from rulefeed.engine.forward.store import CaseStore, Filed, differences_between
 from rulefeed.engine.itemsets import miner
-from rulefeed.engine.itemsets.bound import SafetyBound
+from rulefeed.engine.itemsets.bound import Counters, SafetyBound, shares_for
 from rulefeed.engine.itemsets.changes import GAINED, LOST, changes_between
 from rulefeed.engine.itemsets.prefufp import Rescans
 from rulefeed.engine.kernels.arrays import Flags, Ints, distinct, grown
-from rulefeed.engine.kernels.jit import is_parallel, kernel, meanwhile
+from rulefeed.engine.kernels.jit import Task, is_parallel, kernel
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Thresholds, exact
 
@@ -35,11 +34,11 @@ class LiveForwardItemsets(ForwardItemsets):
         self._store = CaseStore(cases, len(roles.shown), spare=live)
         super().__init__(cases.students(), self._store.filed.size, roles, thresholds)
         self.live, self._rescans, self._allows = live, rescans, live
-        self._rises, self._falls = SafetyBound(thresholds.length, GAINED), SafetyBound(thresholds.length, LOST)
+        shares = shares_for(cases.pasts) if live else 0
+        self._rises, self._falls = (SafetyBound(thresholds.length, shares, each) for each in (GAINED, LOST))
         self._allowed = np.zeros((0, 2), np.int32)  # by owner: its gains and its losses
         self._room = miner.room(self.limit)
-        self._early: list[Searched] = []  # the result of a search that `_early_search` is making
-        self._early_search = ExitStack()
+        self._early: Task[Searched | None] | None = None  # a search of the courses that will soon be due
         if live:
             self.lower = self._lower()
 
@@ -55,9 +54,9 @@ class LiveForwardItemsets(ForwardItemsets):
     ) -> list[Ints]:
         """Take in new cases for these students. Returns the buffers' nodes that moved."""
         known, known_items, items = self.buffers.size, len(self.names), len(roles.shown)
-        self._early_search.close()
-        if self._early:
-            self._take(self._early.pop())
+        if self._early and (searched := self._early.result()):
+            self._take(searched)
+        self._early = None
         if roles is not self.roles:
             self._set_roles(roles)
             self._take_in_items(known_items)
@@ -77,12 +76,11 @@ class LiveForwardItemsets(ForwardItemsets):
 
         # 2. Search the courses that have used up an allowance. A spare core searches those that soon will.
         states = np.zeros(items // self.targets.slots, np.uint8)
-        _rate(changes.owners, self._rises.moves, self._falls.moves, self._allowed, self.targets.slots, states)
+        _rate(changes.owners, self._rises.counters, self._falls.counters, self._allowed, self.targets.slots, states)
         if len(due := self._courses(states & _DUE != 0)):
             self._search(due)
         if is_parallel(worth_it=True) and len(soon := self._courses(states == _SOON_DUE)):
-            work = partial(search, self._plan, self._store.filed, soon, self._room)
-            self._early_search.enter_context(meanwhile(_try_search, work, self._early))
+            self._early = Task(_try_search, self._plan, self._store.filed, soon, self._room)
         return [*moved, np.arange(known, self.buffers.size, dtype=np.int32)]
 
     def track_if_large(self, sides: Ints) -> bool:
@@ -111,7 +109,9 @@ class LiveForwardItemsets(ForwardItemsets):
 
     def room(self) -> int:
         """The gains that any target can take before a search is due."""
-        return int((self._allowed[:, 0] - self._rises.moves)[self.all_targets].min())
+        gains, own = self._allowed[self.all_targets, 0].astype(np.int64), self._rises.counters.sums["own"]
+        left = np.minimum(gains - self._rises.moves[self.all_targets], OWN_GAINS * gains - own[self.all_targets])
+        return int(left.min())
 
     def owners(self) -> int:
         return int(np.count_nonzero(self.support))
@@ -183,16 +183,19 @@ class LiveForwardItemsets(ForwardItemsets):
         self._rescans.rows += cases
 
 
-def _try_search(work: Callable[[], Searched], results: list[Searched]) -> None:
+def _try_search(plan: Plan, filed: Filed, courses: Ints, rows: Ints) -> Searched | None:
     with suppress(LimitError, MemoryError):  # The search will be made again when it is due.
-        results.append(work())
+        return search(plan, filed, courses, rows)
+    return None
 
 
 @kernel
-def _rate(owners: Ints, rises: Ints, falls: Ints, allowed: Ints, slots: int, states: np.ndarray) -> None:
+def _rate(owners: Ints, rises: Counters, falls: Counters, allowed: Ints, slots: int, states: np.ndarray) -> None:
     """Flag the course of each of these owners that has passed an allowance, or used seven eighths of one."""
     for owner in owners:
-        for used, most in ((rises[owner], allowed[owner, 0]), (falls[owner], allowed[owner, 1])):
+        gained = max(rises.moves[owner], -(-rises.sums[owner]["own"] // OWN_GAINS))
+        lost = max(falls.moves[owner], falls.sums[owner]["own"])
+        for used, most in ((np.int64(gained), allowed[owner, 0]), (np.int64(lost), allowed[owner, 1])):
             if used > most:
                 states[owner // slots] |= _DUE
             elif used > 0 and used >= most - most // 8:

@@ -10,18 +10,27 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rulefeed.engine import baskets
 from rulefeed.engine.baskets import Baskets
-from rulefeed.engine.forward.allowance import Allowance, Screen, allow, may_pass
+from rulefeed.engine.forward.allowance import OWN_GAINS, Allowance, Screen, allow, may_pass
 from rulefeed.engine.forward.store import Filed
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Bases, Found, base_of, projected, too_many
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, distinct, offsets
-from rulefeed.engine.kernels.jit import allocating_kernel, claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
+from rulefeed.engine.kernels.jit import (
+    allocating_kernel,
+    claim,
+    in_parallel,
+    inner_kernel,
+    kernel,
+    popcount,
+    unsigned,
+)
 from rulefeed.engine.roles import Targets
 
 _ALL = 0  # the group of all cases
 _FULL = -1
-_AHEAD = 8
 _MOST_CUTS = 3
+_FEW_SIBLINGS = 256  # For more, bitmaps cost more than projecting does.
 _GROUP = np.dtype([("parent", np.int32), ("item", np.int32), ("size", np.int32)])  # `size` counts its items
 
 _ANY_ITEMS = Baskets(*np.zeros((3, 0), np.int32))
@@ -63,6 +72,7 @@ class _Level(NamedTuple):
 
     groups: Ints
     bases: Bases  # by sibling: its cases, band by band, each with only the items of earlier siblings
+    pairs: Ints  # by sibling, band and earlier sibling: the cases that hold both. If not empty, it replaces `bases`.
 
 
 class _Scratch(NamedTuple):
@@ -104,7 +114,8 @@ def only_items(groups: Ints, items: Ints) -> Baskets:
 def _search(worker: int, tasks: Longs, job: _Job, found: Found, allowed: Longs) -> None:
     bands, items, rows = job.plan.targets.bands, job.plan.items, found.rows[worker]
     scratch = _scratch(bands, items)
-    groups = _Groups(np.zeros(2 * items, _GROUP), np.zeros((2 * items, bands + 1), np.int32))
+    groups = _Groups(np.empty(2 * items, _GROUP), np.empty((2 * items, bands + 1), np.int32))
+    groups.records[_ALL]["size"] = 0
     floors, written, visits_left = np.zeros((job.plan.longest + 1, bands), np.int64), 0, len(rows)
     may_cut = job.plan.screen.allows and len(job.plan.screen.critical) > 0
     while True:
@@ -176,7 +187,8 @@ def _explore(
     """Find a course's groups, or stop after more than `most`. Returns them and their number."""
     first = np.zeros(2, np.int64)
     first[1] = len(cases.starts)
-    levels, size = [_Level(np.zeros(1, np.int32), Bases(cases, first))], 1
+    no_pairs = np.zeros((0, 0, 0), np.int32)
+    levels, size = [_Level(np.zeros(1, np.int32), Bases(cases, first), no_pairs)], 1
     done = np.zeros(plan.longest + 1, np.int64)  # by level: the siblings that have been extended
     while len(levels) > 0 and plan.longest > 0 and size <= most + 1:
         level, depth = levels[-1], len(levels) - 1
@@ -187,10 +199,14 @@ def _explore(
             groups = _doubled(groups)
         done[depth], size, extended = _extend(plan, allowance, level, done[depth], scratch, groups, size)
         if extended > 1:
-            base = base_of(level.bases, done[depth] - 1)
-            levels.append(
-                _Level(scratch.extended[:extended].copy(), projected(base, scratch.rank, scratch.sizes[:extended])[1])
-            )
+            parent, base = level.groups[done[depth] - 1], base_of(level.bases, done[depth] - 1)
+            siblings, bases, pairs = scratch.extended[:extended].copy(), level.bases, no_pairs
+            if depth + 2 == plan.longest and extended <= _FEW_SIBLINGS:
+                pairs = np.zeros((extended, len(scratch.tally), extended), np.int32)
+                _count_pairs(base, groups.counts[parent], scratch.rank, np.empty(extended + 1, np.uint64), pairs)
+            else:
+                bases = projected(base, scratch.rank, scratch.sizes[:extended])[1]
+            levels.append(_Level(siblings, bases, pairs))
             done[depth + 1] = 1  # The first sibling has no earlier item.
     return groups, size
 
@@ -220,10 +236,12 @@ def _extend(
         if size + items > len(groups.records):
             return sibling, size, 0
         depth = groups.records[parent]["size"] + 1
-        _tally(level.bases.paths, level.bases.first[sibling], groups.counts[parent], scratch.tally)
-        frequent = _list_frequent(plan.screen, allowance, depth, groups.counts[parent], items, scratch)
-        size, extended = _add_children(plan, allowance, level, parent, frequent, scratch, groups, size)
-        for band in range(len(scratch.tally)):
+        tally = level.pairs[sibling] if len(level.pairs) else scratch.tally
+        if not len(level.pairs):
+            _tally(level.bases.paths, level.bases.first[sibling], groups.counts[parent], tally)
+        frequent = _list_frequent(plan.screen, allowance, depth, groups.counts[parent], items, tally, scratch)
+        size, extended = _add_children(plan, allowance, level, parent, frequent, tally, scratch, groups, size)
+        for band in range(0 if len(level.pairs) else len(tally)):
             row = scratch.tally[band]
             for item in range(items if groups.counts[parent, band] else 0):
                 row[unsigned(item)] = 0
@@ -239,24 +257,44 @@ def _extend(
 @inner_kernel
 def _tally(paths: Baskets, first: int, sizes: Ints, tally: Ints) -> None:
     """Count the items of the paths from `first` on, which come band by band, `sizes` of each."""
-    last = first + sizes[len(tally)] - 1
     for band in range(len(tally)):
-        row = tally[band]
-        for path in range(first, first + sizes[band]):
-            prefetch(paths.items[paths.starts[unsigned(min(path + _AHEAD, last))] :])
-            for at in range(paths.starts[unsigned(path)], paths.ends[unsigned(path)]):
-                row[unsigned(paths.items[unsigned(at)])] += 1
-        first += sizes[band]
+        end = first + sizes[band]
+        baskets.tally(Baskets(paths.items, paths.starts[first:end], paths.ends[first:end]), tally[band], 1)
+        first = end
+
+
+@kernel
+def _count_pairs(cases: Baskets, sizes: Ints, rank: Ints, holders: Words, pairs: Ints) -> None:
+    """The cases come band by band, `sizes` of each, and are taken 64 at a time.
+
+    `holders` has a bit for each of those by sibling, and then a spare word for the items whose rank is -1.
+    """
+    end = 0
+    for band in range(pairs.shape[1]):
+        start, end = end, end + sizes[band]
+        for first in range(start, end, 64):
+            for sibling in range(len(holders)):
+                holders[sibling] = 0
+            for case in range(first, min(first + 64, end)):
+                bit = np.uint64(1) << np.uint64(case - first)
+                for at in range(cases.starts[unsigned(case)], cases.ends[unsigned(case)]):
+                    holders[rank[unsigned(cases.items[unsigned(at)])]] |= bit
+            for sibling in range(len(pairs)):
+                row, own = pairs[sibling, band], holders[sibling]
+                for other in range(sibling if own else 0):
+                    row[unsigned(other)] += popcount(own & holders[unsigned(other)])
 
 
 @inner_kernel
-def _list_frequent(screen: Screen, allowance: Allowance, depth: int, sizes: Ints, items: int, scratch: _Scratch) -> int:
+def _list_frequent(
+    screen: Screen, allowance: Allowance, depth: int, sizes: Ints, items: int, tally: Ints, scratch: _Scratch
+) -> int:
     """List the items that reach a floor in some band, and at the first level the large ones. Returns their number."""
     is_frequent, size = scratch.is_frequent, 0
     for item in range(items):
         is_frequent[unsigned(item)] = False
-    for band in range(len(scratch.tally)):
-        floor, row = allowance.floors[depth, band], scratch.tally[band]
+    for band in range(len(tally)):
+        floor, row = allowance.floors[depth, band], tally[band]
         least = np.int32(min(floor, screen.large) if depth == 1 else floor)
         for item in range(items if sizes[band] >= least else 0):
             is_frequent[unsigned(item)] |= row[unsigned(item)] >= least
@@ -275,6 +313,7 @@ def _add_children(
     level: _Level,
     parent: int,
     frequent: int,
+    tally: Ints,
     scratch: _Scratch,
     groups: _Groups,
     size: int,
@@ -284,7 +323,7 @@ def _add_children(
     Returns the new number of groups, and the number of those to be extended. Their items are left in `frequent`.
     """
     (records, counts), bands, extended = groups, len(scratch.tally), 0
-    depth, tally = records[parent]["size"] + 1, scratch.tally
+    depth = records[parent]["size"] + 1
     _choose_examples(plan.screen.large, frequent if parent == _ALL else 0, scratch)
     for item in scratch.frequent[:frequent]:
         cases = 0
@@ -324,7 +363,7 @@ def _may_be_confident(screen: Screen, allowance: Allowance, band: int, item: int
 def _may_beat(screen: Screen, allowance: Allowance, groups: _Groups, band: int, group: int, simpler: int) -> bool:
     counts, total = groups.counts, len(allowance.gains)
     four = counts[group, band], counts[group, total], counts[simpler, band], counts[simpler, total]
-    return may_pass(screen, allowance, band, groups.records[group]["size"], four)
+    return may_pass(screen, allowance, band, groups.records[group]["size"], four, OWN_GAINS if simpler == _ALL else 1)
 
 
 @inner_kernel

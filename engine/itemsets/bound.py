@@ -4,76 +4,128 @@ An itemset rises only when a basket gains one of its items and then holds all of
 two limits on the rise, and the lesser one holds (docs/algorithm.md has the proof):
 
 - the changes that left a basket holding the owner, and gave it the owner or an earlier item;
-- the changes that gave a basket the owner, plus those that gave a holder of the owner each other item of the
-  itemset. It has at most length − 1 others, so the largest length − 1 of these counters are enough.
+- the changes that gave the owner to a holder of some one other item of the itemset, plus those that gave a holder of
+  the owner each other item. It has at most length − 1 others, so the largest of the first counters and the largest
+  length − 1 of the second are enough.
 
-Items share counters by their number modulo `_SHARES`. That can only raise a counter, so the bound stays safe. With
+Items share counters by the low bits of their numbers. That can only raise a counter, so the bound stays safe. With
 losses in the place of gains, the same argument bounds how far an itemset can have fallen.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.changes import GAINED, KEPT, NO_CELL, Changes
+from rulefeed.engine.itemsets.miner import LONGEST
 from rulefeed.engine.kernels.arrays import Ints, grown
-from rulefeed.engine.kernels.jit import inner_kernel, kernel
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
 
-_SHARES = 64
-_LIMITS = np.dtype([("by_change", np.int32), ("by_item", np.int32)])
+_FULL = 2**16 - 1  # A counter stays at this, and its limit is then of no use.
+_SUMS = np.dtype(
+    [
+        ("changes", np.int32),  # the first limit
+        ("own", np.int32),  # the changes that gave a basket the owner
+        ("beside", np.int32),  # the largest counter of `Counters.beside`
+        ("others", np.int32),  # the sum of `Counters.largest`
+    ]
+)
+
+
+class Counters(NamedTuple):
+    """By owner, since its last rescan."""
+
+    moves: Ints  # the bound on each itemset of two items or more
+    sums: NDArray[np.void]  # of `_SUMS`
+    beside: NDArray[np.uint16]  # by share: how often the owner came to a holder of such an item
+    others: NDArray[np.uint16]  # by share: how often such an item came to a holder of the owner
+    largest: Ints  # the values of the largest of `others`, in falling order
+
+
+def shares_for(baskets: Baskets) -> int:
+    """Enough counters that few of one basket's items share one, within a limit on their memory."""
+    mean = int((baskets.ends - baskets.starts).sum()) // max(len(baskets.starts), 1)
+    return min(max(8 << mean.bit_length(), 256), 2048)
 
 
 class SafetyBound:
-    """It bounds rises if its `direction` is `GAINED`, and falls if that is `LOST`. A `length` of 0 is any."""
+    """It bounds rises if its `direction` is `GAINED`, and falls if that is `LOST`.
 
-    def __init__(self, length: int, direction: int = GAINED) -> None:
-        self._others, self._direction = length - 1 if length else _SHARES, direction
-        self._limits = np.zeros(0, _LIMITS)  # by owner
-        self._counters = np.zeros((0, _SHARES), np.int32)  # by owner and share
-        self.moves: Ints = np.zeros(0, np.int32)
-        """By owner: the bound."""
+    A `length` of 0 is any. `shares` is a power of 2, or 0 if no batch will be recorded.
+    """
+
+    def __init__(self, length: int, shares: int, direction: int = GAINED) -> None:
+        by_share, largest = np.zeros((0, shares), np.uint16), np.zeros((0, max((length or LONGEST) - 1, 1)), np.int32)
+        self.counters = Counters(np.zeros(0, np.int32), np.zeros(0, _SUMS), by_share, by_share, largest)
+        self._direction = direction
+
+    @property
+    def moves(self) -> Ints:
+        return self.counters.moves
 
     def make_room(self, owners: int) -> None:
-        self._limits, self._counters = grown(self._limits, owners), grown(self._counters, owners)
-        self.moves = grown(self.moves, owners)
+        if owners > len(self.moves):
+            self.counters = Counters._make(grown(table, owners) for table in self.counters)
 
     def reset(self, owners: Ints) -> None:
         """These owners have just been rescanned."""
-        owners = owners[self._limits["by_change"][owners] > 0]  # Writing zeros over zeros would take memory.
-        for table in self._tables():
-            table[owners] = 0
+        _reset(self.counters, owners)
 
     def record(self, changes: Changes) -> None:
-        _record(changes, self._direction, self._others, *self._tables())
-
-    def _tables(self) -> tuple[NDArray[np.void], Ints, Ints]:
-        return self._limits, self._counters, self.moves
+        _record(self.counters, changes, self._direction)
 
 
 @kernel
-def _record(
-    changes: Changes, direction: int, others: int, limits: NDArray[np.void], counters: Ints, moves: Ints
-) -> None:
-    cells = changes.cells
+def _reset(counters: Counters, owners: Ints) -> None:
+    for owner in owners:
+        sums = counters.sums[owner]
+        if sums["changes"]:  # Writing zeros over zeros would take memory.
+            counters.moves[owner] = sums["changes"] = sums["own"] = sums["beside"] = sums["others"] = 0
+            for share in range(counters.others.shape[1]):
+                counters.beside[owner, share] = counters.others[owner, share] = 0
+            for place in range(counters.largest.shape[1]):
+                counters.largest[owner, place] = 0
+
+
+@kernel
+def _record(counters: Counters, changes: Changes, direction: int) -> None:
+    cells, mask = changes.cells, counters.others.shape[1] - 1
     for owner in changes.owners:
-        own, at = limits[owner], changes.heads[owner]
+        sums, at = counters.sums[owner], changes.heads[owner]
         while at != NO_CELL:
             counts = cells[at]["held"] == direction
-            own["by_item"] += counts
-            if cells[at]["held"] == KEPT:
+            sums["own"] += counts
+            if counts:
                 for earlier in range(cells[at]["start"], at):
-                    if cells[earlier]["held"] == direction:
-                        counts = True
-                        own["by_item"] += _raise(counters[owner], cells[earlier]["item"] % _SHARES, others)
-            own["by_change"] += counts
+                    if cells[unsigned(earlier)]["held"] & direction:
+                        value = _raise(counters.beside[owner], cells[unsigned(earlier)]["item"] & mask)
+                        sums["beside"] = max(sums["beside"], value)
+            elif cells[at]["held"] == KEPT:
+                for earlier in range(cells[at]["start"], at):
+                    if cells[unsigned(earlier)]["held"] == direction:
+                        value, counts = _raise(counters.others[owner], cells[unsigned(earlier)]["item"] & mask), True
+                        sums["others"] += _enter(counters.largest[owner], value)
+            sums["changes"] += counts
             at = cells[at]["next"]
-        moves[owner] = min(own["by_change"], own["by_item"])
+        by_item = sums["own"] if sums["beside"] == _FULL else min(sums["own"], sums["beside"])
+        is_full = counters.largest[owner, 0] == _FULL
+        counters.moves[owner] = sums["changes"] if is_full else min(sums["changes"], by_item + sums["others"])
 
 
 @inner_kernel
-def _raise(counters: Ints, share: int, largest: int) -> bool:
-    """Add 1 to a counter. Returns whether that raised the sum of the `largest` counters."""
-    counters[share] += 1
-    value, as_large = counters[share], 0
-    for other in range(_SHARES):
-        as_large += counters[other] >= value
-    return as_large <= largest
+def _raise(counters: NDArray[np.uint16], share: int) -> int:
+    counters[unsigned(share)] = value = min(counters[unsigned(share)] + 1, _FULL)
+    return int(np.int64(value))
+
+
+@inner_kernel
+def _enter(largest: Ints, value: int) -> bool:
+    """A counter has risen by 1 to this value. Returns whether that has raised one of the largest."""
+    place = 0
+    while place < len(largest) and largest[place] >= value:
+        place += 1
+    if place < len(largest):
+        largest[place] = value
+    return place < len(largest)

@@ -181,17 +181,20 @@ def _walk_subtree(trie: Trie, root: int, walk: _Walk, worker: int, moves: int) -
         trie.counts[parent] += popcount(after) - popcount(before)
         moved[min(moves, len(moved) - 1)] = parent
         moves += before != after
-        followed = (before ^ after) | masks[nodes[parent]["item"]]["changed_earlier"]
-        baskets &= followed | followed << _SHIFT
-        child = nodes[parent]["child"] if baskets else EMPTY
+        child = nodes[parent]["child"]
         while child != EMPTY:
-            shared = baskets & masks[unsigned(nodes[unsigned(child)]["item"])]["holds"]
+            node = nodes[unsigned(child)]
+            mask = masks[unsigned(node["item"])]
+            shared = baskets & mask["holds"]
+            followed = (shared ^ shared >> _SHIFT) & _BEFORE
+            followed |= mask["changed_earlier"] * np.uint64(node["child"] != EMPTY)
+            shared &= followed | followed << _SHIFT
             if shared:
                 queue[tail], holders[tail] = child, shared
                 tail += 1
-                prefetch(nodes[nodes[child]["child"] :])
+                prefetch(nodes[node["child"] :])
                 prefetch(trie.counts[child:])
-            child = nodes[unsigned(child)]["sibling"]
+            child = node["sibling"]
     return moves
 
 

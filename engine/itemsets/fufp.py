@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.miner import Bases
 from rulefeed.engine.kernels.arrays import Ints, Longs, grown, offsets
-from rulefeed.engine.kernels.jit import WORKERS, claim, in_parallel, inner_kernel, kernel
+from rulefeed.engine.kernels.jit import WORKERS, Task, claim, in_parallel, inner_kernel, kernel
 
 ROOT = 0
 """The node of the empty path. It also ends every list of nodes."""
@@ -55,7 +55,16 @@ class FUFPTree:
     def __init__(self) -> None:
         tables = (np.zeros(1, fields) for fields in (_UP, _NODE, _NEIGHBOURS, _NEIGHBOURS, _HEADER))
         first_links, leaf = np.zeros((1, _CHAINS), np.int32), np.zeros(0, np.int32)
-        self.nodes = Nodes._make([*tables, first_links, leaf, np.array([(1, ROOT, 0)], _USAGE)])
+        self._nodes = Nodes._make([*tables, first_links, leaf, np.array([(1, ROOT, 0)], _USAGE)])
+        self._replacing: Task[None] | None = None
+
+    @property
+    def nodes(self) -> Nodes:
+        """Once the last `replace` is done."""
+        replacing, self._replacing = self._replacing, None
+        if replacing:
+            replacing.result()
+        return self._nodes
 
     def __len__(self) -> int:
         """The number of nodes, without the root."""
@@ -67,12 +76,15 @@ class FUFPTree:
         behind, waiting = np.empty(len(paths.starts), np.int32), np.zeros(len(paths.items) + 1, np.int32)
         _build(self.nodes, paths, waiting, behind, np.zeros(items, np.int32))
         room = int(self.nodes.usage[0]["end"]) * 9 // 8  # Paths share many nodes, so far fewer were needed.
-        self.nodes = Nodes._make([*(table[:room].copy() for table in self.nodes[:4]), *self.nodes[4:]])
+        self._nodes = Nodes._make([*(table[:room].copy() for table in self.nodes[:4]), *self.nodes[4:]])
 
     def replace(self, baskets: Ints, paths: Baskets, items: int) -> None:
-        """Insert, modify or delete baskets: each gets a new sorted path, which may be empty."""
+        """Insert, modify or delete baskets: each gets a new sorted path, which may be empty.
+
+        Most batches do not read the tree, so a spare core does this while they go on.
+        """
         self._make_room(int(baskets.max(initial=0)) + 1, len(paths.items), items)
-        _replace(self.nodes, baskets, paths)
+        self._replacing = Task(_replace, self.nodes, baskets, paths)
 
     def bases(self, owners: Ints, counts: Ints) -> Bases:
         """The conditional pattern bases of header items, given their counts. A path of count n is n baskets."""
@@ -89,7 +101,7 @@ class FUFPTree:
         room = int(nodes.usage[0]["end"]) + new_nodes
         if room > len(nodes.up) or items > len(nodes.header) or baskets > len(nodes.leaf):
             sizes = room, room, room, room, items, items, baskets, 1
-            self.nodes = Nodes._make(map(grown, nodes, sizes))
+            self._nodes = Nodes._make(map(grown, nodes, sizes))
 
 
 @kernel

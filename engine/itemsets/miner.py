@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.baskets import Baskets, tally
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.kernels.arrays import Ints, Longs, Words, offsets
 from rulefeed.engine.kernels.jit import (
@@ -251,9 +251,7 @@ def _add_children(base: Baskets, search: Search, rank: Ints, parent: int, names:
     Unless `names` is 0, the base's items are places among the rows from there on.
     """
     rows = search.rows
-    for path in range(len(base.starts)):
-        for item in base.items[base.starts[path] : base.ends[path]]:
-            rank[unsigned(item)] += 1
+    tally(base, rank, 1)
     size = first
     for item in range(len(rank)):
         count, rank[item] = rank[item], -1

@@ -9,12 +9,11 @@ import numpy as np
 from rulefeed.engine.baskets import Baskets, tally
 from rulefeed.engine.errors import LimitError
 from rulefeed.engine.itemsets import miner
-from rulefeed.engine.itemsets.bound import SafetyBound
+from rulefeed.engine.itemsets.bound import SafetyBound, shares_for
 from rulefeed.engine.itemsets.changes import ALL_OWNERS, changes_between
 from rulefeed.engine.itemsets.fufp import FUFPTree
 from rulefeed.engine.itemsets.large import LargeItemsets
 from rulefeed.engine.kernels.arrays import Ints, grown, where
-from rulefeed.engine.kernels.jit import meanwhile
 from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Thresholds, exact
 
@@ -39,7 +38,8 @@ class PreFUFP(LargeItemsets):
         self.rescans, self.live = rescans, live
         self._halvings = 0  # of the room under the large count, since pre-large itemsets passed the limit
         super().__init__(baskets.students(roles.layers), baskets.support(len(roles.shown)), roles, thresholds)
-        header, self.tree, self.bound = self.header, FUFPTree(), SafetyBound(thresholds.length)
+        header, self.tree = self.header, FUFPTree()
+        self.bound = SafetyBound(thresholds.length, shares_for(baskets) if live else 0)
         self._floors = np.zeros(0, np.int32)  # by owner: its last rescan tracked every itemset with this count
         limit = thresholds.settings.max_itemsets
         self._room = miner.room(limit)  # It is kept for rescans, as fresh pages would cost more than most of them.
@@ -66,10 +66,9 @@ class PreFUFP(LargeItemsets):
         # 2. Update the tree, the tracked counts and the bound from the batch alone.
         changes = changes_between(before, after, header.rank, len(header), ALL_OWNERS)
         student, layer = np.divmod(changes.baskets, np.int32(layers))
-        replacement = students[student] * np.int32(layers) + layer, changes.paths, len(header)
-        with meanwhile(self.tree.replace, *replacement, worth_it=len(changes.cells) > 5000):
-            moved = self.buffers.recount(changes)
-            self.bound.record(changes)
+        self.tree.replace(students[student] * np.int32(layers) + layer, changes.paths, len(header))
+        moved = self.buffers.recount(changes)
+        self.bound.record(changes)
 
         # 3. Rescan where an untracked itemset may now be large. A smaller total lowers the bar for every item.
         self._rescan_tree(np.append(where(self.ceilings() >= self.large), self._admit(everyone)))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 from zlib import crc32
 
 import numpy as np
@@ -129,17 +129,28 @@ def in_parallel(function: Callable[..., Any], *arguments: Any, worth_it: bool) -
                 helper.result()
 
 
+class Task(Generic[Item]):
+    """A call that another core makes, if one comes free before its result is wanted."""
+
+    def __init__(self, function: Callable[..., Item], *arguments: Any, worth_it: bool = True) -> None:
+        self._call = partial(function, *arguments)
+        self._helper = _pool().submit(self._call) if is_parallel(worth_it) else None
+
+    def result(self) -> Item:
+        """Ask for it once."""
+        if self._helper is None or (not _is_always_parallel.get() and self._helper.cancel()):
+            return self._call()
+        return self._helper.result()
+
+
 @contextmanager
 def meanwhile(function: Callable[..., Any], *arguments: Any, worth_it: bool = True) -> Iterator[None]:
     """Run a function on another core during a block of code, or after it if no core came free."""
-    helper = _pool().submit(function, *arguments) if is_parallel(worth_it) else None
+    task = Task(function, *arguments, worth_it=worth_it)
     try:
         yield
     finally:
-        if helper is None or (not _is_always_parallel.get() and helper.cancel()):
-            function(*arguments)
-        else:
-            helper.result()
+        task.result()
 
 
 def ahead(items: Iterator[Item], worth_it: bool) -> Iterator[Item]:

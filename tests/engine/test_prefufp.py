@@ -35,6 +35,13 @@ def test_a_term_in_small_batches_and_then_half_of_it_erased(rows, settings):
     assert not any(oracle.has_moved(oracle.counts(rule), sent[rule.id], 0.02) for rule in rules)
 
 
+def test_pairs_of_earlier_results_count_the_same_by_bitmaps_and_by_projecting(rows):
+    """Only the last item on the left is counted by bitmaps."""
+    three, four = (rulefeed.mine(rows, view="outcomes", all_rules=True, min_count=30, max_length=n) for n in (3, 4))
+    assert len(three) > len(three.filter(max_length=2)) + 1000
+    assert three.to_polars().equals(four.filter(max_length=3).to_polars())
+
+
 def test_rescans_read_a_small_part_of_the_tree(rows):
     with rulefeed.Engine(views=["grades"], min_support=0, min_count=25, all_rules=True) as engine:
         engine.apply(rows.head(-3000))

@@ -177,6 +177,13 @@ def a_new_antecedent_gains():
         school.apply(take([student], "N"), take([student], "T", "F", term=1))
 
 
+def takers_with_no_past_arrive():
+    school = Class("outcomes", alpha=0.05)
+    school.apply(take(range(12), "N"), take(range(12), "M", "A"), take(range(30), "T", "F", term=1))
+    school.apply(take(range(30, 42), "T", "A", term=1), take(range(30, 42), "M", "A")).afresh()
+    school.apply(take(range(100, 400), "T", "A", term=1))
+
+
 def the_exceptions_leave():
     school = takers(Class("outcomes", alpha=0.05))
     school.apply(take([f"A{later}{number}" for later in "AF" for number in range(40)], "N")).afresh()
@@ -204,6 +211,10 @@ def _allowing_more(owners, rises, falls, allowed, *others, rate=live._rate):
     rate(owners, rises, falls, np.minimum(allowed, 2**20) * 8, *others)
 
 
+def _without_own_gains(owners, rises, *others, rate=live._rate):
+    rate(owners, rises._replace(sums=np.zeros_like(rises.sums)), *others)
+
+
 def _only_gains(bound, changes, record=SafetyBound.record):
     if bound._direction != LOST:
         record(bound, changes)
@@ -218,6 +229,7 @@ MUTATIONS = {
     another_region_is_the_strongest: (ItemFilter, "refresh", _quietly(ItemFilter.refresh)),
     an_antecedent_falls: (lattice, "find_due", _never_fallen),
     a_new_antecedent_gains: (live, "_rate", _allowing_more),
+    takers_with_no_past_arrive: (live, "_rate", _without_own_gains),
     the_exceptions_leave: (SafetyBound, "record", _only_gains),
     a_course_loses_its_takers: (LiveForwardItemsets, "is_stale", lambda _: False),
 }
