@@ -33,10 +33,12 @@ class Survey:
 
     def __init__(self, transcripts: Transcripts, settings: Settings) -> None:
         self.ranks = np.array(terms.known_ranks(transcripts.terms.names, settings.term_order), np.int32)
-        attempts = _surveyed(transcripts.registers, len(transcripts.courses), len(self.ranks))
-        profiles = _surveyed(transcripts.profiles.registers, len(transcripts.profiles.attributes), len(self.ranks))
+        students, attributes = len(transcripts.students), len(transcripts.profiles.attributes)
+        attempts = _surveyed(transcripts.registers, students, len(transcripts.courses), len(self.ranks))
+        profiles = _surveyed(transcripts.profiles.registers, students, attributes, len(self.ranks))
         self.course_holders = attempts.course_holders
         """By stored course."""
+        self.student_fingerprints = attempts.student_fingerprints + np.uint64(3) * profiles.student_fingerprints
 
         order = np.argsort(self.ranks, kind="stable")
         fingerprints = (attempts.fingerprints + np.uint64(3) * profiles.fingerprints)[order].cumsum()
@@ -60,21 +62,19 @@ class Survey:
 class Past:
     """A copy of the records that can be taken back in time. A row with no place in time is always there.
 
-    The copy can be narrowed to the students who have one of some `courses`, flagged by stored number, and then also to
-    their rows in those.
+    The copy can be narrowed to some `students`, and also to their rows in some `courses`, flagged by stored number.
     """
 
     def __init__(
-        self, records: Transcripts, ranks: Ints, courses: Flags | None = None, *, whole_transcripts: bool = True
+        self, records: Transcripts, ranks: Ints, students: Ints | None = None, courses: Flags | None = None
     ) -> None:
-        students, roster = records.everyone(), records.students
-        if courses is not None:
-            is_taker = students == 0  # The number 0 stands for nobody, in the copy too.
-            _flag_takers(records.registers, courses, is_taker)
-            students = where(is_taker)
-            roster = Roster(list(map(roster.names.__getitem__, students[1:].tolist())))
+        if students is None:
+            students, roster = records.everyone(), records.students
+        else:
+            students = np.union1d(students, np.zeros(1, np.int32))  # The number 0 stands for nobody, in the copy too.
+            roster = Roster(list(map(str, range(1, len(students)))))
         registers = records.of(students)
-        if courses is not None and not whole_transcripts:
+        if courses is not None:
             kept = np.flatnonzero(courses[registers.rows["course"]])
             sizes = np.diff(np.searchsorted(kept, registers.start)).astype(np.int32)
             registers = Registers(registers.rows.take(kept), registers.times.take(kept), offsets(sizes), sizes)
@@ -91,6 +91,12 @@ class Past:
         self._rank = min(self._rank, term.rank)
 
 
+def takers(records: Transcripts, courses: Flags) -> Ints:
+    """The students who have one of these courses, which are flagged by stored number."""
+    _flag_takers(records.registers, courses, is_taker := np.zeros(len(records.students), bool))
+    return where(is_taker)
+
+
 def records_until(transcripts: Transcripts, term: str, settings: Settings) -> Transcripts:
     """A copy of the records that ends with this term."""
     survey = Survey(transcripts, settings)
@@ -103,15 +109,17 @@ class _Sums(NamedTuple):
     course_holders: Longs  # by course: the students with a row there that is enrolled or graded
     term_holders: Longs
     fingerprints: Words  # by term: the sum of a hash of each such row
+    student_fingerprints: Words  # the same by student
     last_in_course: Longs  # by course: the latest student to be counted there
     last_in_term: Longs
 
 
-def _surveyed(registers: Registers, courses: int, terms: int) -> _Sums:
+def _surveyed(registers: Registers, students: int, courses: int, terms: int) -> _Sums:
     (course_holders, last_in_course), (term_holders, last_in_term) = (
         np.zeros((2, n), np.int64) for n in (courses, terms)
     )
-    sums = _Sums(course_holders, term_holders, np.zeros(terms, np.uint64), last_in_course, last_in_term)
+    by_term, by_student = np.zeros(terms, np.uint64), np.zeros(students, np.uint64)
+    sums = _Sums(course_holders, term_holders, by_term, by_student, last_in_course, last_in_term)
     _add_rows(registers, sums)
     return sums
 
@@ -128,13 +136,15 @@ def _add_rows(registers: Registers, sums: _Sums) -> None:
                 sums.last_in_course[course] = sums.last_in_term[term] = student
                 word = np.uint64(student << 32 | course) * odd
                 word = (word ^ (word >> np.uint64(32)) ^ np.uint64(np.int64(term) << 32 | grade)) * odd
-                sums.fingerprints[term] += word ^ (word >> np.uint64(29))
+                word ^= word >> np.uint64(29)
+                sums.fingerprints[term] += word
+                sums.student_fingerprints[student] += word
 
 
 @kernel
 def _flag_takers(registers: Registers, courses: Flags, is_taker: Flags) -> None:
     for student in range(len(is_taker)):
-        found = is_taker[student]
+        found = False
         for row in range(registers.start[student], registers.start[student] + registers.size[student]):
             found |= courses[registers.rows[row]["course"]]
         is_taker[student] = found

@@ -8,7 +8,12 @@ import pytest
 
 import rulefeed
 from rulefeed.demo.campus import campus
+from rulefeed.engine.analyses.history.earlier_rules import view_of
+from rulefeed.engine.analyses.history.rule_history import Histories
+from rulefeed.engine.analyses.past import records_until
 from rulefeed.engine.rules.measures import COUNTS
+from rulefeed.engine.scratch import census, source_of
+from rulefeed.state.reader import Reader
 from rulefeed.timeline.history import Timeline
 
 RISK = "'MATH101=DFW => MATH102=DFW'"
@@ -102,6 +107,31 @@ def test_a_timeline_follows_batches_and_corrections_to_earlier_terms(transcripts
             after = timeline.history(rule).to_polars()
     assert (after["total"] - before["total"]).to_list() == [0, 40, 40, 40, 40]
     assert after.equals(rulefeed.history(state, rule).to_polars())
+
+
+@pytest.mark.parametrize("view", ["next", "outcomes", "grades", "fuzzy"])
+def test_censuses_that_have_followed_batches_are_those_from_scratch(transcripts, tmp_path, view):
+    ids = transcripts["student"].unique().sort()
+    regraded = transcripts.sample(200, seed=1).with_columns(pl.col("grade").shuffle(0), mode=pl.lit("weekend"))
+    rare = {"student": ids[0], "course": "RARE1", "term": TERMS[0], "grade": "A"}
+    batches = [
+        regraded,
+        [rare],
+        [{"type": "erase", "student": student} for student in ids[100:160]],
+        transcripts.head(900).with_columns(student="N" + pl.col("student"), course=pl.col("course") + "X"),
+        [{"type": "erase", "student": ids[0]}],
+        [rare | {"student": student, "term": "Spring 2015"} for student in ids[:20]],
+    ]
+    with rulefeed.Engine(state := tmp_path / "state.db", [view], attributes="mode", **EVERY_RULE) as engine:
+        engine.apply(transcripts)
+        with Reader(state) as reader:
+            histories = Histories(engine.settings)
+            for batch in batches:
+                engine.apply(batch)
+                histories.follow(records := reader.followed_transcripts())
+                for term, followed in histories._censuses_of(view).items():
+                    then = view_of(view, engine.settings, records_until(records, term.name, engine.settings))
+                    assert followed == census(source_of(then), then.thresholds(engine.settings))
 
 
 def takers(term, first_gen, size, weak, failing, failing_otherwise):

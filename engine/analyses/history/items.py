@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.analyses.past import Past, Survey
+from rulefeed.engine.analyses.history.earlier_rules import view_of
+from rulefeed.engine.analyses.past import Past, Survey, takers
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.findings.fields import Kind, item_of
@@ -17,7 +18,7 @@ from rulefeed.engine.records.courses import course_of, folded
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
+from rulefeed.engine.views import VIEWS
 from rulefeed.engine.views.taxonomy import Taxonomy
 from rulefeed.engine.vocabulary import Vocabulary
 
@@ -121,8 +122,8 @@ class Glossary:
     def _as_the_view_spells(self, rule: Rule) -> Rule:
         """Only a view of whole transcripts knows which intervals, regions and ancestors it has items for."""
         courses = self.courses_of([*rule.antecedent, *rule.consequent])
-        records = Past(self._records, self._survey.ranks, courses, whole_transcripts=False).transcripts
-        view = BASKET_VIEWS[rule.view](attempt_table(self._settings, records, [rule.view]), Vocabulary())
+        records = Past(self._records, self._survey.ranks, takers(self._records, courses), courses).transcripts
+        view = view_of(rule.view, self._settings, records)
         view.everyone()  # It learns its items.
         names = _Spellings(view.items.names)
 

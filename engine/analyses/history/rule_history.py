@@ -1,17 +1,18 @@
 """A rule's counts and whether it held at the end of each term, or its counts by term or by attribute."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from rulefeed.engine import baskets
 from rulefeed.engine.analyses.history.cases import Cases, Sums, cases_from, dating_courses, in_term, summed
-from rulefeed.engine.analyses.history.earlier_rules import ByTerm, EarlierFindings
+from rulefeed.engine.analyses.history.censuses import Censuses
+from rulefeed.engine.analyses.history.earlier_rules import EarlierRules, view_of
 from rulefeed.engine.analyses.history.items import Glossary, Rule
-from rulefeed.engine.analyses.past import Past, Survey, Term
+from rulefeed.engine.analyses.past import Past, Survey, Term, takers
 from rulefeed.engine.errors import SettingsError
 from rulefeed.engine.findings.fields import NAME as FINDINGS
 from rulefeed.engine.findings.fields import Kind
@@ -20,11 +21,9 @@ from rulefeed.engine.records.attempts import NONE, AttemptTable
 from rulefeed.engine.records.courses import folded
 from rulefeed.engine.records.transcripts import Transcripts
 from rulefeed.engine.results import Rules
-from rulefeed.engine.scratch import census, mine_rules, source_of
+from rulefeed.engine.scratch import mine_rules, source_of
 from rulefeed.engine.settings import Settings
-from rulefeed.engine.views import BASKET_VIEWS, VIEWS, attempt_table
-from rulefeed.engine.views.base import BasketView
-from rulefeed.engine.vocabulary import Vocabulary
+from rulefeed.engine.views import VIEWS, attempt_table
 
 _RULES_KEPT = 1000
 
@@ -41,8 +40,8 @@ class Histories:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self._censuses = {view: ByTerm(partial(self._counting, view)) for view in BASKET_VIEWS}
-        self._rules = {view: ByTerm(partial(self._mining, view)) for view in VIEWS}
+        self._censuses = dict[str, Censuses]()
+        self._rules = {view: EarlierRules(view, settings) for view in VIEWS}
         self._answers: dict[int, dict[Term, Group]] = {}  # by rule, the one that was asked for longest ago first
 
     def follow(self, records: Transcripts) -> None:
@@ -90,7 +89,7 @@ class Histories:
 
         if is_narrow and rule.view != FINDINGS:
             # Most tests need only the rule's own courses. The rest of the campus comes into its census.
-            censuses = self._censuses[rule.view].of(large if view.among_takers else unknown, self._records, self.survey)
+            censuses = self._censuses_of(rule.view) if (large if view.among_takers else unknown) else {}
             mined |= self._mined_narrowly(rule, {term: censuses[term] for term in large}) if large else {}
             students |= {term: each.students for term, each in censuses.items()}
             for term in () if view.among_takers else terms:
@@ -140,7 +139,9 @@ class Histories:
             return Past(self._records, self.survey.ranks), False
         is_finding = rule.view == FINDINGS  # A taker's standing rests on all their earlier results.
         courses = self.glossary.courses_of(rule.consequent if is_finding else items)
-        return Past(self._records, self.survey.ranks, courses, whole_transcripts=is_finding), True
+        return Past(
+            self._records, self.survey.ranks, takers(self._records, courses), None if is_finding else courses
+        ), True
 
     def _sums_going_back(self, terms: list[Term], rule: Rule, past: Past) -> Iterator[tuple[Term, Sums]]:
         current = cases_from(rule, attempt_table(self.settings, past.transcripts, [rule.view]))
@@ -154,7 +155,7 @@ class Histories:
 
     def _mined_narrowly(self, rule: Rule, censuses: dict[Term, Census]) -> dict[Term, Rules]:
         past, _ = self._past(rule, counting_everyone=False)
-        view, mined = self._view(rule.view, past), {}
+        view, mined = view_of(rule.view, self.settings, past.transcripts), {}
         for term, whole in reversed(censuses.items()):
             past.go_back_to(term)
             own = view.everyone()
@@ -163,18 +164,11 @@ class Histories:
             mined[term], _ = mine_rules(source_of(view, own), view.thresholds(self.settings), whole)
         return mined
 
-    def _counting(self, name: str, past: Past) -> Callable[[Term], Census]:
-        view = self._view(name, past)
-        return lambda _: census(source_of(view), view.thresholds(self.settings))
-
-    def _mining(self, name: str, past: Past) -> Callable[[Term], Rules]:
-        if name == FINDINGS:
-            return EarlierFindings(attempt_table(self.settings, past.transcripts, [name]))
-        view = self._view(name, past)
-        return lambda _: mine_rules(source_of(view), view.thresholds(self.settings))[0]
-
-    def _view(self, name: str, past: Past) -> BasketView[Any]:
-        return BASKET_VIEWS[name](attempt_table(self.settings, past.transcripts, [name]), Vocabulary())
+    def _censuses_of(self, view: str) -> dict[Term, Census]:
+        records, survey = self._records, self.survey
+        if view not in self._censuses or not self._censuses[view].serves(records, survey):
+            self._censuses[view] = Censuses(view, self.settings, records, survey)
+        return dict(zip(survey.terms, self._censuses[view].of(records, survey), strict=True))
 
 
 def _with_bystanders(cases: baskets.Cases, everyone: int, students: int) -> baskets.Cases:
