@@ -48,7 +48,7 @@ class Sums(NamedTuple):
     columns: dict[str, Ints]
 
     def rows_of(self, course: int) -> slice:
-        return slice(*np.searchsorted(self.course, [course, course + 1]))
+        return slice(*np.searchsorted(self.course, np.array([course, course + 1], self.course.dtype)))
 
 
 class Catalogue:

@@ -67,7 +67,7 @@ class RiskModel:
         )
         mean = np.where(standing.depth() > 0, standing.mean(), _ORDINARY + trust * (_MEANS[stratum] - _ORDINARY))
         features, rows = _features(stratum, mean), np.append(self._rows, 0)[np.minimum(course, len(self._rows))]
-        first, again = (fit.courses[rows] + features @ fit.coefficients for fit in self._fits)
+        first, again = (fit.courses[rows] + _product(features, fit.coefficients) for fit in self._fits)
         return np.asarray(np.where(is_retake, again, first))
 
 
@@ -91,6 +91,11 @@ def logistic(log_odds: Floats) -> Floats:
     return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
+def _product(matrix: Floats, other: Floats) -> Floats:
+    """As `@`, which would wake the threads of BLAS. They then spin for longer than all of this work takes."""
+    return np.asarray(np.einsum("ij,...j->i...", np.ascontiguousarray(matrix), np.ascontiguousarray(other.T)))
+
+
 def _fitted(takers: Floats, dfw: Floats, prior: _Fit, course_spread: float) -> _Fit:
     """The most likely fit to sums by course and stratum, given normal priors.
 
@@ -102,11 +107,13 @@ def _fitted(takers: Floats, dfw: Floats, prior: _Fit, course_spread: float) -> _
         risk = logistic(courses[:, None] + features @ coefficients)
         surprise, weight = dfw - takers * risk, takers * risk * (1 - risk)
         own_slope = surprise.sum(axis=1) - (courses - prior.courses) / course_spread**2
-        own_curve, mixed = weight.sum(axis=1) + 1 / course_spread**2, weight @ features
+        own_curve, mixed = weight.sum(axis=1) + 1 / course_spread**2, _product(weight, features)
         slope = surprise.sum(axis=0) @ features - (coefficients - prior.coefficients) / _SPREADS**2
         curve = features.T * weight.sum(axis=0) @ features + np.diag(1 / _SPREADS**2)
-        step = np.linalg.solve(curve - mixed.T / own_curve @ mixed, slope - mixed.T @ (own_slope / own_curve))
-        own_step = (own_slope - mixed @ step) / own_curve
+        step = np.linalg.solve(
+            curve - _product(mixed.T / own_curve, mixed), slope - _product(mixed.T, own_slope / own_curve)
+        )
+        own_step = (own_slope - _product(mixed, step)) / own_curve
         longest = abs(own_step[:, None] + features @ step).max()
         courses, coefficients = courses + own_step / max(longest / 2, 1), coefficients + step / max(longest / 2, 1)
         if longest < 1e-3:  # What remains is about the square of this.

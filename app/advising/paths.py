@@ -13,6 +13,7 @@ from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, offsets
 from rulefeed.engine.records.attempts import NONE, Attempts
 from rulefeed.engine.results import Rules
 from rulefeed.engine.rules.measures import measure
+from rulefeed.engine.summaries.tally import joined_key, split_key
 from rulefeed.engine.vocabulary import Vocabulary
 
 PREREQUISITE = 0.9
@@ -45,7 +46,8 @@ class _Lists(NamedTuple):
 
     @classmethod
     def by(cls, keys: Ints, values: NDArray[Any], size: int) -> Self:
-        return cls(offsets(np.bincount(keys, minlength=size)), values[np.argsort(keys, kind="stable")])
+        """Each list is in ascending order."""
+        return cls(offsets(np.bincount(keys, minlength=size)), split_key(np.sort(joined_key(keys, values)))[1])
 
     def of(self, keys: NDArray[Any], most: int | None = None) -> tuple[Longs, NDArray[Any]]:
         """The first values of these keys' lists, end to end, each with the place of its key."""
@@ -96,7 +98,8 @@ class Paths:
     @cached_property
     def _ranked(self) -> _Ranked:
         rules, names = self.rules, self._catalogue.names
-        order = np.lexsort([rules.ids(), -measure("confidence_low", rules)])
+        keys = pl.DataFrame({"doubt": -measure("confidence_low", rules), "id": rules.ids()})
+        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy().astype(np.int64)
         before, course = rules.sides[order, 0], np.append(-rules.sides[order, 1], names.arg_sort()).astype(np.int32)
         before = np.append(before * (before < len(names)), np.zeros(len(names), np.int32))
         is_needed = np.isin(course, self._prerequisites.values)

@@ -1,6 +1,6 @@
 """A forecast as fields that a person can read, with reasons that an adviser can repeat."""
 
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -12,38 +12,30 @@ ASSOCIATIONS = "These are associations among earlier students, not causes."
 
 
 class Explainer:
+    """A course or a finding is worded when it is first needed."""
+
     def __init__(self, forecaster: Forecaster) -> None:
-        self._forecaster = forecaster
+        self._course = cache(partial(_course, forecaster))
+        self._finding = cache(lambda row: sentence(forecaster.findings.row(row, named=True)))
 
     def explained(self, forecast: Forecast) -> pl.DataFrame:
         """`risk`, `base_risk` and `reasons`. The findings come first, then the standing, and last the course."""
-        course = np.minimum(forecast.course, len(self._rates) - 1)
-        distinct, places = np.unique(2 * course + forecast.is_retake, return_inverse=True)
-        rates = [self._rate(*divmod(each, 2)) for each in distinct.tolist()]
+        distinct, places = np.unique(2 * forecast.course + forecast.is_retake, return_inverse=True)
+        rates = [self._course(*divmod(each, 2)) for each in distinct.tolist()]
         courses = pl.DataFrame(rates, {"base_risk": pl.Float64, "reason": pl.String}, orient="row")[places]
-        findings = lists(self._findings, forecast.prospect, forecast.finding, len(course))
+        distinct, places = np.unique(forecast.finding, return_inverse=True)
+        sentences = pl.Series(map(self._finding, distinct.tolist()), dtype=pl.String)
+        findings = lists(sentences, forecast.prospect, places, len(courses))
         reasons = pl.concat_list(pl.lit(findings), pl.lit(_standings(forecast)), "reason")
         return courses.select(risk=pl.Series(forecast.risk), base_risk="base_risk", reasons=reasons)
 
-    @cached_property
-    def _findings(self) -> pl.Series:
-        return pl.Series(map(sentence, self._forecaster.findings.iter_rows(named=True)), dtype=pl.String)
 
-    @cached_property
-    def _rates(self) -> list[tuple[int | None, ...]]:
-        return self._forecaster.rates().rows()
-
-    def _rate(self, course: int, is_retake: int) -> tuple[float | None, str]:
-        graded, dfw, retakes, retake_dfw = self._rates[course]
-        if is_retake:
-            return _rate(retake_dfw, retakes, "retakes of this course", "It is a retake. ")
-        return _rate(dfw, graded, "first attempts at this course")
-
-
-def _rate(dfw: int | None, attempts: int | None, these: str, before: str = "") -> tuple[float | None, str]:
-    if dfw and attempts:
-        return dfw / attempts, f"{before}Of {these}, {share(dfw, attempts)} ended in DFW."
-    return None, f"{before}Too few {these} ended in DFW for their rate to be shown."
+def _course(forecaster: Forecaster, course: int, is_retake: bool) -> tuple[float | None, str]:
+    before, these = ("It is a retake. ", "retakes of") if is_retake else ("", "first attempts at")
+    dfw, attempts = forecaster.rate(course, is_retake)
+    if dfw >= forecaster.catalogue.least:
+        return dfw / attempts, f"{before}Of {these} this course, {share(dfw, attempts)} ended in DFW."
+    return None, f"{before}Too few {these} this course ended in DFW for their rate to be shown."
 
 
 def _standings(forecast: Forecast) -> pl.Series:

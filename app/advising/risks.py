@@ -53,6 +53,7 @@ class Forecaster:
 
     def __init__(self, catalogue: Catalogue, findings: Rules | None = None) -> None:
         self.catalogue, self._model = catalogue, RiskModel(catalogue)
+        self._standings = catalogue.sums("standings")
         if findings is None and fields.NAME in catalogue.now.views:
             findings = catalogue.now.rules(fields.NAME)
         nothing = Rules(fields.NAME, np.zeros((0, 2), np.int32), np.zeros((0, fields.COLUMNS), np.int32), Vocabulary())
@@ -127,17 +128,12 @@ class Forecaster:
             course, logistic(log_odds).round(_DIGITS), is_retake, standing, prospect[applies], finding[applies]
         )
 
-    def rates(self) -> pl.DataFrame:
-        """By course, and for one more that is new: the first attempts and the retakes that count, and their DFWs.
-
-        They are null where the DFWs are too few to be shown.
-        """
-        catalogue = self.catalogue
-        course, _, columns = catalogue.sums("standings")
-        counts, size = catalogue.counted[catalogue.standings.offering], len(catalogue.names) + 1
-        names = "graded", "dfw", "retakes", "retake_dfw"
-        frame = pl.DataFrame({name: np.bincount(course, counts * columns[name], size) for name in names})
-        return frame.select(catalogue.masked(*names))
+    def rate(self, course: int, is_retake: bool) -> tuple[int, int]:
+        """The DFWs among a course's first attempts that count, or among its retakes, and the number of those."""
+        catalogue, sums = self.catalogue, self._standings
+        counts = catalogue.counted[catalogue.standings.offering[rows := sums.rows_of(course)]]
+        dfw, attempts = ("retake_dfw", "retakes") if is_retake else ("dfw", "graded")
+        return int(sums.columns[dfw][rows][counts].sum()), int(sums.columns[attempts][rows][counts].sum())
 
 
 class _Index:

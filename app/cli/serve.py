@@ -1,5 +1,6 @@
 """`serve`: the rule explorer."""
 
+import gc
 import signal
 import time
 from collections.abc import Iterator
@@ -29,6 +30,8 @@ class Listening(Options):
 @takes(server=Listening)
 def serve(*, state: State, server: Named) -> None:
     with served(state, Listening(**server).access()):
+        gc.freeze()  # A full collection of all that is loaded by now would hold up a request.
+        gc.set_threshold(50_000)  # What a request makes is then gone before the collector looks at it.
         wait()
 
 
