@@ -125,13 +125,11 @@ class Source:
             opened = self._closed_at = time.monotonic()
         if not chunk:
             return
-        began, is_backlog = time.monotonic(), False
+        began = time.monotonic()
         while len(chunk) < most:
             if len(chunk) >= CHUNK or self._chunk_bytes >= CHUNK_BYTES:
                 yield chunk
-                most, chunk, self._chunk_bytes, is_backlog = most - len(chunk), [], 0, True
-            if is_backlog and self.behind:  # When one partition has run out, the others may only be slow to come.
-                opened = time.monotonic()
+                most, chunk, self._chunk_bytes = most - len(chunk), [], 0
             left = (began + max(wait, BACKLOG_SECONDS) if self.behind else opened + wait) - time.monotonic()
             if left <= 0:
                 break
