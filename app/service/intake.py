@@ -52,7 +52,8 @@ class Intake:
         others, taken = other_institutions(self.origins, engine)
         self._withdraw(others)
         while True:
-            letters = BatchLetters(self._turns, self._letters)
+            # Sequence numbers can put an event behind later ones. Among the writes that letters keep, it stays there.
+            letters = BatchLetters(np.maximum.accumulate(self._turns), self._letters)
             try:
                 return engine.commit(
                     self.events,

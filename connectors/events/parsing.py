@@ -101,7 +101,7 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     order = rows if CHANGE_TYPE in table.names else rows[np.argsort(sequence[rows], kind="stable")]
     events, places = _with_profiles(events, order, attributes) if attributes else (events.take(order), slice(None))
     numbers = sequence[order][places] if "sequence" in raw else None
-    return Parsed(events, rows[places], bad, [layout], spellings, numbers, matches, origins)
+    return Parsed(events, order[places], bad, [layout], spellings, numbers, matches, origins)
 
 
 def empty_rows(table: Table) -> Flags:

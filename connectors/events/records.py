@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from rulefeed.connectors.columns.layout import FIELDS, fitted_to, layout_of
+from rulefeed.connectors.columns.layout import CHANGE_TYPE, FIELDS, fitted_to, layout_of
 from rulefeed.connectors.events import debezium, erasures, institutions
 from rulefeed.connectors.events.parsing import Matches, Parsed, empty_rows, parse
 from rulefeed.connectors.feedback import notices
@@ -68,7 +68,7 @@ def parse_records(records: Sequence[Any], settings: Settings, reading: Reading) 
         _parse_alike(_table(rows, places, shape), settings, reading).within(np.array(places))
         for shape, places in shapes.items()
     ]
-    parsed = parts[0] if len(parts) == 1 else _interleaved(parts)
+    parsed = parts[0] if len(parts) == 1 else _interleaved(parts, not any(CHANGE_TYPE in shape for shape in shapes))
     parsed = parsed.within(np.array(origin, np.int64))
     return parsed._replace(bad=parsed.bad | bad)
 
@@ -118,9 +118,12 @@ def _unwrapped(records: Sequence[Any], reading: Reading) -> tuple[list[dict[str,
     return rows, origin, bad
 
 
-def _interleaved(parts: list[Parsed]) -> Parsed:
-    rows = np.concatenate([np.zeros(0, np.int64), *(part.rows for part in parts)])
-    order = np.argsort(rows, kind="stable")
+def _interleaved(parts: list[Parsed], by_sequence: bool) -> Parsed:
+    """In the order of their rows. If `by_sequence`, any sequence numbers come first."""
+    nothing = np.zeros(0, np.int64)
+    rows = np.concatenate([nothing, *(part.rows for part in parts)])
+    numbers = (part.sequence if by_sequence and part.sequence is not None else 0 * part.rows for part in parts)
+    order = np.lexsort([rows, np.concatenate([nothing, *numbers])])
     return Parsed(
         concatenated([part.events for part in parts]).take(order),
         rows[order],

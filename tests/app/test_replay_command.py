@@ -277,3 +277,11 @@ def test_the_demo_shows_rules_changing(shell):
     assert re.search(r"\d\n  added in findings: .* had DFW in \w+, against ", screen)
     assert "Those are " in screen and "Lift" not in screen and len(screen.splitlines()) < 50
     assert shell.records("rules --state demo.db") == shell.records("mine demo.csv --attributes first_gen")
+
+
+def test_the_bad_rows_are_the_right_ones_when_sequence_numbers_reorder_them(shell):
+    good = [f"S{number},MATH101,Fall 202{number % 2},B,{50 - number}" for number in range(30)]
+    Path("rows.csv").write_text("\n".join(["student,course,term,grade,n", *good, "S99,ART101,TBD,A,1"]))
+    shell.ok("replay rows.csv --column sequence=n --skip-bad bad.csv")
+    assert "ART101" in Path("bad.csv").read_text()
+    assert "MATH101" not in Path("bad.csv").read_text()

@@ -135,3 +135,15 @@ def test_a_refusal_counts_the_records_that_the_caller_gave():
         with pytest.raises(RefusedEvents, match=r"^Event 3: .*\(2 of the events"):
             engine.apply([profile, row(), row("TBD"), profile | {"term": "TBD"}])
         assert list(refused(engine, [profile, row(), row("TBD")])) == [2]
+
+
+def test_a_refusal_names_the_right_row_when_sequence_numbers_reorder_them():
+    with rulefeed.Engine(column="sequence=n") as engine:
+        engine.apply([row(student=f"S{number}", n=1) for number in range(12)])
+        assert list(refused(engine, [row(n=3), row(course="ART101", n=2), row("TBD", n=1)])) == [2]
+
+
+def test_sequence_numbers_order_records_that_have_different_fields():
+    with rulefeed.Engine(column="sequence=n") as engine:
+        engine.apply([row(n=2, grade="A"), row(n=1, grade="C", section="1")])
+        assert "C" not in engine.attempts()["grade"]
