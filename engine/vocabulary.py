@@ -68,6 +68,13 @@ class Roster(Vocabulary):
         super().__init__(names)
         self._free: list[int] = []
 
+    def numbers(self, names: Collection[str]) -> Ints:
+        if len(names) > len(self):  # Most are new, and one at a time they would take several times as long.
+            new = [name for name in dict.fromkeys(names) if name not in self]
+            self.update(zip(new, range(len(self), len(self) + len(new)), strict=True))
+            self.names += new
+        return super().numbers(names)
+
     def __missing__(self, name: str) -> int:
         if not self._free:
             return super().__missing__(name)

@@ -132,7 +132,7 @@ class StoredRecords(RecordReader):
         leaving = np.append(touched.erased, students[~is_held])
         leaving, staying = leaving[self._latest[leaving] != 0], students[is_held]
         # A backfill's students return in its next batches, so it waits until the journal outweighs the records.
-        most = _JOURNAL_ROWS + 2 * backfill * transcripts.registers.size.sum()
+        most = _JOURNAL_ROWS + (2 * transcripts.registers.size.sum() if backfill else 0)
         if len(leaving) or len(self._journal_rows) >= _JOURNAL_BATCHES or sum(self._journal_rows) > most:
             self._latest[students] = _IN_JOURNAL
             self._fold(leaving)

@@ -80,13 +80,13 @@ class RegisterTable:
 
     def writable(self, names: Sequence[int]) -> Writable:
         """`names` has the length of each of `Uses`."""
-        return Writable(*self.registers, self._kept, self.uses(names))
+        return Writable(*self.registers, self._kept, self.uses(names), self.timed)
 
     def uses(self, names: Sequence[int]) -> Uses:
         """They are counted when first asked for, and the kernel keeps them from then on."""
         if self._uses is None:
             self._uses = Uses(*(np.zeros(size, USE) for size in names))
-            count_uses(Writable(*self.registers, self._kept, self._uses))
+            count_uses(Writable(*self.registers, self._kept, self._uses, self.timed))
         self._uses = Uses(*map(grown, self._uses, names))
         return self._uses
 

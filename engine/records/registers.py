@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rulefeed.engine.events import NO_TIME, Kind
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 
 NAMED = ("course", "term", "section", "grade")
 """The fields of a row that hold the number of a name."""
@@ -21,7 +21,7 @@ USE = np.dtype([("held", np.int64), ("blank", np.int64)])
 Structured = NDArray[Any]
 
 EVERY_SECTION = -1
-_AHEAD, _ROWS_AHEAD = 4, 48  # Students lie far apart in memory, so their first rows are asked for some events ahead.
+_AHEAD, _ROWS_AHEAD = 8, 48  # Students lie far apart in memory, so their first rows are asked for some events ahead.
 
 
 class Registers(NamedTuple):
@@ -60,6 +60,7 @@ class Writable(NamedTuple):
     size: Ints
     kept: Ints  # by student: so many of their first rows are as they were before the batch
     uses: Uses
+    timed: bool  # Otherwise all of `times` is 0.
 
 
 class Writes(NamedTuple):
@@ -83,9 +84,10 @@ def write(attempts: Writable, profiles: Writable, batch: Writes, students: Ints,
     """
     outdated = 0
     for event in range(len(batch.kind)):
-        soon = students[batch.place[min(event + _AHEAD, len(batch.kind) - 1)]]
-        for row in range(attempts.start[soon], attempts.start[soon] + min(attempts.size[soon] + 1, _ROWS_AHEAD), 3):
-            prefetch(attempts.rows[row:])
+        if event + _AHEAD < len(batch.kind) and batch.place[event + _AHEAD] != batch.place[event + _AHEAD - 1]:
+            soon = students[batch.place[event + _AHEAD]]
+            for row in range(0, min(attempts.size[soon] + 6, _ROWS_AHEAD), 3):
+                prefetch(attempts.rows[attempts.start[soon] + row :])
         kind, place, time = batch.kind[event], batch.place[event], batch.time[event]
         student, course, term = students[place], batch.course[event], batch.term[event]
         section, grade, lost = batch.section[event], batch.grade[event], False
@@ -104,6 +106,8 @@ def write(attempts: Writable, profiles: Writable, batch: Writes, students: Ints,
             if kind == Kind.DELETE and not _is_enrolled(attempts, student, course, term):
                 lost |= _set_grade(attempts, student, _row(attempts, student, course, term, 0), 0, time)
             _delete_rows(attempts, student, True)
+        elif section == 0 and time == NO_TIME and (grade or kind != Kind.GRADE) and _is_new(attempts, student, course):
+            _append(attempts, student, course, term, 0, grade * (kind != Kind.ENROL), kind != Kind.GRADE)
         else:
             row = _row(attempts, student, course, term, 0 if kind == Kind.GRADE else section)
             if kind != Kind.GRADE:
@@ -237,12 +241,30 @@ def _row(table: Writable, student: int, course: int, term: int, section: int) ->
                 return row
             if rows[row]["section"] == EVERY_SECTION:
                 dropped_at = table.times[row]["enrolled"]
-    table.size[student] += 1
-    rows[end]["course"], rows[end]["term"], rows[end]["section"] = course, term, section
-    rows[end]["grade"] = rows[end]["enrolled"] = 0
+    _append(table, student, course, term, section, 0, 0)
     _stamp(table, end, dropped_at, NO_TIME)
-    _count_row(table, end, 1)
     return int(end)
+
+
+@inner_kernel
+def _is_new(table: Writable, student: int, course: int) -> bool:
+    """Whether the student has no row for this course, as with most events of a history."""
+    row, end = table.start[student], table.start[student] + table.size[student]
+    while row < end and table.rows[unsigned(row)]["course"] != course:
+        row += 1
+    return bool(row == end)
+
+
+@inner_kernel
+def _append(table: Writable, student: int, course: int, term: int, section: int, grade: int, enrolled: int) -> None:
+    """Add an untimed row."""
+    row = table.start[student] + table.size[student]
+    own = table.rows[unsigned(row)]
+    own["course"], own["term"], own["section"], own["grade"], own["enrolled"] = course, term, section, grade, enrolled
+    table.size[student] += 1
+    if table.timed:
+        _stamp(table, row, NO_TIME, NO_TIME)
+    _count_row(table, row, 1)
 
 
 @inner_kernel
