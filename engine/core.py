@@ -27,7 +27,7 @@ from rulefeed.engine.vocabulary import Vocabulary
 FEW_EVENTS = 2000
 """A batch is cheaper to mine afresh if it has more events than this, and than a fortieth of the stored rows."""
 
-_HUGE_BATCH = 250_000  # events. After a smaller batch of a backfill, the next is quicker for finding the memory free.
+_MANY_ROWS = 4_000_000  # A large batch among so many spares memory at some cost in time.
 
 
 class Batch(NamedTuple):
@@ -82,26 +82,31 @@ class Core:
         """
         # 1. Let the views see the students as they are, and write the events.
         students, places = self.transcripts.register(events)
-        is_small = len(events) <= FEW_EVENTS or len(events) <= self.transcripts.registers.size.sum() // 40
+        rows = int(self.transcripts.registers.size.sum()) if len(events) > FEW_EVENTS else 0
+        is_small = len(events) <= max(FEW_EVENTS, rows // 40)
+        is_roomy = is_small or rows + len(events) < _MANY_ROWS
         change = Change(self.table, students, is_small, backfill and not is_small)
         for live in self.views.values():
             live.prepare(change)
         touched = self.transcripts.apply(events, students, places)
-        self.table.learn()  # From here on the table is only read, so two cores can share it.
+        self.table.learn()  # From here on the table is only read, so the cores can share it.
 
         # 2. Count. The findings name items as the other views do, so they are named only when those are done.
         findings, summaries = self.views.get(FINDINGS), dict[str, Keyed]()
-        with meanwhile(self._add_up, change, defer_summaries, summaries, worth_it=findings is not None):
-            for live in self.views.values():
-                if isinstance(live, LiveView):
-                    live.follow(change)
         if isinstance(findings, LiveFindings):
+            with (
+                meanwhile(self._summarise, change, defer_summaries, summaries, worth_it=is_roomy),
+                meanwhile(findings.count, change, worth_it=is_roomy),
+            ):
+                self._follow(change)
             findings.name_findings()
+        else:
+            self._follow(change)
 
         # 3. Number what has changed.
         term = self.transcripts.latest_common_term(events, self.checkpoint.term, self.table.settings.min_count)
         batch = Batch(events, touched, self._publish(term), self.checkpoint, backfill, summaries)
-        if not is_small and (not backfill or len(events) > _HUGE_BATCH):
+        if not is_small and not (backfill and is_roomy):
             del change
             return_free_memory()
         return batch
@@ -109,12 +114,14 @@ class Core:
     def _sum_up(self, everyone: Attempts) -> None:
         self.summaries = Summaries(self.table, everyone)
 
-    def _add_up(self, change: Change, defer_summaries: bool, changed: dict[str, Keyed]) -> None:
-        """Update the sums of the findings and the summaries, and fill in the rows of the summaries that `changed`."""
-        if not isinstance(findings := self.views.get(FINDINGS), LiveFindings):
-            return
-        findings.count(change)
-        if defer_summaries:
+    def _follow(self, change: Change) -> None:
+        for live in self.views.values():
+            if isinstance(live, LiveView):
+                live.follow(change)
+
+    def _summarise(self, change: Change, defer: bool, changed: dict[str, Keyed]) -> None:
+        """Update the summaries, and fill in their rows that have `changed`."""
+        if defer:
             self.summaries = None
         elif self.summaries:
             self.summaries.follow(change.before, change.after)
