@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulefeed.engine.findings.cells import DFW, SIZE, Overlaps, add_members, add_result, empty_blocks
 from rulefeed.engine.findings.factors import KINDS, SHIFT, factor_in, kind_of
 from rulefeed.engine.findings.members import Members
-from rulefeed.engine.kernels.arrays import Array, Flags, Ints, Longs, grown
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.records.attempts import AttemptTable, Shorts
 from rulefeed.engine.summaries.tally import ABSENT, Tally
@@ -77,7 +77,7 @@ class Groups:
     def count(self, members: Members) -> None:
         rows = self._census.add(members.groups, members.sums)
         nodes = self.use.nodes + len(members.place) + 1
-        self._lists = _Lists(_with_room(self._lists.result, nodes), _with_room(self._lists.next, nodes))
+        self._lists = _Lists(grown(self._lists.result, nodes), grown(self._lists.next, nodes))
         self._count(members, self._census.index.sums, rows, keeps_lists=True)
 
     def count_for_good(self, members: Members) -> None:
@@ -96,17 +96,12 @@ class Groups:
         """For every course, and for one more block."""
         (cells, keys, following, is_moved, courses), blocks = self.tracked, self.use.blocks + 1
         self.tracked = Tracked(
-            _with_room(cells, blocks),
-            _with_room(keys, blocks),
-            _with_room(following, blocks),
-            _with_room(is_moved, blocks),
+            grown(cells, blocks),
+            grown(keys, blocks),
+            grown(following, blocks),
+            grown(is_moved, blocks),
             grown(courses, len(self._table.courses)),
         )
-
-
-def _with_room(array: Array, rows: int) -> Array:
-    """It doubles, which copies less in all than `grown` alone does."""
-    return array if rows <= len(array) else grown(array, 2 * rows)
 
 
 class _Census(NamedTuple):

@@ -17,10 +17,13 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 
 def grown(array: Array, rows: int, columns: int = 0) -> Array:
-    """`array` if it has room for `rows` (and `columns`), else a zero-padded copy with room to spare."""
+    """`array` if it has room for `rows` (and `columns`), else a zero-padded copy with as much again to spare.
+
+    The spare rows of a large array take no memory until they are written.
+    """
     if rows <= len(array) and (array.ndim == 1 or columns <= array.shape[1]):
         return array
-    length = len(array) if rows <= len(array) else rows + min(rows, rows // 6 + 4096)
+    length = len(array) if rows <= len(array) else 2 * rows
     larger = np.zeros((length, *(max(columns, width) for width in array.shape[1:])), array.dtype)
     as_bytes(larger)[tuple(map(slice, array.shape))] = as_bytes(array)
     return larger  # type: ignore[return-value]
