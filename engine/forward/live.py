@@ -152,12 +152,12 @@ class LiveForwardItemsets(ForwardItemsets):
         self.track(miner.Found(rows, np.array([[0, 0, rows.shape[1]]])))
         if known == 0:
             self._item_nodes = np.arange(first_new + 1, self.buffers.size, dtype=np.int32)
-            self._holders //= 1 + self.live
+            self._holders //= 2
             self._holders[self.confident_counts(self._holders) <= self.large] = 0  # Nothing need be assumed of these.
             self._fewest_holders = self._holders[items]
 
     def _make_plan(self) -> None:
-        self._fewest_items = max(self._fewest_items, self.large_items() * (3 if self.live else 4) // 4)
+        self._fewest_items = max(self._fewest_items, self.large_items() * 3 // 4)
         self._plan = self.plan(self._fewest_items, self._holders, self._allows)
 
     def _search(self, courses: Ints) -> None:

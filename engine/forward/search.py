@@ -160,24 +160,38 @@ def _cases(job: _Job, task: int, groups: _Groups) -> Baskets:
     for band in range(bands):
         counts[band] = filed.size[first + band]
         counts[bands] += counts[band]
-    starts, ends, size = np.empty(counts[bands], np.int32), np.empty(counts[bands], np.int32), 0
-    for band in range(bands):
-        for at in range(filed.start[first + band], filed.start[first + band] + counts[band]):
-            starts[size], ends[size] = filed.cases[at]["start"], filed.cases[at]["end"]
-            size += 1
+    pasts = Baskets(filed.items, np.empty(counts[bands], np.int32), np.empty(counts[bands], np.int32))
+    _list_pasts(filed, first, bands, pasts)
     if not len(job.only.starts):
-        return Baskets(filed.items, starts, ends)
+        return pasts
     wanted = job.only.items[job.only.starts[task] : job.only.ends[task]]
-    is_wanted, items, size = np.zeros(job.plan.items, np.bool_), np.empty(len(starts) * len(wanted) + 1, np.int32), 0
+    items = np.empty(counts[bands] * len(wanted) + 1, np.int32)
+    _keep_only(wanted, np.zeros(job.plan.items, np.bool_), pasts, items)
+    return Baskets(items, pasts.starts, pasts.ends)
+
+
+@kernel
+def _list_pasts(filed: Filed, first: int, bands: int, out: Baskets) -> None:
+    size = 0
+    for target in range(first, first + bands):
+        for at in range(filed.start[target], filed.start[target] + filed.size[target]):
+            case = filed.cases[unsigned(at)]
+            out.starts[unsigned(size)], out.ends[unsigned(size)] = case["start"], case["end"]
+            size += 1
+
+
+@kernel
+def _keep_only(wanted: Ints, is_wanted: Flags, pasts: Baskets, items: Ints) -> None:
+    """Copy the wanted items of each past to `items`, and let its start and end point there."""
+    size = 0
     for item in wanted:
         is_wanted[item] = True
-    for case in range(len(starts)):
+    for case in range(len(pasts.starts)):
         start = size
-        for at in range(starts[case], ends[case]):
-            items[size] = filed.items[at]
-            size += is_wanted[filed.items[at]]
-        starts[case], ends[case] = start, size
-    return Baskets(items, starts, ends)
+        for at in range(pasts.starts[case], pasts.ends[case]):
+            items[unsigned(size)] = item = pasts.items[unsigned(at)]
+            size += is_wanted[unsigned(item)]
+        pasts.starts[case], pasts.ends[case] = start, size
 
 
 @allocating_kernel

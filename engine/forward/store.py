@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from rulefeed.engine.baskets import Baskets, Cases
 from rulefeed.engine.itemsets.changes import GAINED, LOST, Owned, is_same
 from rulefeed.engine.kernels.arrays import Ints, Longs, grown, offsets
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.roles import Targets
 
 CASE = np.dtype([("student", np.int32), ("start", np.int32), ("end", np.int32)])
 _NONE = -1
+_AHEAD = 8
 
 
 class Filed(NamedTuple):
@@ -45,7 +46,7 @@ class CaseStore:
 
     def __init__(self, cases: Cases, items: int, spare: bool) -> None:
         size = cases.support(items)
-        room = size + size // 16 if spare else size
+        room = size + (size + 63) // 16 * (size > 0) if spare else size
         start = offsets(room)
         self.filed = Filed(cases.pasts.items, np.empty(start[-1], CASE), start[:-1], np.zeros_like(size), room)
         self._cases_used, self._items_used = int(start[-1]), len(cases.pasts.items)
@@ -83,7 +84,9 @@ def _file(cases: Cases, filed: Filed) -> None:
     for student in range(len(cases.first) - 1):
         for case in range(cases.first[student], cases.first[student + 1]):
             owner = unsigned(cases.owner[case])
-            own = filed.cases[unsigned(filed.start[owner] + filed.size[owner])]
+            at = unsigned(filed.start[owner] + filed.size[owner])
+            own = filed.cases[at]
+            prefetch(filed.cases[at + unsigned(_AHEAD) :])
             own["student"], own["start"], own["end"] = student, cases.pasts.starts[case], cases.pasts.ends[case]
             filed.size[owner] += 1
 

@@ -21,8 +21,9 @@ from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.changes import GAINED, KEPT, NO_CELL, Changes
 from rulefeed.engine.itemsets.miner import LONGEST
 from rulefeed.engine.kernels.arrays import Ints, grown
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, unsigned
+from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 
+_AHEAD = 8
 _FULL = 2**16 - 1  # A counter stays at this, and its limit is then of no use.
 _SUMS = np.dtype(
     [
@@ -47,7 +48,7 @@ class Counters(NamedTuple):
 def shares_for(baskets: Baskets) -> int:
     """Enough counters that few of one basket's items share one, within a limit on their memory."""
     mean = int((baskets.ends - baskets.starts).sum()) // max(len(baskets.starts), 1)
-    return min(max(8 << mean.bit_length(), 256), 2048)
+    return min(max(8 << mean.bit_length(), 256), 4096)
 
 
 class SafetyBound:
@@ -92,7 +93,11 @@ def _reset(counters: Counters, owners: Ints) -> None:
 @kernel
 def _record(counters: Counters, changes: Changes, direction: int) -> None:
     cells, mask = changes.cells, counters.others.shape[1] - 1
-    for owner in changes.owners:
+    for turn, owner in enumerate(changes.owners):
+        soon = changes.owners[min(turn + _AHEAD, len(changes.owners) - 1)]
+        prefetch(counters.sums[soon:])
+        prefetch(counters.largest[soon])
+        prefetch(counters.others[soon, cells[cells[changes.heads[soon]]["changed"]]["item"] & mask :])
         sums, at = counters.sums[owner], changes.heads[owner]
         while at != NO_CELL:
             counts = cells[at]["held"] == direction
@@ -103,10 +108,12 @@ def _record(counters: Counters, changes: Changes, direction: int) -> None:
                         value = _raise(counters.beside[owner], cells[unsigned(earlier)]["item"] & mask)
                         sums["beside"] = max(sums["beside"], value)
             elif cells[at]["held"] == KEPT:
-                for earlier in range(cells[at]["start"], at):
-                    if cells[unsigned(earlier)]["held"] == direction:
-                        value, counts = _raise(counters.others[owner], cells[unsigned(earlier)]["item"] & mask), True
+                earlier = cells[at]["changed"]
+                while earlier != NO_CELL:
+                    if cells[earlier]["held"] == direction:
+                        value, counts = _raise(counters.others[owner], cells[earlier]["item"] & mask), True
                         sums["others"] += _enter(counters.largest[owner], value)
+                    earlier = cells[earlier]["changed"]
             sums["changes"] += counts
             at = cells[at]["next"]
         by_item = sums["own"] if sums["beside"] == _FULL else min(sums["own"], sums["beside"])

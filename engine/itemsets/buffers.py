@@ -183,17 +183,20 @@ def _walk_subtree(trie: Trie, root: int, walk: _Walk, worker: int, moves: int) -
         moves += before != after
         child = nodes[parent]["child"]
         while child != EMPTY:
-            node = nodes[unsigned(child)]
-            mask = masks[unsigned(node["item"])]
-            shared = baskets & mask["holds"]
-            followed = (shared ^ shared >> _SHIFT) & _BEFORE
-            followed |= mask["changed_earlier"] * np.uint64(node["child"] != EMPTY)
-            shared &= followed | followed << _SHIFT
-            if shared:
-                queue[tail], holders[tail] = child, shared
-                tail += 1
-                prefetch(nodes[node["child"] :])
-                prefetch(trie.counts[child:])
+            for own in range(child, len(nodes)):  # Siblings mostly lie side by side, so no read waits for the last.
+                node = nodes[unsigned(own)]
+                mask = masks[unsigned(node["item"])]
+                shared = baskets & mask["holds"]
+                followed = (shared ^ shared >> _SHIFT) & _BEFORE
+                followed |= mask["changed_earlier"] * np.uint64(node["child"] != EMPTY)
+                shared &= followed | followed << _SHIFT
+                if shared:
+                    queue[tail], holders[tail] = own, shared
+                    tail += 1
+                    prefetch(nodes[node["child"] :])
+                    prefetch(trie.counts[own:])
+                if node["sibling"] != own + 1:
+                    break
             child = node["sibling"]
     return moves
 

@@ -18,6 +18,7 @@ CELL = np.dtype(
         ("item", np.int32),
         ("held", np.int32),  # LOST, GAINED or KEPT
         ("start", np.int32),  # the first cell of its basket
+        ("changed", np.int32),  # the last earlier cell of its basket that is not KEPT
         ("next", np.int32),  # the next cell in its owner's chain
     ]
 )
@@ -57,6 +58,8 @@ def changes_between(before: Baskets, after: Baskets, rank: Ints, ranks: int, own
     cells, owners, heads = np.empty(room, CELL), np.empty(ranks, np.int32), np.zeros(ranks, np.int32)
     baskets, bounds, items = np.empty(count, np.int32), np.zeros(count + 1, np.int32), np.empty(room, np.int32)
     held, is_held = np.zeros(ranks, np.uint8), np.zeros(ranks // 64 + 1, np.int64)  # The second has a bit for each.
+    has_word = np.zeros(len(is_held) // 64 + 1, np.int64)  # a bit for each word of `is_held` that is not 0
+    cells[NO_CELL]["item"] = 0
     has_one_owner, size, chains, changed, path = len(owned.owner) > 0, 1, 0, 0, 0
     for basket in range(count):
         if not has_one_owner and is_same(before, basket, after, basket):
@@ -67,26 +70,28 @@ def changes_between(before: Baskets, after: Baskets, rank: Ints, ranks: int, own
                 if item >= 0:
                     held[item] |= when
                     is_held[item >> 6] |= 1 << (item & 63)
+                    has_word[item >> 12] |= 1 << (item >> 6 & 63)
 
         # Reading the bits in order sorts the items.
         start = size
-        for word in range(len(is_held)):
-            while is_held[word]:
-                lowest = is_held[word] & -is_held[word]
-                item = 64 * word + popcount(np.uint64(lowest - 1))
+        for group in range(len(has_word)):
+            while has_word[group]:
+                word = 64 * group + _lowest_bit(has_word[group])
+                item = 64 * word + _lowest_bit(is_held[word])
                 cells[size]["item"], cells[size]["held"], items[path] = item, held[item], item
                 size, path = size + 1, path + (held[item] != LOST)
                 held[item] = 0
-                is_held[word] ^= lowest
+                is_held[word] &= is_held[word] - 1
+                has_word[group] &= has_word[group] - (is_held[word] == 0)
         if has_one_owner:
             cells[size]["item"], cells[size]["held"] = owned.owner[basket], owned.held[basket]
             size += 1
 
-        has_changed = False
+        last_changed = NO_CELL
         for at in range(start, size):
             cell = cells[at]
-            has_changed |= cell["held"] != KEPT
-            if has_changed and (at == size - 1 or not has_one_owner):
+            cell["changed"], last_changed = last_changed, last_changed if cell["held"] == KEPT else at
+            if last_changed != NO_CELL and (at == size - 1 or not has_one_owner):
                 if heads[cell["item"]] == NO_CELL:
                     owners[chains] = cell["item"]
                     chains += 1
@@ -96,6 +101,11 @@ def changes_between(before: Baskets, after: Baskets, rank: Ints, ranks: int, own
         changed += 1
     paths = Baskets(items[:path], bounds[:changed], bounds[1 : changed + 1])
     return Changes(cells[:size], owners[:chains], heads, baskets[:changed], paths)
+
+
+@inner_kernel
+def _lowest_bit(word: int) -> int:
+    return popcount(np.uint64((word & -word) - 1))
 
 
 @inner_kernel

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rulefeed.engine.kernels.arrays import Ints, Longs, Words, grown
 from rulefeed.engine.kernels.jit import claim, in_parallel, inner_kernel, kernel, prefetch, unsigned
-from rulefeed.engine.rules.watched import Watched
+from rulefeed.engine.rules.watched import GUARD, Watched
 
 ANY_SLACK = 0.9
 """The most slack that a test may have. A greater move of one count is recorded as 1, which is more."""
@@ -33,10 +33,8 @@ _BLOCK, _AHEAD = 16_384, 32
 _FURTHER = np.dtype(
     [
         ("rule", np.int32),  # -1 while the guard is not in use
-        ("first", np.int32),
-        ("second", np.int32),
-        ("limit", np.uint32),
         ("next", np.int32),  # the same rule's next guard, or 0
+        *GUARD.descr,
     ]
 )
 
@@ -120,14 +118,14 @@ def note(notes: NDArray[np.void], noted: int, first: int, second: int, slack: fl
 
 @inner_kernel
 def is_awake(drifts: Drifts, guard: np.void) -> bool:
-    return _is_past(_total(drifts, guard, guard["first"], guard["second"]), guard["limit"])
+    return bool(np.int32(_total(drifts, guard) - np.int64(guard["limit"])) > 0)
 
 
 @inner_kernel
 def put_to_sleep(drifts: Drifts, watched: Watched, rule: int, notes: NDArray[np.void], noted: int) -> None:
     """Give a rule a guard for each of the first `noted` notes. It keeps the rows of further guards that it has had."""
     guard, further = watched.guards[rule], drifts.further
-    _set(drifts, guard, guard, notes[0])
+    _set(drifts, guard, notes[0])
     previous, row, done = 0, watched.rules[rule]["further"], 1
     while row or done < noted <= _MOST_GUARDS:
         if not row:
@@ -140,8 +138,9 @@ def put_to_sleep(drifts: Drifts, watched: Watched, rule: int, notes: NDArray[np.
                 watched.rules[rule]["further"] = row
         further[row]["rule"] = -1
         if done < noted:
-            further[row]["rule"] = rule
-            _set(drifts, guard, further[row], notes[done])
+            other = further[row]
+            other["rule"], other["itemset"], other["antecedent"] = rule, guard["itemset"], guard["antecedent"]
+            _set(drifts, other, notes[done])
             done += 1
         previous, row = row, further[row]["next"]
     if done < noted:
@@ -149,39 +148,28 @@ def put_to_sleep(drifts: Drifts, watched: Watched, rule: int, notes: NDArray[np.
 
 
 @inner_kernel
-def renew(drifts: Drifts, guard: np.void, slack: float) -> None:
-    """Give a rule's one guard a new slack, on the same four nodes."""
-    guard["limit"] = _total(drifts, guard, guard["first"], guard["second"]) + _units(slack)
-
-
-@inner_kernel
-def _set(drifts: Drifts, own: np.void, guard: np.void, test: np.void) -> None:
+def _set(drifts: Drifts, guard: np.void, test: np.void) -> None:
     guard["first"], guard["second"] = test["first"], test["second"]
-    guard["limit"] = _total(drifts, own, test["first"], test["second"]) + _units(test["slack"])
+    renew(drifts, guard, test["slack"])
 
 
 @inner_kernel
-def _units(slack: float) -> int:
-    """It is rounded down, and a unit more. With none, a rule wakes as soon as any of the four counts moves."""
-    return max(int(min(slack, ANY_SLACK) * _UNIT) - 1, 0)
+def renew(drifts: Drifts, guard: np.void, slack: float) -> None:
+    """The slack is rounded down, and a unit more. With none, the rule wakes as soon as any of the four counts moves."""
+    guard["limit"] = _total(drifts, guard) + max(int(min(slack, ANY_SLACK) * _UNIT) - 1, 0)
 
 
 @inner_kernel
 def _wake(drifts: Drifts, guard: np.void) -> None:
-    guard["limit"] = _total(drifts, guard, guard["first"], guard["second"]) - 1
+    guard["limit"] = _total(drifts, guard) - 1
 
 
 @inner_kernel
-def _total(drifts: Drifts, own: np.void, first: int, second: int) -> int:
+def _total(drifts: Drifts, guard: np.void) -> int:
     by_node = drifts.by_node
-    of_rule = by_node[unsigned(_UNTRACKED + own["itemset"])] + by_node[unsigned(_UNTRACKED + own["antecedent"])]
-    of_others = by_node[unsigned(_UNTRACKED + first)] + by_node[unsigned(_UNTRACKED + second)]
+    of_rule = by_node[unsigned(_UNTRACKED + guard["itemset"])] + by_node[unsigned(_UNTRACKED + guard["antecedent"])]
+    of_others = by_node[unsigned(_UNTRACKED + guard["first"])] + by_node[unsigned(_UNTRACKED + guard["second"])]
     return int(np.int64(of_rule + of_others)) + drifts.shared
-
-
-@inner_kernel
-def _is_past(total: int, limit: int) -> bool:
-    return bool(np.int32(total - np.int64(limit)) > 0)
 
 
 @kernel
@@ -191,9 +179,6 @@ def _read_further(worker: int, tasks: Longs, drifts: Drifts, guards: NDArray[np.
         if start >= used:
             break
         for row in range(start, min(start + block, used)):
-            prefetch(guards[max(drifts.further[unsigned(min(row + _AHEAD, used - 1))]["rule"], 0) :])
             further = drifts.further[unsigned(row)]
-            if further["rule"] >= 0:
-                own = guards[unsigned(further["rule"])]
-                if _is_past(_total(drifts, own, further["first"], further["second"]), further["limit"]):
-                    _wake(drifts, own)
+            if is_awake(drifts, further) and further["rule"] >= 0:
+                _wake(drifts, guards[further["rule"]])

@@ -34,18 +34,18 @@ class Forward(BasketView[Cases]):
 
     def fill(self, students: Ints, attempts: Attempts) -> Cases:
         taken, rows = self.chosen(attempts, self.slots)
-        times, values = attempts.rank.take(rows), np.zeros((len(rows), len(self.attributes)), np.int32)
+        values = np.zeros((len(rows), len(self.attributes)), np.int32)
         for column, name in enumerate(self.attributes):
             holders, profiles = students.repeat(taken.ends - taken.starts), self.table.transcripts.profiles
-            values[:, column] = self.items_of_values(profiles.at(name, holders, times, self.table.ranks))
+            values[:, column] = self.items_of_values(profiles.at(name, holders, attempts.rank[rows], self.table.ranks))
         if (entries := _most_entries(taken, values) * (2 - self.among_takers)) > MAX_ENTRIES:
             raise LimitError(f"The transcripts are too many for {self.name}. Name the other views with `view`.")
         starts, ends, owner = np.empty((3, len(rows) + len(students)), np.int32)
         cases = Cases(
             Baskets(np.empty(entries + 1, np.int32), starts, ends), owner, np.zeros(len(students) + 1, np.int32)
         )
-        entries, size = _fill(taken, times, values, self._targets, cases), cases.first[-1]
-        return Cases(Baskets(cases.pasts.items[:entries].copy(), starts[:size], ends[:size]), owner[:size], cases.first)
+        entries, size = _fill(taken, rows, attempts.rank, values, self._targets, cases), cases.first[-1]
+        return Cases(Baskets(cases.pasts.items[:entries], starts[:size], ends[:size]), owner[:size], cases.first)
 
     def suffixes(self, node: str) -> Sequence[str]:
         return [*super().suffixes(node)] * 2
@@ -95,8 +95,8 @@ def _most_entries(taken: Baskets, values: Ints) -> int:
 
 
 @kernel
-def _fill(taken: Baskets, times: Ints, values: Ints, targets: Targets, out: Cases) -> int:
-    """Beside each item of `taken` are its term's rank and a row of `values`. Returns the number of items written.
+def _fill(taken: Baskets, rows: Ints, ranks: Ints, values: Ints, targets: Targets, out: Cases) -> int:
+    """Beside each item of `taken` are its row of `ranks` and a row of `values`. Returns the number of items written.
 
     Attempts with no term come first. They are targets with only attributes in their past, and are in nobody's past.
     """
@@ -110,12 +110,14 @@ def _fill(taken: Baskets, times: Ints, values: Ints, targets: Targets, out: Case
                 for value in values[row]:
                     items[size] = value
                     size += value != 0
-            if times[row] == NONE:
+            rank = ranks[unsigned(rows[unsigned(row)])]
+            if rank == NONE:
                 written = dated = row + 1
-            while written < row and times[unsigned(written)] < times[row]:
+            while written < row and ranks[unsigned(rows[unsigned(written)])] < rank:
                 items[unsigned(size)] = taken.items[unsigned(written)]
                 size, written = size + 1, written + 1
-            starts[case], ends[case], out.owner[case] = start, size, taken.items[row] + targets.bands
+            starts[unsigned(case)], ends[unsigned(case)] = start, size
+            out.owner[unsigned(case)] = taken.items[unsigned(row)] + targets.bands
             case += 1
         if end > first and not targets.among_takers:
             if values.shape[1] or dated > first:
