@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulefeed.engine.kernels.arrays import Ints, Longs
-from rulefeed.engine.kernels.jit import kernel, prefetch, unsigned
+from rulefeed.engine.kernels.arrays import Flags, Ints, Longs
+from rulefeed.engine.kernels.jit import allocating_kernel, kernel, prefetch, unsigned
 
 MAX_ENTRIES = 500_000_000
 """Items in all of a view's baskets together."""
@@ -80,3 +80,24 @@ def tally(baskets: Baskets, counts: Ints, step: int) -> None:
         prefetch(items[unsigned(starts[unsigned(min(basket + _AHEAD, len(starts) - 1))]) :])
         for at in range(starts[basket], ends[basket]):
             counts[unsigned(items[unsigned(at)])] += step
+
+
+@allocating_kernel
+def with_only(baskets: Baskets, wanted: Ints, items: int) -> Baskets:
+    """A copy that holds only the wanted items. All items are below `items`."""
+    is_wanted, bounds = np.zeros(items, np.bool_), np.zeros(len(baskets.starts) + 1, np.int32)
+    for item in wanted:
+        is_wanted[item] = True
+    kept = np.empty(len(baskets.starts) * len(wanted) + 1, np.int32)
+    _copy_wanted(baskets, is_wanted, kept, bounds)
+    return Baskets(kept, bounds[:-1], bounds[1:])
+
+
+@kernel
+def _copy_wanted(baskets: Baskets, is_wanted: Flags, items: Ints, bounds: Ints) -> None:
+    size = 0
+    for basket in range(len(baskets.starts)):
+        for at in range(baskets.starts[basket], baskets.ends[basket]):
+            items[unsigned(size)] = item = baskets.items[unsigned(at)]
+            size += is_wanted[unsigned(item)]
+        bounds[basket + 1] = size

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulefeed.engine import baskets
-from rulefeed.engine.baskets import Baskets
+from rulefeed.engine.baskets import Baskets, with_only
 from rulefeed.engine.forward.allowance import OWN_GAINS, Allowance, Screen, allow, may_pass
-from rulefeed.engine.forward.store import Filed
+from rulefeed.engine.forward.store import Filed, pasts_of
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Bases, Found, base_of, projected, too_many
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, distinct, offsets
 from rulefeed.engine.kernels.jit import (
@@ -155,43 +155,14 @@ def _scratch(bands: int, items: int) -> _Scratch:
 @allocating_kernel
 def _cases(job: _Job, task: int, groups: _Groups) -> Baskets:
     """The pasts of a course's cases, band by band. This also counts the group of all."""
-    filed, first, bands, counts = job.filed, job.courses[task], job.plan.targets.bands, groups.counts[_ALL]
-    counts[bands] = 0
+    first, bands, counts = job.courses[task], job.plan.targets.bands, groups.counts[_ALL]
+    pasts = pasts_of(job.filed, first, first + bands)
     for band in range(bands):
-        counts[band] = filed.size[first + band]
-        counts[bands] += counts[band]
-    pasts = Baskets(filed.items, np.empty(counts[bands], np.int32), np.empty(counts[bands], np.int32))
-    _list_pasts(filed, first, bands, pasts)
+        counts[band] = job.filed.size[first + band]
+    counts[bands] = len(pasts.starts)
     if not len(job.only.starts):
         return pasts
-    wanted = job.only.items[job.only.starts[task] : job.only.ends[task]]
-    items = np.empty(counts[bands] * len(wanted) + 1, np.int32)
-    _keep_only(wanted, np.zeros(job.plan.items, np.bool_), pasts, items)
-    return Baskets(items, pasts.starts, pasts.ends)
-
-
-@kernel
-def _list_pasts(filed: Filed, first: int, bands: int, out: Baskets) -> None:
-    size = 0
-    for target in range(first, first + bands):
-        for at in range(filed.start[target], filed.start[target] + filed.size[target]):
-            case = filed.cases[unsigned(at)]
-            out.starts[unsigned(size)], out.ends[unsigned(size)] = case["start"], case["end"]
-            size += 1
-
-
-@kernel
-def _keep_only(wanted: Ints, is_wanted: Flags, pasts: Baskets, items: Ints) -> None:
-    """Copy the wanted items of each past to `items`, and let its start and end point there."""
-    size = 0
-    for item in wanted:
-        is_wanted[item] = True
-    for case in range(len(pasts.starts)):
-        start = size
-        for at in range(pasts.starts[case], pasts.ends[case]):
-            items[unsigned(size)] = item = pasts.items[unsigned(at)]
-            size += is_wanted[unsigned(item)]
-        pasts.starts[case], pasts.ends[case] = start, size
+    return with_only(pasts, job.only.items[job.only.starts[task] : job.only.ends[task]], job.plan.items)
 
 
 @allocating_kernel

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rulefeed.engine.baskets import Baskets, Cases
 from rulefeed.engine.itemsets.changes import GAINED, LOST, Owned, is_same
 from rulefeed.engine.kernels.arrays import Ints, Longs, grown, offsets
-from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
+from rulefeed.engine.kernels.jit import allocating_kernel, inner_kernel, kernel, prefetch, unsigned
 from rulefeed.engine.roles import Targets
 
 CASE = np.dtype([("student", np.int32), ("start", np.int32), ("end", np.int32)])
@@ -77,6 +77,27 @@ class CaseStore:
         start[owner], self._cases_used = new, new + int(room[owner])
         self.filed = self.filed._replace(cases=(cases := grown(cases, self._cases_used)))
         cases[new : new + size[owner]] = cases[old : old + size[owner]]
+
+
+@allocating_kernel
+def pasts_of(filed: Filed, first: int, end: int) -> Baskets:
+    """Those of the cases of a range of owners, in turn."""
+    size = 0
+    for owner in range(first, end):
+        size += filed.size[owner]
+    pasts = Baskets(filed.items, np.empty(size, np.int32), np.empty(size, np.int32))
+    _list_pasts(filed, first, end, pasts)
+    return pasts
+
+
+@kernel
+def _list_pasts(filed: Filed, first: int, end: int, out: Baskets) -> None:
+    size = 0
+    for owner in range(first, end):
+        for at in range(filed.start[owner], filed.start[owner] + filed.size[owner]):
+            case = filed.cases[unsigned(at)]
+            out.starts[unsigned(size)], out.ends[unsigned(size)] = case["start"], case["end"]
+            size += 1
 
 
 @kernel

@@ -99,14 +99,12 @@ def project(baskets: Baskets, rank: Ints, *_: Ints) -> tuple[Baskets, Bases]:
     cuts = np.arange(workers + 1) * len(baskets.starts) // workers
     held = np.zeros((workers, rank.max(initial=-1) + 2), np.int64)  # Dropped items are counted in the last column.
     in_parallel(_count_parts, baskets, rank, cuts, held, worth_it=is_large)
-    if workers == 1:
-        return projected(baskets, rank, held[0, :-1].astype(np.int32))
     held = held[:, :-1]
     first = offsets(held.sum(axis=0))
     begins = np.ascontiguousarray(first[:-1] + held.cumsum(axis=0) - held)
     ranked, bases = _room_to_project(len(baskets.starts), first, workers)
     parts = _Parts(cuts, offsets(held.sum(axis=1) + 1), begins, begins.copy())
-    in_parallel(_transpose_parts, baskets, rank, parts, ranked, bases, worth_it=True)
+    in_parallel(_transpose_parts, baskets, rank, parts, ranked, bases, worth_it=is_large)
     return ranked, bases
 
 

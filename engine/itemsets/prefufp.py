@@ -18,6 +18,7 @@ from rulefeed.engine.roles import Roles
 from rulefeed.engine.settings import Thresholds, exact
 
 _SMALL_JOB = 1000
+_SAMPLE = 64  # One owner in so many.
 
 
 @dataclass
@@ -46,6 +47,8 @@ class PreFUFP(LargeItemsets):
         paths, bases = miner.project(baskets, header.rank)
         if live:
             self.tree.build(paths, len(header))
+            if len(header) > _SAMPLE**2:
+                self._try_a_sample()
         self._rescan(np.arange(len(header), dtype=np.int32), bases, miner.room(limit))
         self._first_students, self._first_size = self.students, self.buffers.size
 
@@ -134,20 +137,31 @@ class PreFUFP(LargeItemsets):
         if len(owners):
             self._rescan(owners, self.tree.bases(owners, self.header.counts[owners]), self._room)
 
-    def _rescan(self, owners: Ints, bases: miner.Bases, room: Ints) -> None:
-        header = self.header
-        job = miner.Job(bases, owners, self._new_floors(owners), header.lineage, self.thresholds.length)
+    def _try_a_sample(self) -> None:
+        """Learn early if the floors are far too low: a whole mine that passes the limit can take many seconds."""
+        owners = np.arange(0, len(self.header), _SAMPLE, dtype=np.int32)
+        room = miner.room(2 * self.thresholds.settings.max_itemsets // _SAMPLE)
         try:
-            found = miner.mine(job, room)
+            self._mine(owners, self.tree.bases(owners, self.header.counts[owners]), room)
+        except LimitError:  # Only the whole mine can tell.
+            self._halvings = 0
+
+    def _mine(self, owners: Ints, bases: miner.Bases, room: Ints) -> tuple[miner.Found, Ints]:
+        """Returns the owners' floors too."""
+        job = miner.Job(bases, owners, self._new_floors(owners), self.header.lineage, self.thresholds.length)
+        try:
+            return miner.mine(job, room), job.floors
         except LimitError:  # The pre-large threshold changes cost only, so it must not be what is refused.
             if job.floors.min() == self.large:
                 raise
-            self._halvings += 1
-            self._rescan(owners, bases, room)
-            return
+        self._halvings += 1
+        return self._mine(owners, bases, room)
+
+    def _rescan(self, owners: Ints, bases: miner.Bases, room: Ints) -> None:
+        header, (found, floors) = self.header, self._mine(owners, bases, room)
         self.track(found)
         self._floors = grown(self._floors, len(header))
-        self._floors[owners] = job.floors
+        self._floors[owners] = floors
         self.bound.make_room(len(header))
         self.bound.reset(owners)
         self.rescans.items += len(owners)
