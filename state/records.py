@@ -123,8 +123,8 @@ class StoredRecords(RecordReader):
             (kind, digest): number for kind, names in self._names.items() for number, digest in names.hashes.items()
         }
 
-    def store(self, touched: Touched, backfill: bool) -> bool:
-        """Store what a batch did. True if it deleted something that must leave the write-ahead log as well."""
+    def store(self, touched: Touched, events: int, backfill: bool) -> bool:
+        """Store what so many events did. True if they deleted something that must leave the write-ahead log as well."""
         transcripts, students = self.transcripts, touched.students
         self._sql.executemany("REPLACE INTO erasures VALUES (?, ?)", touched.erasures.items())
         self._latest = grown(self._latest, len(transcripts.students))
@@ -133,7 +133,7 @@ class StoredRecords(RecordReader):
         leaving, staying = leaving[self._latest[leaving] != 0], students[is_held]
         # A backfill's students return in its next batches, so it waits until the journal outweighs the records.
         most = _JOURNAL_ROWS + (2 * transcripts.registers.size.sum() if backfill else 0)
-        if len(leaving) or len(self._journal_rows) >= _JOURNAL_BATCHES or sum(self._journal_rows) > most:
+        if len(leaving) or len(self._journal_rows) >= _JOURNAL_BATCHES or sum(self._journal_rows) + events > most:
             self._latest[students] = _IN_JOURNAL
             self._fold(leaving)
         elif len(staying):

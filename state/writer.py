@@ -28,6 +28,7 @@ from rulefeed.state.meta import DELIVERED
 from rulefeed.state.records import StoredRecords
 
 _BATCHES_PER_COPY = 1000
+_MANY_EVENTS = 200_000
 _DELTAS_PER_COPIED_RULE = 10  # Earlier copies of the published rules are thinned out to about a tenth of the log.
 _UNKEYED_HASHES = "institutions"  # A position that older states may have. A student's id could be guessed from it.
 
@@ -80,10 +81,11 @@ class Writer:
         """Before a batch, ask for the summaries that are to be stored whole with it.
 
         A summary's changes from batch to batch show the courses of single students, so an erasure replaces them all.
+        So does a very large batch, whose changes would only be replaced by the next.
         """
         if core.summaries and self._shared:
-            is_erasure = bool((events.kind == Kind.ERASE.value).any())
-            core.summaries.resend(name for name in SUMMARIES if is_erasure or self._tables.is_due([name]))
+            are_all_due = len(events) > _MANY_EVENTS or bool((events.kind == Kind.ERASE.value).any())
+            core.summaries.resend(name for name in SUMMARIES if are_all_due or self._tables.is_due([name]))
 
     def commit(
         self,
@@ -98,7 +100,7 @@ class Writer:
         `notes` go into `meta`.
         """
         with self._database.transaction() as sql:
-            has_erased = self._records.store(batch.touched, batch.backfill)
+            has_erased = self._records.store(batch.touched, len(batch.events), batch.backfill)
             self.dead_letters.save(batch.events, batch_letters)
             log.append(sql, self._encoder, batch.deltas, batch.checkpoint)
             self.save_counts(core, batch.summaries)
@@ -133,7 +135,7 @@ class Writer:
     def tidy(self, core: Core, empty: Batch) -> None:
         """Store what a batch that changed nothing would: a long journal folded, and the tables whole after opening."""
         with self._database.transaction():
-            self._is_erasing |= self._records.store(empty.touched, backfill=False)
+            self._is_erasing |= self._records.store(empty.touched, 0, backfill=False)
             self.save_counts(core, empty.summaries)
 
     def count_without_a_batch(self) -> None:
