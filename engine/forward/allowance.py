@@ -19,6 +19,9 @@ UNLIMITED = 2**30
 OWN_GAINS = 2
 """An item is seldom in more than half of a target's new cases, and the target's own count has little say in a test."""
 
+UNTESTED_OWN_GAINS = 8
+"""The same where there is no test of significance. A rule from a popular item may rise by that and its gains too."""
+
 _MOST_SHARE = 0.8  # of the fewest hits that can be significant. A target is allowed no more gains than that.
 _MANY_CASES = 3000  # A course with fewer is cheaper to search again, so it is allowed less and tracks less.
 
@@ -31,12 +34,13 @@ class Screen(NamedTuple):
     critical: Floats  # by the number of items on the left, and never rising with it; empty if there is no such test
     factorials: Floats
     confident: Ints  # by past item: a rule with only that on the left is not confident under this. It may be empty.
+    popular: int  # A past item is popular if its `confident` is at least this. No rule under its floor can rise so far.
     allows: bool  # whether any gains or losses are allowed
 
 
 def unscreened(large: int) -> Screen:
     """It passes the large itemsets, and allows for nothing."""
-    return Screen(large, 0, np.zeros(0), np.zeros(0), np.zeros(0, np.int32), allows=False)
+    return Screen(large, 0, np.zeros(0), np.zeros(0), np.zeros(0, np.int32), UNLIMITED, allows=False)
 
 
 class Allowance(NamedTuple):
@@ -101,3 +105,12 @@ def may_pass(
     hits, misses = both + gains, max(left - both - other_losses, 0)
     others, neither = max(marked - both - gains - losses, 0), among - marked - left + both + other_gains + other_losses
     return is_significant((hits, misses, others, neither), screen.critical[size], screen.factorials)
+
+
+@inner_kernel
+def may_be_confident(screen: Screen, allowance: Allowance, band: int, item: int, count: int) -> bool:
+    """Of a rule with only this item on the left."""
+    if not len(screen.confident):
+        return True
+    growth = UNTESTED_OWN_GAINS + 1 if screen.confident[item] >= screen.popular else 1
+    return bool(count + growth * allowance.gains[band] >= screen.confident[item])

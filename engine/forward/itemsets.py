@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from rulefeed.engine.baskets import Cases
-from rulefeed.engine.forward.allowance import unscreened
+from rulefeed.engine.forward.allowance import UNTESTED_OWN_GAINS, unscreened
 from rulefeed.engine.forward.search import Plan, search
 from rulefeed.engine.forward.store import CaseStore
 from rulefeed.engine.itemsets import miner
@@ -73,6 +73,8 @@ class ForwardItemsets(TrackedItemsets):
         screen = unscreened(self.large)._replace(
             margin=self.large - self.lower, confident=self.confident_counts(holders), allows=allows
         )
+        if allows and self.longest == 1:
+            screen = screen._replace(popular=self.large + (UNTESTED_OWN_GAINS + 1) * screen.margin)
         if self.is_screened:
             lengths, items = range(1, max(self.longest, 1) + 2), significance.rounded_up(large_items)
             critical = significance.critical_values(self.thresholds.settings.alpha, items, self.contexts(), lengths)

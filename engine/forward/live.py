@@ -8,7 +8,7 @@ import numpy as np
 
 from rulefeed.engine.baskets import Cases
 from rulefeed.engine.errors import LimitError
-from rulefeed.engine.forward.allowance import OWN_GAINS, UNLIMITED, unscreened
+from rulefeed.engine.forward.allowance import OWN_GAINS, UNLIMITED, UNTESTED_OWN_GAINS, unscreened
 from rulefeed.engine.forward.itemsets import ForwardItemsets
 from rulefeed.engine.forward.search import Plan, Searched, only_items, search
 from rulefeed.engine.forward.store import CaseStore, Filed, differences_between
@@ -37,6 +37,7 @@ class LiveForwardItemsets(ForwardItemsets):
         shares = shares_for(cases.pasts) if live else 0
         self._rises, self._falls = (SafetyBound(thresholds.length, shares, each) for each in (GAINED, LOST))
         self._allowed = np.zeros((0, 2), np.int32)  # by owner: its gains and its losses
+        self._own_gains = OWN_GAINS if self.is_screened else UNTESTED_OWN_GAINS
         self._room = miner.room(self.limit)
         self._early: Task[Searched | None] | None = None  # a search of the courses that will soon be due
         if live:
@@ -70,13 +71,14 @@ class LiveForwardItemsets(ForwardItemsets):
             self.support = self._store.filed.size
         changes = changes_between(differences.before, differences.after, self._same_items, items, differences.owned)
         moved = self.buffers.recount(changes)
-        self._rises.record(changes)
+        self._rises.record(changes, self._is_popular)
         if self.is_screened:
             self._falls.record(changes)
 
         # 2. Search the courses that have used up an allowance. A spare core searches those that soon will.
         states = np.zeros(items // self.targets.slots, np.uint8)
-        _rate(changes.owners, self._rises.counters, self._falls.counters, self._allowed, self.targets.slots, states)
+        counters = self._rises.counters, self._falls.counters
+        _rate(changes.owners, *counters, self._allowed, self._own_gains, self.targets.slots, states)
         if len(due := self._courses(states & _DUE != 0)):
             self._search(due)
         if is_parallel(worth_it=True) and len(soon := self._courses(states == _SOON_DUE)):
@@ -110,7 +112,7 @@ class LiveForwardItemsets(ForwardItemsets):
     def room(self) -> int:
         """The gains that any target can take before a search is due."""
         gains, own = self._allowed[self.all_targets, 0].astype(np.int64), self._rises.counters.sums["own"]
-        left = np.minimum(gains - self._rises.moves[self.all_targets], OWN_GAINS * gains - own[self.all_targets])
+        left = np.minimum(gains - self._rises.moves[self.all_targets], self._own_gains * gains - own[self.all_targets])
         return int(left.min())
 
     def owners(self) -> int:
@@ -159,6 +161,7 @@ class LiveForwardItemsets(ForwardItemsets):
     def _make_plan(self) -> None:
         self._fewest_items = max(self._fewest_items, self.large_items() * 3 // 4)
         self._plan = self.plan(self._fewest_items, self._holders, self._allows)
+        self._is_popular = self._plan.screen.confident >= self._plan.screen.popular
 
     def _search(self, courses: Ints) -> None:
         if self.is_screened and self.large_items() > 2 * self._fewest_items + 1:
@@ -190,10 +193,12 @@ def _try_search(plan: Plan, filed: Filed, courses: Ints, rows: Ints) -> Searched
 
 
 @kernel
-def _rate(owners: Ints, rises: Counters, falls: Counters, allowed: Ints, slots: int, states: np.ndarray) -> None:
+def _rate(
+    owners: Ints, rises: Counters, falls: Counters, allowed: Ints, own_gains: int, slots: int, states: np.ndarray
+) -> None:
     """Flag the course of each of these owners that has passed an allowance, or used seven eighths of one."""
     for owner in owners:
-        gained = max(rises.moves[owner], -(-rises.sums[owner]["own"] // OWN_GAINS))
+        gained = max(rises.moves[owner], -(-rises.sums[owner]["own"] // own_gains))
         lost = max(falls.moves[owner], falls.sums[owner]["own"])
         for used, most in ((np.int64(gained), allowed[owner, 0]), (np.int64(lost), allowed[owner, 1])):
             if used > most:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulefeed.engine import baskets
 from rulefeed.engine.baskets import Baskets, with_only
-from rulefeed.engine.forward.allowance import OWN_GAINS, Allowance, Screen, allow, may_pass
+from rulefeed.engine.forward.allowance import OWN_GAINS, Allowance, Screen, allow, may_be_confident, may_pass
 from rulefeed.engine.forward.store import Filed, pasts_of
 from rulefeed.engine.itemsets.miner import COUNT, ITEM, PARENT, Bases, Found, base_of, projected, too_many
 from rulefeed.engine.kernels.arrays import Bytes, Flags, Ints, Longs, Words, distinct, offsets
@@ -324,7 +324,7 @@ def _add_children(
             is_extended |= depth < plan.longest and counts[size, band] >= allowance.floors[depth + 1, band]
             if item == scratch.examples[band] or (
                 counts[size, band] >= allowance.floors[depth, band]
-                and (parent != _ALL or _may_be_confident(plan.screen, allowance, band, item, counts[size, band]))
+                and (parent != _ALL or may_be_confident(plan.screen, allowance, band, item, counts[size, band]))
                 and _may_beat(plan.screen, allowance, groups, band, size, _ALL)
                 and (parent == _ALL or _may_beat(plan.screen, allowance, groups, band, size, other))
                 and (parent == _ALL or _may_beat(plan.screen, allowance, groups, band, size, parent))
@@ -337,11 +337,6 @@ def _add_children(
             extended += 1
         size += is_candidate or is_extended
     return size, extended
-
-
-@inner_kernel
-def _may_be_confident(screen: Screen, allowance: Allowance, band: int, item: int, count: int) -> bool:
-    return len(screen.confident) == 0 or bool(count + allowance.gains[band] >= screen.confident[item])
 
 
 @inner_kernel

@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from rulefeed.engine.baskets import Baskets
 from rulefeed.engine.itemsets.changes import GAINED, KEPT, NO_CELL, Changes
 from rulefeed.engine.itemsets.miner import LONGEST
-from rulefeed.engine.kernels.arrays import Ints, grown
+from rulefeed.engine.kernels.arrays import Flags, Ints, grown
 from rulefeed.engine.kernels.jit import inner_kernel, kernel, prefetch, unsigned
 
-_AHEAD = 8
+_AHEAD, _NO_ITEMS = 8, np.zeros(0, bool)
 _FULL = 2**16 - 1  # A counter stays at this, and its limit is then of no use.
 _SUMS = np.dtype(
     [
@@ -74,8 +74,9 @@ class SafetyBound:
         """These owners have just been rescanned."""
         _reset(self.counters, owners)
 
-    def record(self, changes: Changes) -> None:
-        _record(self.counters, changes, self._direction)
+    def record(self, changes: Changes, is_exempt: Flags = _NO_ITEMS) -> None:
+        """An itemset that has an exempt item may have moved by the owner's own count more than the bound says."""
+        _record(self.counters, changes, self._direction, is_exempt)
 
 
 @kernel
@@ -91,7 +92,7 @@ def _reset(counters: Counters, owners: Ints) -> None:
 
 
 @kernel
-def _record(counters: Counters, changes: Changes, direction: int) -> None:
+def _record(counters: Counters, changes: Changes, direction: int, is_exempt: Flags) -> None:
     cells, mask = changes.cells, counters.others.shape[1] - 1
     for turn, owner in enumerate(changes.owners):
         soon = changes.owners[min(turn + _AHEAD, len(changes.owners) - 1)]
@@ -104,9 +105,9 @@ def _record(counters: Counters, changes: Changes, direction: int) -> None:
             sums["own"] += counts
             if counts:
                 for earlier in range(cells[at]["start"], at):
-                    if cells[unsigned(earlier)]["held"] & direction:
-                        value = _raise(counters.beside[owner], cells[unsigned(earlier)]["item"] & mask)
-                        sums["beside"] = max(sums["beside"], value)
+                    item = cells[unsigned(earlier)]["item"]
+                    if cells[unsigned(earlier)]["held"] & direction and not (len(is_exempt) and is_exempt[item]):
+                        sums["beside"] = max(sums["beside"], _raise(counters.beside[owner], item & mask))
             elif cells[at]["held"] == KEPT:
                 earlier = cells[at]["changed"]
                 while earlier != NO_CELL:

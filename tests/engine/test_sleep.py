@@ -191,8 +191,17 @@ def the_exceptions_leave():
 
 
 def a_course_loses_its_takers():
-    school = Class("next", all_rules=True).apply(take(range(1000), "W X"), take(range(30), "T", term=1)).afresh()
-    school.apply(leave(range(100, 1000)))
+    school = Class("next", all_rules=True).apply(take(range(2000), "W X"), take(range(30), "T", term=1)).afresh()
+    school.apply(leave(range(100, 2000)))
+
+
+def a_popular_course_leads_to_a_rare_one():
+    school = Class("next", all_rules=True).apply(take(range(1100), "X"), take(range(5), "T", term=1)).afresh()
+    rescans = school.engine.stats()["rescans"]
+    school.apply(take(range(5, 60), "T", term=1))
+    assert school.engine.stats()["rescans"] == rescans
+    for first in range(60, 240, 20):
+        school.apply(take(range(first, first + 20), "T", term=1))
 
 
 def _without_the_total(sleep, counts, moved, record=Sleep.record):
@@ -215,9 +224,9 @@ def _without_own_gains(owners, rises, *others, rate=live._rate):
     rate(owners, rises._replace(sums=np.zeros_like(rises.sums)), *others)
 
 
-def _only_gains(bound, changes, record=SafetyBound.record):
+def _only_gains(bound, *arguments, record=SafetyBound.record):
     if bound._direction != LOST:
-        record(bound, changes)
+        record(bound, *arguments)
 
 
 MUTATIONS = {
@@ -230,6 +239,7 @@ MUTATIONS = {
     an_antecedent_falls: (lattice, "find_due", _never_fallen),
     a_new_antecedent_gains: (live, "_rate", _allowing_more),
     takers_with_no_past_arrive: (live, "_rate", _without_own_gains),
+    a_popular_course_leads_to_a_rare_one: (live, "_rate", _without_own_gains),
     the_exceptions_leave: (SafetyBound, "record", _only_gains),
     a_course_loses_its_takers: (LiveForwardItemsets, "is_stale", lambda _: False),
 }
