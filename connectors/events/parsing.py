@@ -8,6 +8,7 @@ from shlex import quote
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import polars as pl
 
 from rulefeed.connectors.columns.layout import CHANGE_TYPE, Layout, is_partial
 from rulefeed.connectors.columns.names import catalogue, matching
@@ -97,11 +98,27 @@ def parse(table: Table, layout: Layout, cleaners: Cleaners) -> Parsed:
     wanted[list(bad)] = False
     rows = rows[wanted]
     origins = _origins(table, layout, events, rows)
-    # Changes to a database are in order already.
-    order = rows if CHANGE_TYPE in table.names else rows[np.argsort(sequence[rows], kind="stable")]
+    order = rows
+    if "sequence" in raw and CHANGE_TYPE not in table.names:  # Changes to a database are in order already.
+        order = rows[in_sequence(events.take(rows), sequence[rows])]
     events, places = _with_profiles(events, order, attributes) if attributes else (events.take(order), slice(None))
     numbers = sequence[order][places] if "sequence" in raw else None
     return Parsed(events, order[places], bad, [layout], spellings, numbers, matches, origins)
+
+
+def in_sequence(events: Events, numbers: Longs, is_fixed: Flags | bool = False) -> Longs:
+    """The order of events by their sequence numbers, in which a blank is 0.
+
+    An erasure with no number, and an event that `is_fixed`, keeps its place among its student's events. Otherwise it
+    would come before the rows that it is meant for.
+    """
+    is_fixed = is_fixed | (events.kind == Kind.ERASE.value) & (numbers == 0)
+    if not is_fixed.any():
+        return numbers.argsort(kind="stable")
+    student = pl.Series(events.student.values, dtype=pl.String).gather(events.student.codes)
+    frame, fixed = pl.DataFrame({"student": student, "fixed": is_fixed}), pl.col("fixed").cast(pl.Int64)
+    stretch = frame.select((2 * fixed.cum_sum() - fixed).over("student")).to_series()  # A fixed event has its own.
+    return np.lexsort([numbers, stretch.to_numpy()])
 
 
 def empty_rows(table: Table) -> Flags:

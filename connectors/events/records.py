@@ -8,7 +8,7 @@ import polars as pl
 
 from rulefeed.connectors.columns.layout import CHANGE_TYPE, FIELDS, fitted_to, layout_of
 from rulefeed.connectors.events import debezium, erasures, institutions
-from rulefeed.connectors.events.parsing import Matches, Parsed, empty_rows, parse
+from rulefeed.connectors.events.parsing import Matches, Parsed, empty_rows, in_sequence, parse
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.formats.json_records import Flat
 from rulefeed.connectors.formats.table import Encoded, Table, encode_series, from_frame, from_records, is_frame
@@ -119,13 +119,15 @@ def _unwrapped(records: Sequence[Any], reading: Reading) -> tuple[list[dict[str,
 
 
 def _interleaved(parts: list[Parsed], by_sequence: bool) -> Parsed:
-    """In the order of their rows. If `by_sequence`, any sequence numbers come first."""
-    nothing = np.zeros(0, np.int64)
-    rows = np.concatenate([nothing, *(part.rows for part in parts)])
-    numbers = (part.sequence if by_sequence and part.sequence is not None else 0 * part.rows for part in parts)
-    order = np.lexsort([rows, np.concatenate([nothing, *numbers])])
+    """In the order of their rows. If `by_sequence`, those that have a sequence field are then put in its order."""
+    rows = np.concatenate([np.zeros(0, np.int64), *(part.rows for part in parts)])
+    events, order = concatenated([part.events for part in parts]), rows.argsort(kind="stable")
+    if by_sequence and any(part.sequence is not None for part in parts):
+        each = [np.full_like(part.rows, -1) if part.sequence is None else part.sequence for part in parts]
+        numbers = np.concatenate(each)[order]
+        order = order[in_sequence(events.take(order), numbers, is_fixed=numbers < 0)]
     return Parsed(
-        concatenated([part.events for part in parts]).take(order),
+        events.take(order),
         rows[order],
         {row: fault for part in parts for row, fault in part.bad.items()},
         [layout for part in parts for layout in part.layouts],

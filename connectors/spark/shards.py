@@ -11,7 +11,7 @@ import numpy as np
 
 from rulefeed.connectors.events import institutions, profiles
 from rulefeed.connectors.events.institutions import Origins
-from rulefeed.connectors.events.parsing import check_course_count
+from rulefeed.connectors.events.parsing import check_course_count, in_sequence
 from rulefeed.connectors.feedback import notices
 from rulefeed.connectors.feedback.notices import Survey
 from rulefeed.connectors.sources import is_stream
@@ -142,7 +142,9 @@ def _in_order(pieces: list[_Piece], terms: list[str]) -> Events:
     if not (sequence := np.concatenate([piece.sequence for piece in pieces])).any():
         return events
     file = np.repeat([piece.place.file for piece in pieces], [len(piece.events) for piece in pieces])
-    return replace(events.take(order := np.lexsort((sequence, file))), term=Column(events.term.codes[order], terms))
+    order = in_sequence(events, sequence)
+    order = order[file[order].argsort(kind="stable")]
+    return replace(events.take(order), term=Column(events.term.codes[order], terms))
 
 
 def _transcripts(plan: _Plan, _: int, pieces: list[_Piece]) -> tuple[Transcripts, _Facts]:

@@ -2,6 +2,7 @@
 
 from unittest import mock
 
+import polars as pl
 import pytest
 
 import rulefeed
@@ -147,3 +148,33 @@ def test_sequence_numbers_order_records_that_have_different_fields():
     with rulefeed.Engine(column="sequence=n") as engine:
         engine.apply([row(n=2, grade="A"), row(n=1, grade="C", section="1")])
         assert "C" not in engine.attempts()["grade"]
+
+
+@pytest.mark.parametrize(
+    ("later", "grades"),
+    [
+        ({"type": "erase", "student": "S1"}, []),
+        (row(type="erase"), []),
+        (row(type="retract"), []),
+        (row(type="grade", grade="A"), ["A"]),
+    ],
+)
+def test_a_record_with_no_sequence_field_applies_after_the_numbered_ones_before_it(later, grades):
+    with rulefeed.Engine(column="sequence=n") as engine:
+        engine.apply([row(n=5, grade="F"), later])
+        assert engine.attempts()["grade"].to_list() == grades
+
+
+def test_an_erasure_with_a_blank_sequence_number_keeps_its_place_among_its_students_rows():
+    rows = [
+        row(n=5, grade="F"),
+        row(student="S2", n=2, grade="A"),
+        {"type": "erase", "student": "S1"},
+        row(student="S2", n=1, grade="C"),
+        row(course="ART101", n=1, grade="B"),
+    ]
+    for events in (rows, pl.DataFrame(rows)):
+        with rulefeed.Engine(column="sequence=n") as engine:
+            engine.apply(events)
+            kept = engine.attempts().sort("student")["student", "course", "grade"].rows()
+            assert kept == [("S1", "ART101", "B"), ("S2", "MATH101", "A")]
