@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import polars as pl
 
 from rulefeed.connectors.columns.layout import header_score
 from rulefeed.connectors.formats.limits import MAX_COLUMNS
+from rulefeed.connectors.formats.loans import Loans
 from rulefeed.connectors.formats.table import distinct_names
 from rulefeed.connectors.reading import Reading
 from rulefeed.connectors.values.cells import Fault
@@ -158,17 +160,26 @@ def _parsed(body: bytes, separator: str, names: Sequence[str]) -> tuple[pl.DataF
         uneven[row.number - 1] = row.text
         return "skip"
 
-    blocks = arrow_csv.open_csv(
-        pa.BufferReader(body),
-        arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),  # Threads lose row numbers.
-        arrow_csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-        ),
-        arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True, check_utf8=False
-        ),
-    )
-    frame = pl.concat(map(pl.DataFrame, blocks))  # A block at a time, so that Arrow's copy of the text stays small.
+    with Loans() as loans:
+        blocks = arrow_csv.open_csv(
+            pa.BufferReader(loans.lend(memoryview(body))),
+            # Threads would lose the numbers of the rows.
+            arrow_csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False),
+            arrow_csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=loans.lend(partial(set_aside)),  # This function keeps `set_aside` itself.
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        frame = pl.concat(map(pl.DataFrame, blocks))  # A block at a time, so that Arrow's copy of the text stays small.
+        del blocks
     return frame, dict(zip(uneven, csv.reader(uneven.values(), delimiter=separator), strict=True))
 
 
