@@ -43,6 +43,7 @@ It is added to the standard error. Otherwise any trace of that would be signific
 """
 
 _BEST, _ROUNDING = 40, 1e-6
+_BEYOND_ONE_AND_A_HALF = 0.066  # A shortfall of under 1.5 standard errors has a greater chance than this.
 _AHEAD = 8  # Blocks lie far apart in memory, so each is asked for this many turns early, four cells to a cache line.
 
 
@@ -150,9 +151,6 @@ def _compare(group: Ints, whole: Ints, moments: NDArray[Any], most_p: float, out
             out["p"] = math.erfc(out["z"] / math.sqrt(2)) / 2
     if out["p"] <= most_p:
         out["excess"], out["variance"] = excess_of(group, whole)
-
-
-_BEYOND_ONE_AND_A_HALF = 0.066  # standard errors, as a chance
 
 
 @inner_kernel

@@ -56,12 +56,8 @@ def _list_members(takers: Takers, first: int, end: int, places: Ints, out: Membe
             for at in range(unsigned(taker["start"]), unsigned(taker["end"])):
                 factor = takers.factors[at]
                 if places[unsigned(factor)] <= earlier:
-                    out.groups[met], out.sums[met, 0], out.sums[met, 1], out.sums[met, 2] = (
-                        course << 32 | factor,
-                        0,
-                        0,
-                        0,
-                    )
+                    out.groups[met] = course << 32 | factor
+                    out.sums[met, 0] = out.sums[met, 1] = out.sums[met, 2] = 0
                     places[unsigned(factor)] = met = met + 1
                 place, is_wanted = unsigned(places[unsigned(factor)] - 1), factor != itself
                 out.sums[place, 0] += sign * is_wanted

@@ -24,7 +24,10 @@ class Arrivals(NamedTuple):
 
 
 def are_complete(course: Ints, term: Ints, pending: Ints, marked: Ints, ranks: Ints) -> Flags:
-    """By offering. One whose few takers all withdrew is known to be over once its course has been graded again."""
+    """By offering. One whose few takers all withdrew is known to be over once its course has been graded again.
+
+    This is for readers of a state, who must not wait for Numba. `_settle` states the same rule for the findings.
+    """
     complete = is_complete(pending, marked)
     if len(withdrawn := np.flatnonzero(~complete & (pending == 0))):
         rank, last = ranks.take(term), np.full(course.max() + 1, NONE, np.int32)

@@ -21,9 +21,7 @@ BASELINE = 12
 """An offering is compared with at most so many previous ones."""
 
 _CAMPUS_WEIGHT = 8  # The campus's spread counts as much as so many of a course's own offerings.
-_GRAIN = (
-    0.2  # The usual spread is rounded to this, in tenths of a point, so that few batches change it for all courses.
-)
+_GRAIN = 0.2  # in tenths of a point. The usual spread is rounded to this, so that few batches change it.
 _GRAINS = 512  # No step is so large: a shortfall lies between -40 and 40.
 _MEDIAN_SQUARE = NormalDist().inv_cdf(0.75) ** 2  # of a standard normal variable
 _CLEARLY, _APART = 2.5, 3.5  # standard errors at which a change has lasted or not, and at which one may be a shift
