@@ -11,9 +11,9 @@ from rulefeed.engine.errors import SettingsError
 _MODULES = {
     "web": ("starlette", "uvicorn", "plotly"),
     "notify": ("apprise",),
-    "pandas": ("pandas", "pyarrow"),
+    "pandas": ("pandas",),
     "plot": ("matplotlib",),
-    "spark": ("pyspark", "pandas", "pyarrow"),
+    "spark": ("pyspark", "pandas"),
     "sql": ("sqlalchemy", "psycopg"),
     "tree": ("sklearn", "matplotlib"),
 }
